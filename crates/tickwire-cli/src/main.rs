@@ -1,0 +1,3 @@
+//! The `tickwire` program.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Ping-pong, the demo and latency reports.

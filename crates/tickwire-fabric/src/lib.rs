@@ -1,0 +1,1 @@
+//! Host checks and subnet manager plans.

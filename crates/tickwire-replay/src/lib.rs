@@ -1,0 +1,1 @@
+//! Tick files and captures in, paced messages out.

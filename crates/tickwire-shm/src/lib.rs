@@ -1,0 +1,1 @@
+//! Mapped segments, files and rings.

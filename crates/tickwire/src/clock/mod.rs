@@ -1,0 +1,5 @@
+//! Time.
+
+mod time;
+
+pub use time::{Time, Timestamp};

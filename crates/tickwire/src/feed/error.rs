@@ -1,0 +1,6 @@
+//! Faults of the feed layer.
+
+/// A fault of the feed layer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FeedError {}

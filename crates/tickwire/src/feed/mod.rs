@@ -1,0 +1,5 @@
+//! The feed layer.
+
+mod error;
+
+pub use error::FeedError;

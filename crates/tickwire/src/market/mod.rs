@@ -1,0 +1,1 @@
+//! Prices, ticks, orders and reports: ready-made payloads.

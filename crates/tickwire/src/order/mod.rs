@@ -1,0 +1,5 @@
+//! The order layer.
+
+mod error;
+
+pub use error::OrderError;

@@ -1,0 +1,1 @@
+//! Links in virtual time, with faults drawn from a seed.

@@ -1,0 +1,3 @@
+//! Set-up, tests, the Soft-RoCE lab and benchmarks.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Support for the tests that span crates, processes and hosts.

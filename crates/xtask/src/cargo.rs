@@ -1,0 +1,118 @@
+//! Builds the workspace with a chosen RDMA binding, and finds the programs that come out.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{process, setup};
+
+/// The top folder of the checkout.
+pub fn root() -> PathBuf {
+    // Cargo sets the variable at run time too, which is right even after a checkout has moved.
+    let member = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+    let found = member.as_deref().and_then(checkout_above);
+    found.or_else(|| checkout_above(Path::new(env!("CARGO_MANIFEST_DIR")))).unwrap_or(".".into())
+}
+
+fn checkout_above(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().find(|folder| folder.join("crates/xtask").is_dir()).map(Path::to_owned)
+}
+
+/// Which RDMA binding a build has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Binding {
+    /// `rdma-mummy-sys`, which loads the verbs libraries at run time.
+    Default,
+    /// The original `rdma-sys`, which links them.
+    RdmaSys,
+    /// No RDMA: shared memory and sockets only.
+    None,
+}
+
+impl Binding {
+    /// `cargo SUBCOMMAND` for this checkout, with this binding's features.
+    pub fn cargo(self, subcommand: &str) -> Command {
+        let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        command.current_dir(root()).arg(subcommand);
+        // `cargo run` describes xtask's own package in these. Build scripts watch some of them,
+        // so passing them on would make this build and a plain `cargo build` undo each other.
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+                command.env_remove(name);
+            }
+        }
+        if self != Self::Default {
+            command.arg("--no-default-features");
+        }
+        if self == Self::RdmaSys {
+            command.args(["--features", "rdma-sys"]).envs(setup::libclang_14());
+        }
+        command
+    }
+
+    /// The system packages that a build with this binding needs.
+    pub fn needs(self) -> &'static setup::Need {
+        match self {
+            Self::Default => &setup::BUILD,
+            Self::RdmaSys => &setup::RDMA_SYS,
+            Self::None => &setup::LINKER,
+        }
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Default => "default binding",
+            Self::RdmaSys => "rdma-sys binding",
+            Self::None => "no RDMA",
+        })
+    }
+}
+
+/// A program that cargo built.
+#[derive(Clone, Debug)]
+pub struct Artifact {
+    /// The name of its cargo target.
+    pub name: String,
+    /// The program itself.
+    pub path: PathBuf,
+    /// The folder of its package, where cargo would run it as a test.
+    pub package: PathBuf,
+    /// Whether it is a test harness.
+    pub is_test: bool,
+}
+
+/// Runs a cargo command that builds, and returns the programs that it built or found fresh.
+pub fn build(command: &mut Command) -> Result<Vec<Artifact>> {
+    command.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
+    Ok(process::read(command)?.lines().filter_map(artifact).collect())
+}
+
+fn artifact(line: &str) -> Option<Artifact> {
+    let message: Value = serde_json::from_str(line).ok()?;
+    Some(Artifact {
+        name: message["target"]["name"].as_str()?.to_owned(),
+        path: message["executable"].as_str()?.into(),
+        package: Path::new(message["manifest_path"].as_str()?).parent()?.to_owned(),
+        is_test: message["profile"]["test"].as_bool()?,
+    })
+}
+
+/// The `tickwire` program among `artifacts`.
+pub fn tickwire_among(artifacts: &[Artifact]) -> Option<&Path> {
+    let found = artifacts.iter().find(|built| built.name == "tickwire" && !built.is_test);
+    found.map(|built| built.path.as_path())
+}
+
+/// Builds the `tickwire` program and returns its path.
+pub fn tickwire(binding: Binding, release: bool) -> Result<PathBuf> {
+    let mut command = binding.cargo("build");
+    command.args(["--package", "tickwire-cli"]).args(release.then_some("--release"));
+    let artifacts = build(&mut command)?;
+    Ok(tickwire_among(&artifacts).context("cargo built no program named tickwire")?.to_owned())
+}

@@ -1,0 +1,11 @@
+//! One module for each `cargo xtask` command.
+
+pub(crate) mod demo;
+pub(crate) mod lab;
+
+use std::process::ExitCode;
+
+/// Another program's exit status as this one's. Having none is a failure.
+fn exit_code(status: Option<i32>) -> ExitCode {
+    status.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}

@@ -1,0 +1,163 @@
+//! The Soft-RoCE lab: runs shell scripts on QEMU guests that each have a real verbs device.
+//!
+//! ```no_run
+//! use xtask::lab::Lab;
+//!
+//! let url = "'rdma://192.0.2.1:7000?sl=0&pkey-index=0'";
+//! let run = Lab::two(
+//!     format!("tickwire pingpong {url} --serve"),
+//!     format!("tickwire pingpong {url} --count 100 --json"),
+//! )?
+//! .run()?;
+//! run.check()?;
+//! assert!(run.guest(2).stdout.contains("latency"));
+//! # anyhow::Ok(())
+//! ```
+//!
+//! Scripts run under `bash`, as root, in the scratch folder. A guest sees the host's files
+//! read-only at their usual paths, but has its own `/tmp`, `/run` and `/dev/shm`. It has `HOST`
+//! (1 or 2), `HOSTS`, `SCRATCH`, `TICKWIRE_TEST_DEVICE` and `TICKWIRE_TEST_ADDRESS` (`192.0.2.$HOST`)
+//! set, and on its `PATH` are `tickwire` and `barrier NAME`, which waits for the other guest.
+
+mod control;
+mod image;
+mod interrupt;
+mod machine;
+mod outcome;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+pub use outcome::{Guest, Run};
+
+/// The name of each guest's RDMA device.
+pub const DEVICE: &str = "rxe0";
+
+/// The address of guest 1 or 2.
+pub fn address(guest: usize) -> String {
+    format!("192.0.2.{guest}")
+}
+
+/// Installs the lab's packages and builds its image, unless that has been done.
+pub fn prepare() -> Result<()> {
+    image::get().map(drop)
+}
+
+/// One run of the lab, before it starts.
+#[derive(Debug)]
+pub struct Lab {
+    scripts: Vec<String>,
+    cpus: usize,
+    timeout: Duration,
+    scratch: TempDir,
+    folder: Option<PathBuf>,
+    writable: Vec<PathBuf>,
+    program: Option<PathBuf>,
+    variables: Vec<(String, OsString)>,
+    echo: bool,
+}
+
+impl Lab {
+    /// One guest with two virtual CPUs.
+    pub fn one(script: impl Into<String>) -> Result<Self> {
+        Self::new(vec![script.into()], 2)
+    }
+
+    /// Two guests with one virtual CPU each, joined by a cable. Their scripts start together.
+    pub fn two(first: impl Into<String>, second: impl Into<String>) -> Result<Self> {
+        Self::new(vec![first.into(), second.into()], 1)
+    }
+
+    fn new(scripts: Vec<String>, cpus: usize) -> Result<Self> {
+        Ok(Self {
+            scripts,
+            cpus,
+            timeout: Duration::from_secs(300),
+            scratch: temporary("tickwire-scratch-")?,
+            folder: None,
+            writable: Vec::new(),
+            program: program_beside_this_one(),
+            variables: Vec::new(),
+            echo: false,
+        })
+    }
+
+    /// The folder that the caller and all guests can write. It is removed with the [`Run`].
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Ends the scripts after this long, not counting the boot. The default is 300 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Gives each guest this many virtual CPUs.
+    pub fn cpus(mut self, cpus: usize) -> Self {
+        self.cpus = cpus;
+        self
+    }
+
+    /// Puts this program on `PATH` as `tickwire`. The default is the one in the target folder that
+    /// the caller was built in.
+    pub fn program(mut self, path: impl Into<PathBuf>) -> Self {
+        self.program = Some(path.into());
+        self
+    }
+
+    /// Sets a variable in every guest. `TICKWIRE_SAMPLES` is passed on without being asked for.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Lets the guests write to a host folder, and see it even if it is under `/tmp`.
+    pub fn share(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.writable.push(folder.into());
+        self
+    }
+
+    /// Starts the scripts in this folder, not in the scratch folder.
+    pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// Also prints the guests' output as it comes.
+    pub fn echo(mut self, echo: bool) -> Self {
+        self.echo = echo;
+        self
+    }
+
+    /// Boots the guests, runs the scripts and ends the guests.
+    ///
+    /// An error means that the lab itself failed. A script that fails or runs out of time is
+    /// reported in the [`Run`]: see [`Run::check`].
+    pub fn run(self) -> Result<Run> {
+        let image = image::get()?;
+        // Declared first, so that a signal takes effect only when the rest has been cleaned up.
+        let interrupt = interrupt::Deferred::begin()?;
+        let lab = self;
+        let control = control::Control::write(&lab)?;
+        let guests = machine::run(&lab, &image, &control, &interrupt)?;
+        Ok(Run::new(guests, lab.scratch))
+    }
+}
+
+/// A new temporary folder, under a path with no symbolic link, which a guest could not follow.
+fn temporary(prefix: &str) -> Result<TempDir> {
+    let parent = std::env::temp_dir();
+    let made = parent.canonicalize().and_then(|parent| TempDir::with_prefix_in(prefix, parent));
+    made.with_context(|| format!("cannot make a folder in {}", parent.display()))
+}
+
+/// Cargo puts test programs one folder below the programs that they test.
+fn program_beside_this_one() -> Option<PathBuf> {
+    let this = std::env::current_exe().ok()?;
+    this.ancestors().skip(1).take(2).map(|folder| folder.join("tickwire")).find(|p| p.is_file())
+}

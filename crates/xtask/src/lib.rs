@@ -1,0 +1,6 @@
+//! Set-up, builds and the Soft-RoCE lab, for `cargo xtask` and for tests that boot guests.
+
+pub mod cargo;
+pub mod lab;
+pub mod process;
+pub mod setup;

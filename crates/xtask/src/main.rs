@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{demo, lab};
+use commands::{demo, lab, lint, setup, test};
 
 /// Sets up this machine and runs Tickwire's demo, tests and lab.
 #[derive(Parser)]
@@ -16,12 +16,21 @@ enum Task {
     Demo(demo::Args),
     /// Run a command on Soft-RoCE guests; `lab demo [FILE]` is the two-host demo over RDMA
     Lab(lab::Args),
+    /// Run all the tests, the lab included, or only some parts
+    Test(test::Args),
+    /// Run rustfmt, clippy with each binding, cargo check and rustdoc, with warnings denied
+    Lint,
+    /// Install all that the other commands need, and build the lab's image
+    Setup,
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo(args) => demo::run(&args),
         Task::Lab(args) => lab::run(&args),
+        Task::Test(args) => test::run(&args),
+        Task::Lint => lint::run(),
+        Task::Setup => setup::run(),
     };
     result.unwrap_or_else(|error| {
         eprintln!("xtask: {error:#}");

@@ -30,13 +30,15 @@ pub fn succeeds(command: &mut Command) -> bool {
     command.stdin(Stdio::null()).output().is_ok_and(|output| output.status.success())
 }
 
-/// Finds a program on `PATH` or in the `sbin` folders, which an ordinary user's `PATH` lacks.
-pub fn find(program: &str) -> Option<PathBuf> {
+/// The folders on `PATH`, then the `sbin` folders, which an ordinary user's `PATH` lacks.
+pub fn search_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path)
-        .chain(["/usr/sbin".into(), "/sbin".into()])
-        .map(|folder| folder.join(program))
-        .find(|file| file.is_file())
+    std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]).collect()
+}
+
+/// Finds a program in the [`search_path`].
+pub fn find(program: &str) -> Option<PathBuf> {
+    search_path().into_iter().map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
 /// A command as a person would type it.

@@ -2,6 +2,10 @@
 
 pub(crate) mod demo;
 pub(crate) mod lab;
+pub(crate) mod lint;
+pub(crate) mod setup;
+mod summary;
+pub(crate) mod test;
 
 use std::process::ExitCode;
 

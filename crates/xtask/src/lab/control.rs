@@ -41,6 +41,7 @@ impl Control {
 
         let start = real(lab.folder.as_deref().unwrap_or(lab.scratch()))?;
         let mut readable = vec![real(&cargo::root())?, start.clone()];
+        readable.extend(std::env::current_exe()?.parent().map(Path::to_owned));
         let mut variables: Vec<(String, OsString)> = vec![
             ("HOME".into(), "/tmp".into()),
             ("LAB_FOLDER".into(), start.into()),

@@ -1,6 +1,6 @@
 //! Builds the guests' kernel and initial file system from Debian's kernel package, once per user.
 
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{process, setup};
+use crate::process;
+use crate::setup::{self, apt};
 
 const INIT: &str = include_str!("guest/init.sh");
 
@@ -38,9 +39,7 @@ pub(super) struct Image {
 /// The cached image, built first if need be. Callers in other processes wait for one builder.
 pub(super) fn get() -> Result<Image> {
     ensure!(cfg!(target_arch = "x86_64"), "the lab's guests run the host's programs on x86-64");
-    let cache = cache()?;
-    let lock = File::create(cache.join("lock")).and_then(|file| file.lock().map(|()| file));
-    let _lock = lock.with_context(|| format!("cannot lock {}", cache.display()))?;
+    let (cache, _lock) = (setup::cache()?, setup::lock_cache()?);
     setup::LAB.install()?;
 
     let package = std::env::var_os(KERNEL_VARIABLE).map(PathBuf::from);
@@ -63,22 +62,13 @@ pub(super) fn get() -> Result<Image> {
     Ok(image)
 }
 
-fn cache() -> Result<PathBuf> {
-    let base = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
-    let base = base.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let cache =
-        base.context("set HOME or XDG_CACHE_HOME for the lab's image")?.join("tickwire-lab");
-    fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
-    Ok(cache)
-}
-
 /// Builds an image under `work`, and returns its folder.
 fn build(work: &Path, package: Option<PathBuf>) -> Result<PathBuf> {
     let (unpacked, root, image) = (work.join("kernel"), work.join("root"), work.join("image"));
     fs::create_dir_all(root.join("modules"))?;
     fs::create_dir(&image)?;
     let package = package.map_or_else(|| download_kernel(work), Ok)?;
-    process::read(Command::new("dpkg-deb").arg("--extract").arg(package).arg(&unpacked))?;
+    apt::extract(&package, &unpacked)?;
 
     let base = if unpacked.join("lib").is_dir() { unpacked.clone() } else { unpacked.join("usr") };
     let modules = entry(&base.join("lib/modules"), "")?;
@@ -112,21 +102,8 @@ fn download_kernel(folder: &Path) -> Result<PathBuf> {
         "the lab boots Debian's kernel. On another system, set {KERNEL_VARIABLE} to the path of \
          a Debian linux-image-VERSION-amd64 package"
     );
-    ensure!(setup::has_apt(), "{advice}");
-    let download = || {
-        let mut depends = Command::new("apt-cache");
-        let text =
-            process::read(depends.env("LC_ALL", "C").args(["depends", "linux-image-amd64"]))?;
-        let name = text
-            .lines()
-            .filter_map(|line| line.trim().strip_prefix("Depends: "))
-            .find(|name| name.starts_with("linux-image-"))
-            .context("apt knows no linux-image-amd64")?;
-        eprintln!("xtask: downloading {name} for the guests; it is not installed on this host");
-        process::read(Command::new("apt-get").args(["download", name]).current_dir(folder))
-    };
-    download().or_else(|_| setup::apt_update().and_then(|()| download())).context(advice)?;
-    entry(folder, "linux-image-")
+    ensure!(apt::is_present(), "{advice}");
+    apt::download_kernel(folder).context(advice)
 }
 
 /// The entry of `folder` whose name starts with `prefix`.

@@ -1,10 +1,12 @@
 //! Installs the system packages that a job needs, or says exactly how to.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+pub(crate) mod apt;
 
-use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::process;
 
@@ -50,6 +52,7 @@ pub const BUILD: Need = Need {
     purpose: "building the RDMA binding",
     packages: &[
         CC,
+        package("libc6-dev", "glibc-devel", Sign::File("/usr/include/stdio.h")),
         package("g++", "gcc-c++", Sign::Program("c++")),
         package("make", "make", Sign::Program("make")),
         package("cmake", "cmake", Sign::Program("cmake")),
@@ -92,14 +95,11 @@ pub const LAB: Need = Need {
 /// To make network namespaces.
 pub const NETNS: Need = Need { purpose: "network namespaces", packages: &[IPROUTE] };
 
-/// The programs that the `tools::` tests check Tickwire's output with.
-pub const TOOLS: Need = Need {
-    purpose: "the tests against OpenSM and promtool",
+const TOOLS: Need = Need {
+    purpose: "the simulated InfiniBand fabric",
     packages: &[
-        package("opensm", "opensm", Sign::Program("opensm")),
         package("ibsim-utils", "ibsim", Sign::Program("ibsim")),
         package("infiniband-diags", "infiniband-diags", Sign::Program("smpquery")),
-        package("prometheus", "golang-github-prometheus", Sign::Program("promtool")),
     ],
 };
 
@@ -107,7 +107,7 @@ impl Need {
     /// Installs what is missing, after saying what that adds, replaces and removes.
     /// Where it cannot, the error gives the command to run.
     pub fn install(&self) -> Result<()> {
-        let apt = has_apt();
+        let apt = apt::is_present();
         let missing: Vec<_> = self.packages.iter().filter(|p| !p.is_installed(apt)).collect();
         if missing.is_empty() {
             return Ok(());
@@ -122,13 +122,7 @@ impl Need {
                 fedora.join(" ")
             );
         }
-        let by_hand =
-            format!("sudo apt-get update && sudo apt-get install --no-install-recommends {names}");
-        if !can_be_root() {
-            bail!("{purpose} needs packages that only root can install. Run:\n    {by_hand}");
-        }
-        apt_install(purpose, &debian)
-            .with_context(|| format!("cannot install {names} for {purpose}. Try:\n    {by_hand}"))
+        apt::install(purpose, &debian)
     }
 }
 
@@ -136,7 +130,7 @@ impl Package {
     fn is_installed(&self, apt: bool) -> bool {
         match self.sign {
             Sign::AnyLibclang => has_libclang(),
-            _ if apt && dpkg_has(self.debian) => true,
+            _ if apt && apt::is_installed(self.debian) => true,
             // Other Debian packages have a file of this name: only dpkg can tell them apart.
             _ if apt && ["busybox-static", "ibverbs-providers"].contains(&self.debian) => false,
             Sign::Program(name) => process::find(name).is_some(),
@@ -160,7 +154,7 @@ fn has_libclang() -> bool {
     let versions = Path::new("/usr/lib").read_dir().into_iter().flatten().flatten();
     std::env::var_os("LIBCLANG_PATH").is_some()
         || versions.map(|entry| entry.path().join("lib")).any(|lib| with_headers(&lib))
-        || (!has_apt() && LIBRARY_FOLDERS.iter().any(|folder| holds(folder, "libclang.so")))
+        || (!apt::is_present() && LIBRARY_FOLDERS.iter().any(|folder| holds(folder, "libclang.so")))
 }
 
 /// The variables that make bindgen use libclang 14 where a newer one is installed too.
@@ -171,93 +165,53 @@ pub(crate) fn libclang_14() -> Vec<(&'static str, PathBuf)> {
     library.into_iter().chain(process::find("clang-14").map(|path| ("CLANG_PATH", path))).collect()
 }
 
-pub(crate) fn has_apt() -> bool {
-    process::find("apt-get").is_some() && process::find("dpkg-query").is_some()
-}
-
-fn dpkg_has(name: &str) -> bool {
-    let mut query = Command::new("dpkg-query");
-    query.args(["--show", "--showformat=${db:Status-Status}\n", name]);
-    process::read(&mut query).is_ok_and(|states| states.lines().any(|state| state == "installed"))
-}
-
 /// Whether this process runs as root.
 pub fn is_root() -> bool {
     use std::os::unix::fs::MetadataExt;
     Path::new("/proc/self").metadata().is_ok_and(|metadata| metadata.uid() == 0)
 }
 
-fn can_be_root() -> bool {
-    is_root() || process::succeeds(Command::new("sudo").args(["--non-interactive", "true"]))
+/// The folder for what xtask downloads and builds, which all of a user's checkouts share.
+pub(crate) fn cache() -> Result<PathBuf> {
+    let base = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
+    let base = base.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let cache = base.context("set HOME or XDG_CACHE_HOME for xtask's cache")?.join("tickwire-lab");
+    std::fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
+    Ok(cache)
 }
 
-fn apt_get() -> Command {
-    let mut command = Command::new(if is_root() { "env" } else { "sudo" });
-    command.args((!is_root()).then_some(["--non-interactive", "env"]).into_iter().flatten());
-    command.args(["DEBIAN_FRONTEND=noninteractive", "LC_ALL=C", "apt-get"]);
-    command.args(["-o", "DPkg::Lock::Timeout=300"]);
-    command
+/// Waits until no other process is filling the cache, and keeps them out until it is dropped.
+pub(crate) fn lock_cache() -> Result<File> {
+    let path = cache()?.join("lock");
+    let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
+    lock.with_context(|| format!("cannot lock {}", path.display()))
 }
 
-/// Refreshes apt's lists, once in a run.
-pub(crate) fn apt_update() -> Result<()> {
-    static DONE: AtomicBool = AtomicBool::new(false);
-    if !can_be_root() {
-        bail!("apt's package lists are missing or out of date. Run:\n    sudo apt-get update");
-    }
-    if !DONE.swap(true, Ordering::Relaxed) {
-        eprintln!("xtask: refreshing apt's package lists");
-        // One unreachable source fails the update, though the others may hold all that is needed.
-        if let Err(error) = process::read(apt_get().arg("update")) {
-            eprintln!("xtask: going on with the lists that there are: {error}");
+/// Gets the programs that the `tools::` tests need, and returns a `PATH` that has them all.
+///
+/// OpenSM and promtool are unpacked into the cache and not installed, because installing their
+/// packages starts a subnet manager on the host's real fabric, and a monitoring server.
+pub fn tools() -> Result<OsString> {
+    TOOLS.install()?;
+    let _lock = lock_cache()?;
+    let mut folders = Vec::new();
+    for (package, folder, program) in
+        [("opensm", "usr/sbin", "opensm"), ("prometheus", "usr/bin", "promtool")]
+    {
+        if process::find(program).is_some() {
+            continue;
         }
-    }
-    Ok(())
-}
-
-fn apt_install(purpose: &str, names: &[&str]) -> Result<()> {
-    apt_update()?;
-    let install = ["install", "--yes", "--no-install-recommends"];
-    let plan = process::read(apt_get().arg("--simulate").args(install).args(names))?;
-    eprintln!("xtask: {purpose} needs {}. apt-get will", names.join(", "));
-    eprint!("{}", describe(&plan));
-    process::read(apt_get().args(install).args(names)).map(drop)
-}
-
-/// Sums up the output of `apt-get --simulate`.
-fn describe(plan: &str) -> String {
-    let (mut install, mut replace, mut remove) = (Vec::new(), Vec::new(), Vec::new());
-    for line in plan.lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["Inst", name, old, new, ..] if old.starts_with('[') => {
-                let (old, new) = (old.trim_matches(['[', ']']), new.trim_start_matches('('));
-                replace.push(format!("{name} {old} with {new}"));
-            }
-            ["Inst", name, ..] => install.push(name.to_owned()),
-            ["Remv", name, ..] => remove.push(name.to_owned()),
-            _ => {}
+        let unpacked = cache()?.join(package);
+        if !unpacked.join(folder).join(program).is_file() {
+            ensure!(
+                apt::is_present(),
+                "{program} is missing: install {package}, or put it on PATH"
+            );
+            eprintln!("xtask: unpacking {package} in {}, for {program}", unpacked.display());
+            apt::unpack(package, &unpacked)?;
         }
+        folders.push(unpacked.join(folder));
     }
-    [("install", install), ("replace", replace), ("remove", remove)]
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(verb, names)| format!("  {verb}: {}\n", names.join(", ")))
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_apt_plan_is_told_as_installs_replacements_and_removals() {
-        let plan = "Reading package lists...\n\
-                    Remv qemu-utils [1:10.0]\n\
-                    Inst libc6 [2.36-8] (2.36-9 Debian:12/stable [amd64])\n\
-                    Inst cmake (3.25.1-1 Debian:12/stable [amd64])\n\
-                    Conf cmake (3.25.1-1 Debian:12/stable [amd64])\n";
-        let expected =
-            "  install: cmake\n  replace: libc6 2.36-8 with 2.36-9\n  remove: qemu-utils\n";
-        assert_eq!(describe(plan), expected);
-    }
+    folders.extend(process::search_path());
+    Ok(std::env::join_paths(folders)?)
 }

@@ -1,0 +1,30 @@
+//! `cargo xtask lint`: every check that reads the code without running it.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use xtask::cargo::Binding;
+use xtask::process;
+
+use super::summary::{Summary, in_ci};
+
+pub(crate) fn run() -> Result<ExitCode> {
+    Binding::Default.needs().install()?;
+    let cargo = |subcommand| Binding::Default.cargo(subcommand);
+    let mut summary = Summary::new(in_ci());
+    summary.step("rustfmt", || process::run(cargo("fmt").args(["--all", "--check"])));
+    for binding in [Binding::Default, Binding::RdmaSys, Binding::None] {
+        let name = format!("clippy, {binding}");
+        if summary.can_run(&name, binding.needs().install()).is_some() {
+            let mut clippy = binding.cargo("clippy");
+            clippy.args(["--workspace", "--all-targets", "--", "--deny", "warnings"]);
+            summary.step(&name, || process::run(&mut clippy));
+        }
+    }
+    // Without the tests, so that no crate leans on a feature that only a test turns on.
+    summary.step("cargo check", || process::run(cargo("check").arg("--workspace")));
+    let mut doc = cargo("doc");
+    doc.args(["--workspace", "--no-deps"]).env("RUSTDOCFLAGS", "--deny warnings");
+    summary.step("rustdoc", || process::run(&mut doc));
+    Ok(summary.finish())
+}

@@ -1,0 +1,246 @@
+//! `cargo xtask test`: every test, each in a place that has what it needs.
+
+mod place;
+mod suite;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use xtask::cargo::Binding;
+use xtask::{lab, process, setup};
+
+use super::summary::{Summary, in_ci};
+use suite::{Batch, Kind, Suite, count, is_in};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Run only these parts. A part that is named and cannot run is a failure
+    #[arg(value_enum, value_name = "PART")]
+    parts: Vec<Part>,
+    /// Run only the tests whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    /// Build and test only this package
+    #[arg(short, long, value_name = "NAME")]
+    package: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    /// What plain `cargo test` runs, doctests included
+    Unit,
+    /// `samples::` tests, on the real files under $TICKWIRE_SAMPLES
+    Samples,
+    /// `netns::` tests, which need root
+    Netns,
+    /// `tools::` tests, against OpenSM, ibsim and promtool
+    Tools,
+    /// `rdma::` and `guest::` tests, in a guest or on the card that $TICKWIRE_TEST_DEVICE names
+    Rdma,
+    /// `lab::` tests, which boot guests themselves
+    Lab,
+    /// The `rdma` part again, built with the original rdma-sys binding
+    RdmaSys,
+}
+
+impl Args {
+    fn wants(&self, part: Part) -> bool {
+        self.parts.is_empty() || self.parts.contains(&part)
+    }
+
+    fn cargo_test(&self, binding: Binding) -> Command {
+        let mut command = binding.cargo("test");
+        command.args(self.package.is_empty().then_some("--workspace"));
+        command.args(self.package.iter().flat_map(|name| ["--package", name]));
+        command
+    }
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let summary = Summary::new(in_ci() || !args.parts.is_empty());
+    let mut session = Session { args, summary, samples: samples()?, card: card()?, found: 0 };
+    let can_build = session.summary.can_run("RDMA", Binding::Default.needs().install()).is_some();
+    if args.parts != [Part::RdmaSys] {
+        session.first_build(if can_build { Binding::Default } else { Binding::None });
+    }
+    // Last, because it replaces the `tickwire` program that the other parts run.
+    if can_build && args.wants(Part::RdmaSys) {
+        session.rdma_sys();
+    }
+    if let Some(filter) = args.filter.as_ref().filter(|_| session.found == 0) {
+        session.summary.fail("--filter", &anyhow!("no test that ran has {filter:?} in its name"));
+    }
+    Ok(session.summary.finish())
+}
+
+/// The folder of real files, as a path that holds wherever a test starts.
+fn samples() -> Result<Option<std::path::PathBuf>> {
+    let Some(path) = std::env::var_os("TICKWIRE_SAMPLES") else { return Ok(None) };
+    let real = std::fs::canonicalize(&path);
+    real.map(Some).with_context(|| format!("TICKWIRE_SAMPLES is {}", path.display()))
+}
+
+/// The real card to test on, if one is named.
+fn card() -> Result<Option<String>> {
+    let Ok(device) = std::env::var("TICKWIRE_TEST_DEVICE") else { return Ok(None) };
+    ensure!(
+        std::path::Path::new("/sys/class/infiniband").join(&device).join("ports").exists(),
+        "TICKWIRE_TEST_DEVICE is {device:?}, which is not in /sys/class/infiniband: \
+         name a device from there, or unset it to use the lab"
+    );
+    ensure!(
+        std::env::var_os("TICKWIRE_TEST_ADDRESS").is_some(),
+        "set TICKWIRE_TEST_ADDRESS to the IPv4 address of {device}'s network interface"
+    );
+    Ok(Some(device))
+}
+
+struct Session<'a> {
+    args: &'a Args,
+    summary: Summary,
+    samples: Option<std::path::PathBuf>,
+    card: Option<String>,
+    /// How many tests were started.
+    found: usize,
+}
+
+impl Session<'_> {
+    fn first_build(&mut self, binding: Binding) {
+        let args = self.args;
+        let Some(suite) = self.build(binding) else { return };
+        if args.wants(Part::Unit) {
+            self.found += count(&suite.select(|_, _, kind| kind == Kind::Plain));
+            let mut test = args.cargo_test(binding);
+            test.arg("--no-fail-fast").args(&args.filter);
+            self.summary.step("unit tests and doctests", || process::run(&mut test));
+        }
+        if args.wants(Part::Samples) {
+            self.on_host("samples::", &self.of_kind(&suite, &[Kind::Samples]), || Ok(None));
+        }
+        if args.wants(Part::Netns) {
+            self.on_host("netns::", &self.of_kind(&suite, &[Kind::Netns]), namespaces);
+        }
+        if args.wants(Part::Tools) {
+            let batches = self.of_kind(&suite, &[Kind::Tools]);
+            self.on_host("tools::", &batches, || setup::tools().map(Some));
+        }
+        if binding != Binding::None && args.wants(Part::Rdma) {
+            self.on_device(&suite);
+        }
+        if binding != Binding::None && args.wants(Part::Lab) {
+            let batches = self.of_kind(&suite, &[Kind::Lab]);
+            self.on_host("lab::", &batches, || lab::prepare().map(|()| None));
+        }
+        self.note_what_is_left(&suite);
+    }
+
+    fn rdma_sys(&mut self) {
+        let set_up = Binding::RdmaSys.needs().install();
+        let Some(()) = self.summary.can_run("rdma-sys binding", set_up) else { return };
+        let Some(suite) = self.build(Binding::RdmaSys) else { return };
+        // The layouts and error paths that need no device differ between the bindings too.
+        let batches = suite.select(|program, test, kind| {
+            let verbs = program.package.ends_with("tickwire-verbs");
+            kind == Kind::Plain && (verbs || is_in("rdma", test))
+        });
+        self.on_host("verbs without a device, rdma-sys binding", &batches, || Ok(None));
+        self.on_device(&suite);
+    }
+
+    fn build(&mut self, binding: Binding) -> Option<Suite> {
+        let linking = match binding {
+            Binding::RdmaSys => "needs libibverbs.so.1",
+            _ => "starts without RDMA libraries",
+        };
+        self.summary.step(&format!("build, {binding}: {linking}"), || {
+            let suite = Suite::build(binding, self.args)?;
+            suite.check_linking().map(|()| suite)
+        })
+    }
+
+    /// The tests of these kinds, less those that lack their sample files.
+    fn of_kind<'s>(&self, suite: &'s Suite, kinds: &[Kind]) -> Vec<Batch<'s>> {
+        suite.select(|_, test, kind| kinds.contains(&kind) && !self.lacks_samples(test, kind))
+    }
+
+    fn lacks_samples(&self, test: &str, kind: Kind) -> bool {
+        let needs = kind == Kind::Samples || (kind != Kind::Plain && is_in("samples", test));
+        needs && self.samples.is_none()
+    }
+
+    fn on_device(&mut self, suite: &Suite) {
+        let binding = suite.binding;
+        let (what, batches) = match self.card.clone() {
+            Some(card) => {
+                let name = format!("rdma:: on {card}, {binding}");
+                let batches = self.of_kind(suite, &[Kind::Rdma]);
+                self.on_host(&name, &batches, || setup::CARD.install().map(|()| None));
+                ("guest::", self.of_kind(suite, &[Kind::Guest]))
+            }
+            None => ("rdma:: and guest::", self.of_kind(suite, &[Kind::Rdma, Kind::Guest])),
+        };
+        let name = format!("{what} on Soft-RoCE, {binding}");
+        self.part(&name, &batches, lab::prepare, |()| place::in_guest(suite, &batches));
+    }
+
+    /// Runs tests on this host, with the `PATH` that their set-up gives, if it gives one.
+    fn on_host(&mut self, name: &str, batches: &[Batch], set_up: impl FnOnce() -> SetUp) {
+        let samples = self.samples.clone();
+        self.part(name, batches, set_up, |path| {
+            place::on_host(batches, |command| {
+                command.envs(path.iter().map(|path| ("PATH", path)));
+                command.envs(samples.iter().map(|folder| ("TICKWIRE_SAMPLES", folder)));
+            })
+        });
+    }
+
+    fn part<T>(
+        &mut self,
+        name: &str,
+        batches: &[Batch],
+        set_up: impl FnOnce() -> Result<T>,
+        job: impl FnOnce(T) -> Result<()>,
+    ) {
+        if batches.is_empty() {
+            return;
+        }
+        let name = format!("{name} ({})", tests(count(batches)));
+        if let Some(ready) = self.summary.can_run(&name, set_up()) {
+            self.found += count(batches);
+            self.summary.step(&name, || job(ready));
+        }
+    }
+
+    fn note_what_is_left(&mut self, suite: &Suite) {
+        let lacking = count(&suite.select(|_, test, kind| self.lacks_samples(test, kind)));
+        if lacking > 0 && self.args.wants(Part::Samples) {
+            let name = format!("samples:: ({})", tests(lacking));
+            let reason = "set TICKWIRE_SAMPLES to a folder of real files, as docs/lab.md describes";
+            match self.args.parts.is_empty() {
+                true => self.summary.skip(&name, reason),
+                false => self.summary.fail(&name, &anyhow!(reason)),
+            }
+        }
+        if self.args.parts.is_empty() {
+            for batch in suite.select(|_, _, kind| kind == Kind::Other) {
+                let name = format!("{} in {}", batch.tests.join(", "), batch.program.name);
+                self.summary.skip(&name, "ignored, and in no module that says what it needs");
+            }
+        }
+    }
+}
+
+type SetUp = Result<Option<std::ffi::OsString>>;
+
+fn namespaces() -> SetUp {
+    ensure!(
+        setup::is_root() && process::succeeds(Command::new("unshare").args(["--net", "true"])),
+        "only root can make a network namespace: run `cargo xtask test netns` as root"
+    );
+    setup::NETNS.install()?;
+    Ok(Some(std::env::join_paths(process::search_path())?))
+}
+
+fn tests(count: usize) -> String {
+    format!("{count} test{}", if count == 1 { "" } else { "s" })
+}

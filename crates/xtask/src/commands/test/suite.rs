@@ -1,0 +1,146 @@
+//! The test programs of one build, and which of their tests needs what.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use xtask::cargo::{self, Artifact, Binding};
+use xtask::process;
+
+use super::Args;
+
+/// What a test needs. An ignored test says so by a module in its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Plain,
+    Lab,
+    Guest,
+    Rdma,
+    Netns,
+    Tools,
+    Samples,
+    /// Ignored, and in none of those modules.
+    Other,
+}
+
+/// A path with two of these needs the earlier: `rdma::guest::` runs only in a guest.
+const MODULES: [(&str, Kind); 6] = [
+    ("lab", Kind::Lab),
+    ("guest", Kind::Guest),
+    ("rdma", Kind::Rdma),
+    ("netns", Kind::Netns),
+    ("tools", Kind::Tools),
+    ("samples", Kind::Samples),
+];
+
+pub(super) fn is_in(module: &str, test: &str) -> bool {
+    test.rsplit("::").skip(1).any(|segment| segment == module)
+}
+
+/// The kind of an ignored test. A program's name counts when the path says nothing.
+fn kind_of(program: &str, test: &str) -> Kind {
+    let by_path = MODULES.iter().find(|(module, _)| is_in(module, test));
+    let found = by_path.or_else(|| MODULES.iter().find(|(module, _)| *module == program));
+    found.map_or(Kind::Other, |&(_, kind)| kind)
+}
+
+/// Some tests of one program.
+pub(super) struct Batch<'a> {
+    pub(super) program: &'a Artifact,
+    pub(super) tests: Vec<&'a str>,
+}
+
+impl Batch<'_> {
+    /// The command that runs just these tests, as cargo would start it.
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(&self.program.path);
+        command.args(["--include-ignored", "--exact"]).args(&self.tests);
+        command.current_dir(&self.program.package).env("CARGO_MANIFEST_DIR", &self.program.package);
+        command
+    }
+}
+
+pub(super) fn count(batches: &[Batch]) -> usize {
+    batches.iter().map(|batch| batch.tests.len()).sum()
+}
+
+pub(super) struct Suite {
+    pub(super) binding: Binding,
+    pub(super) artifacts: Vec<Artifact>,
+    /// Each artifact's tests that pass the filter.
+    tests: Vec<Vec<(String, Kind)>>,
+}
+
+impl Suite {
+    pub(super) fn build(binding: Binding, args: &Args) -> Result<Self> {
+        let artifacts = cargo::build(args.cargo_test(binding).arg("--no-run"))?;
+        let tests = artifacts.iter().map(|program| tests_of(program, args));
+        Ok(Self { binding, tests: tests.collect::<Result<_>>()?, artifacts })
+    }
+
+    pub(super) fn select(&self, wanted: impl Fn(&Artifact, &str, Kind) -> bool) -> Vec<Batch<'_>> {
+        let batches = self.artifacts.iter().zip(&self.tests).map(|(program, tests)| {
+            let tests = tests.iter().filter(|(name, kind)| wanted(program, name, *kind));
+            Batch { program, tests: tests.map(|(name, _)| name.as_str()).collect() }
+        });
+        batches.filter(|batch| !batch.tests.is_empty()).collect()
+    }
+
+    /// Checks that the build has the binding that it was asked for. With both bindings in one
+    /// build `rdma-sys` resolves to the other's loader, and only the dynamic section shows it.
+    pub(super) fn check_linking(&self) -> Result<()> {
+        let mut linked = Vec::new();
+        for artifact in &self.artifacts {
+            let dynamic = process::read(Command::new("readelf").arg("-d").arg(&artifact.path))?;
+            linked.extend(dynamic.contains("[libibverbs.so.1]").then_some(artifact.path.as_path()));
+        }
+        if self.binding == Binding::RdmaSys {
+            let tickwire = cargo::tickwire_among(&self.artifacts);
+            ensure!(
+                tickwire.map_or(!linked.is_empty(), |program| linked.contains(&program)),
+                "the rdma-sys build does not need libibverbs.so.1, so rdma-mummy-sys is in it \
+                 too: look for a dependency on tickwire that keeps its default features"
+            );
+        } else {
+            ensure!(linked.is_empty(), "{linked:?} would not start without libibverbs.so.1");
+        }
+        Ok(())
+    }
+}
+
+fn tests_of(program: &Artifact, args: &Args) -> Result<Vec<(String, Kind)>> {
+    if !program.is_test {
+        return Ok(Vec::new());
+    }
+    let list = |only: Option<&str>| -> Result<Vec<String>> {
+        let mut command = Command::new(&program.path);
+        command.args(["--list", "--format", "terse"]).args(only).args(&args.filter);
+        let text = process::read(&mut command)?;
+        Ok(text.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect())
+    };
+    let ignored = list(Some("--ignored"))?;
+    let classify = |test: String| {
+        let kind =
+            if ignored.contains(&test) { kind_of(&program.name, &test) } else { Kind::Plain };
+        (test, kind)
+    };
+    Ok(list(None)?.into_iter().map(classify).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_demanding_module_in_a_path_decides_where_a_test_runs() {
+        for (program, test, kind) in [
+            ("links", "conformance::rdma::echoes", Kind::Rdma),
+            ("links", "rdma::guest::survives_loss", Kind::Guest),
+            ("cli", "lab::samples::real_file", Kind::Lab),
+            ("rdma", "echoes", Kind::Rdma),
+            ("rdma", "tools::agrees", Kind::Tools),
+            ("links", "not_rdma::lab", Kind::Other),
+        ] {
+            assert_eq!(kind_of(program, test), kind, "{test}");
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests of the lab and of set-up.
+
+mod lab;
+mod setup;

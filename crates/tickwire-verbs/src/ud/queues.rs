@@ -1,0 +1,195 @@
+//! The UD queue pairs that send to a group and receive from one.
+
+use std::thread;
+use std::time::Duration;
+
+use crate::error::{Error, within};
+use crate::queue::{BATCH, QueuePair, Shape};
+use crate::{Device, LinkLayer, Membership, Path, PostError, attributes, sys};
+
+/// The card writes a global route header before every datagram.
+const GRH_LEN: u32 = 40;
+/// The most that fits in four of mlx5's 64-byte blocks, beside a datagram's address.
+const INLINE: u32 = 188;
+/// How many milliseconds a sender that is dropped waits for its queue to empty.
+const LINGER_MS: u32 = 100;
+
+fn open(
+    device: &Device,
+    path: &Path,
+    group: &Membership,
+    shape: Shape,
+) -> Result<QueuePair, Error> {
+    let (asked, given) = (path.service_level.get(), group.address.sl);
+    if device.port(path.port)?.link_layer == LinkLayer::InfiniBand && asked != given {
+        return Err(Error::ServiceLevel { asked, given });
+    }
+    let mut pair = QueuePair::new(device, path, shape)?;
+    for step in attributes::ud(path, group.qkey) {
+        pair.resources.modify(step)?;
+    }
+    Ok(pair)
+}
+
+fn shape(send_depth: u32, receive_depth: u32, max_len: usize) -> Shape {
+    let (kind, prefix) = (sys::ibv_qp_type::IBV_QPT_UD, GRH_LEN as usize);
+    Shape { kind, send_depth, receive_depth, max_len, prefix, inline: INLINE }
+}
+
+/// Sends datagrams to a multicast group. It is not attached, so it never hears itself.
+#[derive(Debug)]
+pub struct UdSender(QueuePair);
+
+impl UdSender {
+    /// Makes a queue pair with at least `depth` slots for datagrams of up to `max_len` bytes.
+    ///
+    /// On RoCE the path gives the service level, traffic class and GID. On InfiniBand the group
+    /// does, and the path's service level must be the same.
+    ///
+    /// # Errors
+    /// `max_len` is above the port's MTU, where a send would succeed and carry nothing. Also a value
+    /// out of range, a differing service level, a low memlock limit, or a verb that failed.
+    pub fn new(
+        device: &Device,
+        path: &Path,
+        group: &Membership,
+        depth: u32,
+        max_len: usize,
+    ) -> Result<Self, Error> {
+        let port = device.port(path.port)?;
+        within("the datagram size", max_len as u64, 1..=port.active_mtu.into())?;
+        within("the depth", depth, 2..=device.max_depth())?;
+        let mut pair = open(device, path, group, shape(depth.next_power_of_two(), 1, max_len))?;
+        let mut address = group.address;
+        if port.link_layer == LinkLayer::Ethernet {
+            address.sl = path.service_level.get();
+            address.grh.traffic_class = path.traffic_class;
+            address.grh.sgid_index = path.gid_index;
+        }
+        let ah = pair.resources.create_address_handle(address)?;
+        let destination = sys::ud_t { ah, remote_qpn: group.queue_pair, remote_qkey: group.qkey };
+        // SAFETY: the resources destroy the handle only after the queue pair.
+        unsafe { pair.sends.aim(destination) };
+        Ok(Self(pair))
+    }
+
+    /// The largest datagram in bytes.
+    #[inline]
+    pub fn max_len(&self) -> usize {
+        self.0.sends.max_len()
+    }
+
+    /// Sends the `len` bytes that `fill` writes.
+    ///
+    /// # Errors
+    /// Any [`PostError`].
+    #[inline(always)]
+    pub fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), PostError> {
+        self.0.sends.try_send(len, None, fill)
+    }
+
+    /// Frees the slots of completed sends and finds failures. Call it when idle.
+    pub fn reap(&mut self) {
+        self.0.sends.reap();
+    }
+
+    /// Stops the queue pair for good: every later send gives [`PostError::Failed`].
+    pub fn stop(&mut self, reason: &'static str) {
+        self.0.sends.fail(reason);
+    }
+
+    /// Why the queue pair has stopped, if it has.
+    pub fn failure(&self) -> Option<&'static str> {
+        self.0.sends.failure()
+    }
+}
+
+impl Drop for UdSender {
+    /// Destroying a queue pair discards what it has not sent. The last sends give no completion,
+    /// so they get a further millisecond after the last that does.
+    fn drop(&mut self) {
+        for _ in 0..LINGER_MS {
+            let done = self.failure().is_some() || self.0.sends.settle();
+            thread::sleep(Duration::from_millis(1));
+            if done {
+                break;
+            }
+        }
+    }
+}
+
+/// Receives a multicast group's datagrams, and posts its buffers again by itself.
+#[derive(Debug)]
+pub struct UdReceiver {
+    pair: QueuePair,
+    /// How many spent buffers are posted together, and the most completions made ready at once.
+    /// A backlog is therefore always met with this many spent.
+    batch: u32,
+    times_dry: u64,
+}
+
+impl UdReceiver {
+    /// Makes a queue pair with `depth` buffers of the port's MTU, and attaches it to the group.
+    ///
+    /// # Errors
+    /// A value out of range, a differing service level on InfiniBand, a low memlock limit, or a
+    /// verb that failed.
+    pub fn new(
+        device: &Device,
+        path: &Path,
+        group: &Membership,
+        depth: u32,
+    ) -> Result<Self, Error> {
+        let mtu = device.port(path.port)?.active_mtu as usize;
+        let mut pair = open(device, path, group, shape(2, depth, mtu))?;
+        pair.post_receives()?;
+        pair.resources.attach(group.address.grh.dgid, group.address.dlid)?;
+        Ok(Self { pair, batch: (depth / 2).clamp(1, BATCH as u32), times_dry: 0 })
+    }
+
+    /// Lends the next datagram. It starts on a cache line.
+    #[inline(always)]
+    pub fn try_recv(&mut self) -> Option<&[u8]> {
+        if !self.is_ready() {
+            return None;
+        }
+        // SAFETY: a completion is ready, and the prefix is the shape's.
+        unsafe { self.pair.receives.take(GRH_LEN) }.map(|(bytes, _)| bytes)
+    }
+
+    /// Whether a datagram waits.
+    #[inline(always)]
+    pub fn is_ready(&mut self) -> bool {
+        let receives = &mut self.pair.receives;
+        if receives.is_ready() {
+            return true;
+        }
+        if receives.spent() >= self.batch {
+            return self.catch_up();
+        }
+        let found = receives.poll();
+        if !found && receives.spent() > 0 {
+            receives.repost();
+        }
+        found
+    }
+
+    /// Looks at all that has arrived before posting, which is the only way to see a dry ring.
+    #[inline(never)]
+    fn catch_up(&mut self) -> bool {
+        let receives = &mut self.pair.receives;
+        self.times_dry += u64::from(receives.gather(self.batch as usize));
+        receives.repost();
+        receives.is_ready()
+    }
+
+    /// How often the card was found with no buffer. It drops datagrams silently while that lasts.
+    pub fn times_dry(&self) -> u64 {
+        self.times_dry
+    }
+
+    /// Why the queue pair has stopped, if it has.
+    pub fn failure(&self) -> Option<&'static str> {
+        self.pair.receives.failure()
+    }
+}

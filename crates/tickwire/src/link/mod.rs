@@ -1,5 +1,7 @@
 //! The transports under feeds and orders, and the traits that a new one implements.
 
+mod background;
+mod handshake;
 mod rdma;
 mod status;
 mod traits;

@@ -1,0 +1,146 @@
+//! The layout that both rings share.
+//!
+//! A stamp is a position in its high 48 bits and a tag in its low 16. Positions count cells, are
+//! kept in the same shifted form, and wrap: only differences between them have a meaning.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::words::{AtomicU64, Words};
+
+/// The size of one cell, which is one cache line.
+pub const CELL_BYTES: usize = 64;
+const CELL_WORDS: usize = 8;
+pub(super) const PAYLOAD_BYTES: usize = 56;
+
+/// The cursor has two lines to itself, because processors fetch lines in pairs.
+const CURSOR_WORDS: usize = 16;
+
+/// The difference between the positions of neighbouring cells.
+pub(super) const STEP: u64 = 1 << 16;
+/// The tag of a cell that is being written. A message's first cell is tagged with its length.
+pub(super) const BUSY: u64 = 0;
+/// The tag of each later cell of a message.
+pub(super) const CONTINUED: u64 = STEP - 1;
+
+pub(super) type Payload = [u8; PAYLOAD_BYTES];
+
+/// A ring's size, and the longest message that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    cells: usize,
+    max_len: usize,
+}
+
+/// The numbers do not describe a ring, or the memory is too small for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{cells} cells cannot carry messages of {max_len} bytes: \
+     a ring is a power of two of cells, and holds two of its longest message"
+)]
+pub struct ShapeError {
+    cells: usize,
+    max_len: usize,
+}
+
+impl Shape {
+    /// A ring of `cells` cells, for messages of 1 to `max_len` bytes.
+    ///
+    /// # Errors
+    /// `cells` is not a power of two up to 2^30, `max_len` is not from 56 to 65,534, or two of the
+    /// longest message do not fit.
+    pub fn new(cells: usize, max_len: usize) -> Result<Self, ShapeError> {
+        let fits = (PAYLOAD_BYTES..CONTINUED as usize).contains(&max_len)
+            && cells.is_power_of_two()
+            && (2 * max_len.div_ceil(PAYLOAD_BYTES)..=1 << 30).contains(&cells);
+        if fits { Ok(Self { cells, max_len }) } else { Err(ShapeError { cells, max_len }) }
+    }
+
+    /// How many cells the ring has.
+    pub fn cells(self) -> usize {
+        self.cells
+    }
+
+    /// The longest message in bytes.
+    pub fn max_len(self) -> usize {
+        self.max_len
+    }
+
+    /// How many words of memory the ring takes.
+    pub fn words(self) -> usize {
+        CURSOR_WORDS + self.cells * CELL_WORDS
+    }
+
+    /// Private room for the longest message.
+    pub(super) fn buffer(self) -> Box<[Payload]> {
+        // Not zero, so that the allocator has to touch every page.
+        vec![[0xff; PAYLOAD_BYTES]; self.max_len.div_ceil(PAYLOAD_BYTES)].into()
+    }
+}
+
+/// How far a message of `len` bytes moves a position.
+#[inline]
+pub(super) fn span(len: usize) -> u64 {
+    len.div_ceil(PAYLOAD_BYTES) as u64 * STEP
+}
+
+/// A cursor, then the cells.
+#[derive(Debug)]
+pub(super) struct Cells {
+    /// At least `CURSOR_WORDS + (mask + 1) * CELL_WORDS` long.
+    words: Words,
+    mask: usize,
+    pub(super) max_len: usize,
+}
+
+impl Cells {
+    pub(super) fn new(words: Words, shape: Shape) -> Result<Self, ShapeError> {
+        let Shape { cells, max_len } = shape;
+        if words.len() < shape.words() {
+            return Err(ShapeError { cells: words.len() / CELL_WORDS, max_len });
+        }
+        Ok(Self { words, mask: cells - 1, max_len })
+    }
+
+    /// How far one lap moves a position.
+    #[inline]
+    pub(super) fn lap(&self) -> u64 {
+        (self.mask as u64 + 1) * STEP
+    }
+
+    /// The position that one side publishes for the other.
+    #[inline]
+    pub(super) fn cursor(&self) -> &AtomicU64 {
+        // SAFETY: the invariant on `words`.
+        unsafe { self.words.get_unchecked(0) }
+    }
+
+    #[inline]
+    pub(super) fn at(&self, position: u64) -> &Cell {
+        let first = CURSOR_WORDS + ((position / STEP) as usize & self.mask) * CELL_WORDS;
+        // SAFETY: by the invariant on `words`, `CELL_WORDS` words start at `first`, and `Cell` is
+        // `repr(C)` over that many.
+        unsafe { &*self.words.as_ptr().add(first).cast() }
+    }
+}
+
+#[repr(C)]
+pub(super) struct Cell {
+    pub(super) stamp: AtomicU64,
+    payload: [AtomicU64; CELL_WORDS - 1],
+}
+
+impl Cell {
+    #[inline]
+    pub(super) fn store(&self, bytes: &Payload) {
+        for (word, bytes) in self.payload.iter().zip(bytes.as_chunks().0) {
+            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn load(&self, bytes: &mut Payload) {
+        for (word, bytes) in self.payload.iter().zip(bytes.as_chunks_mut().0) {
+            *bytes = word.load(Relaxed).to_ne_bytes();
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! One producer and one consumer, with nothing lost: a full ring is back-pressure.
+//!
+//! The consumer watches stamps, and the producer reads the consumer's cursor only when it seems to
+//! be out of room, so a message moves no cache line but its own.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::cells::{CONTINUED, Cells, PAYLOAD_BYTES, Payload, STEP, span};
+use super::{Shape, ShapeError};
+use crate::cpu::prefetch;
+use crate::words::Words;
+
+/// The sending end.
+#[derive(Debug)]
+pub struct Producer {
+    cells: Cells,
+    /// The next cell to write.
+    position: u64,
+    /// Cells from `position` up to here are known to be free.
+    limit: u64,
+    scratch: Box<[Payload]>,
+}
+
+impl Producer {
+    /// Takes the sending end of a ring in zeroed memory.
+    ///
+    /// # Errors
+    /// The memory is too small for the shape.
+    pub fn new(words: Words, shape: Shape) -> Result<Self, ShapeError> {
+        let cells = Cells::new(words, shape)?;
+        Ok(Self { position: 0, limit: cells.lap(), cells, scratch: shape.buffer() })
+    }
+
+    /// The longest message in bytes.
+    #[inline]
+    pub fn max_len(&self) -> usize {
+        self.cells.max_len
+    }
+
+    /// Whether `count` messages of `len` bytes would all be taken now.
+    #[inline]
+    pub fn has_room(&mut self, count: usize, len: usize) -> bool {
+        (1..=self.cells.max_len).contains(&len)
+            && self.has_span(span(len).saturating_mul(count as u64))
+    }
+
+    #[inline(always)]
+    fn has_span(&mut self, span: u64) -> bool {
+        span <= self.limit.wrapping_sub(self.position) || span <= self.refresh()
+    }
+
+    #[cold]
+    fn refresh(&mut self) -> u64 {
+        let unread = self.position.wrapping_sub(self.cells.cursor().load(Acquire));
+        // A cursor that makes no sense leaves no room.
+        let room = self.cells.lap().saturating_sub(unread);
+        self.limit = self.position.wrapping_add(room);
+        room
+    }
+
+    /// Sends one message. It returns false, without calling `fill`, if there is no room or `len`
+    /// is not from 1 to [`max_len`](Self::max_len).
+    #[inline(always)]
+    #[must_use]
+    pub fn push(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let mut position = self.position;
+        if (1..=PAYLOAD_BYTES).contains(&len) && self.has_span(STEP) {
+            // On the stack, so that the message can go from registers straight to its cell.
+            let mut bytes = [0; PAYLOAD_BYTES];
+            fill(&mut bytes[..len]);
+            position = self.put(position, len as u64, &bytes);
+        } else if len > PAYLOAD_BYTES && self.has_room(1, len) {
+            fill(&mut self.scratch.as_flattened_mut()[..len]);
+            let mut tag = len as u64;
+            for bytes in &self.scratch[..len.div_ceil(PAYLOAD_BYTES)] {
+                position = self.put(position, tag, bytes);
+                tag = CONTINUED;
+            }
+        } else {
+            return false;
+        }
+        self.position = position;
+        true
+    }
+
+    /// Returns the position after the cell.
+    #[inline(always)]
+    fn put(&self, position: u64, tag: u64, bytes: &Payload) -> u64 {
+        let cell = self.cells.at(position);
+        cell.store(bytes);
+        cell.stamp.store(position | tag, Release);
+        position.wrapping_add(STEP)
+    }
+}
+
+/// The ring holds something that no producer writes, or a message is longer than the buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the ring holds an impossible stamp")]
+pub struct Corrupt;
+
+/// The receiving end. It trusts nothing in the ring.
+#[derive(Debug)]
+pub struct Consumer {
+    cells: Cells,
+    /// The next cell to read. The cursor holds a copy for the producer.
+    position: u64,
+}
+
+impl Consumer {
+    /// Takes the receiving end of a ring that nothing has read yet.
+    ///
+    /// # Errors
+    /// The memory is too small for the shape.
+    pub fn new(words: Words, shape: Shape) -> Result<Self, ShapeError> {
+        Ok(Self { cells: Cells::new(words, shape)?, position: 0 })
+    }
+
+    /// Copies the next message, if there is one, to the front of `buffer` and returns its length.
+    /// Bytes of `buffer` past that length may change too.
+    ///
+    /// # Errors
+    /// [`Corrupt`], on this call and every later one.
+    #[inline(always)]
+    pub fn pop(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Corrupt> {
+        let position = self.position;
+        let cell = self.cells.at(position);
+        let tag = cell.stamp.load(Acquire).wrapping_sub(position);
+        if tag as i64 <= 0 {
+            // A message of two cells then arrives in one transfer time, and not in two.
+            prefetch(self.cells.at(position.wrapping_add(STEP)));
+            return Ok(None);
+        }
+        match buffer.first_chunk_mut() {
+            Some(bytes) if tag <= PAYLOAD_BYTES as u64 => {
+                cell.load(bytes);
+                self.release(position.wrapping_add(STEP));
+                Ok(Some(tag as usize))
+            }
+            _ => self.pop_any(tag, buffer),
+        }
+    }
+
+    #[inline(never)]
+    fn pop_any(&mut self, tag: u64, buffer: &mut [u8]) -> Result<Option<usize>, Corrupt> {
+        if tag > self.cells.max_len.min(buffer.len()) as u64 {
+            return Err(Corrupt);
+        }
+        let len = tag as usize;
+        let last = self.position.wrapping_add(span(len) - STEP);
+        if self.cells.at(last).stamp.load(Acquire).wrapping_sub(last) as i64 <= 0 {
+            return Ok(None);
+        }
+        let mut position = self.position;
+        for piece in buffer.chunks_mut(PAYLOAD_BYTES).take(len.div_ceil(PAYLOAD_BYTES)) {
+            if let Some(whole) = piece.first_chunk_mut() {
+                self.cells.at(position).load(whole);
+            } else {
+                let mut whole = [0; PAYLOAD_BYTES];
+                self.cells.at(position).load(&mut whole);
+                piece.copy_from_slice(&whole[..piece.len()]);
+            }
+            position = position.wrapping_add(STEP);
+        }
+        self.release(position);
+        Ok(Some(len))
+    }
+
+    #[inline(always)]
+    fn release(&mut self, position: u64) {
+        self.position = position;
+        self.cells.cursor().store(position, Release);
+    }
+}

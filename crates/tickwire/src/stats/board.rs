@@ -1,0 +1,130 @@
+//! The memory that holds one endpoint's counters and histogram.
+//!
+//! It is a header word, the length of a description, the description, the counters and then the
+//! histogram. The description is lines of tab-separated text, so a reader needs no list of names.
+
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
+
+use tickwire_shm::segment::{self, Claim};
+use tickwire_shm::{View, Words};
+
+use super::{Cells, Counters};
+use crate::latency::{self, Histogram, Recorder};
+
+/// The last byte is the layout's version.
+pub(super) const HEADER: u64 = u64::from_le_bytes(*b"TKWSTAT\x01");
+pub(super) const FILE_PREFIX: &str = "tickwire.stat.";
+pub(super) const TEXT_START: usize = 2;
+
+/// The counters start on a cache line.
+pub(super) fn counters_start(text_len: usize) -> usize {
+    (TEXT_START + text_len.div_ceil(8)).next_multiple_of(8)
+}
+
+/// An endpoint is listed for as long as it keeps its board.
+#[derive(Debug)]
+pub(crate) struct Board<C> {
+    monitor: Monitor<C>,
+    _claim: Option<Claim>,
+}
+
+impl<C> Board<C> {
+    /// Returns the board, its live counters, and a recorder if `latency` names a histogram.
+    ///
+    /// With no `url`, or where shared memory cannot be had, the board is private.
+    pub(crate) fn open<L: Cells<C>>(
+        role: &str,
+        url: Option<&str>,
+        latency: Option<&str>,
+    ) -> (Self, L, Option<Recorder>)
+    where
+        C: Counters,
+    {
+        let count = C::DEFINITIONS.len();
+        let len = count + latency.map_or(0, |_| latency::WORDS);
+        let listed = url.and_then(|url| {
+            list(&describe::<C>(role, url, latency), len)
+                .inspect_err(|cause| tracing::warn!("`tickwire stat` cannot see {url}: {cause}"))
+                .ok()
+        });
+        let (claim, words) = listed.unzip();
+        let words = words.unwrap_or_else(|| Words::private(len));
+        let recorder = latency.and(words.part(count..len)).map(Recorder::on);
+        let reader = recorder.as_ref().map(Recorder::reader);
+        let monitor = Monitor { view: words.view(), read: C::read, reader };
+        (Self { monitor, _claim: claim }, L::on(&words), recorder)
+    }
+
+    pub(crate) fn monitor(&self) -> Monitor<C> {
+        self.monitor.clone()
+    }
+}
+
+fn describe<C: Counters>(role: &str, url: &str, latency: Option<&str>) -> String {
+    let url = url.replace(char::is_control, " ");
+    let mut lines = vec![format!("{}\t{role}\t{url}", std::process::id())];
+    for counter in C::DEFINITIONS {
+        let kind = if counter.kind.is_empty() { "counter" } else { counter.kind };
+        lines.push(format!("{kind}\t{}\t{}", counter.name, counter.help.trim()));
+    }
+    lines.extend(latency.map(|name| format!("latency\t{name}\t")));
+    lines.join("\n")
+}
+
+/// Publishes a segment, and returns the `len` words that follow its description.
+fn list(text: &str, len: usize) -> io::Result<(Claim, Words)> {
+    static BOARDS: AtomicU64 = AtomicU64::new(0);
+    let serial = BOARDS.fetch_add(1, Relaxed);
+    if serial == 0 {
+        super::running::sweep();
+    }
+    // The random part keeps apart containers that share the directory and reuse process ids.
+    let name = format!("{FILE_PREFIX}{}.{serial}.{:x}", std::process::id(), fastrand::u32(..));
+    let claim = Claim::take(&Path::new(segment::DIRECTORY).join(name), None)?;
+    let claim = claim.ok_or(io::ErrorKind::AlreadyExists)?;
+    let start = counters_start(text.len());
+    let words = claim.publish(start + len, |words| {
+        words[0].store(HEADER, Relaxed);
+        words[1].store(text.len() as u64, Relaxed);
+        for (word, piece) in words[TEXT_START..].iter().zip(text.as_bytes().chunks(8)) {
+            let mut bytes = [0; 8];
+            bytes[..piece.len()].copy_from_slice(piece);
+            word.store(u64::from_le_bytes(bytes), Relaxed);
+        }
+    })?;
+    Ok((claim, words.part(start..start + len).ok_or(io::ErrorKind::UnexpectedEof)?))
+}
+
+/// Reads one endpoint's counters and latency from any thread, also after the endpoint is gone.
+pub struct Monitor<C> {
+    view: View,
+    read: fn(&View) -> C,
+    reader: Option<latency::Reader>,
+}
+
+impl<C> Monitor<C> {
+    /// The counters now. Each is exact, but they are not read at one instant.
+    pub fn counters(&self) -> C {
+        (self.read)(&self.view)
+    }
+
+    /// Every latency sample so far, or none if the endpoint takes none. This allocates.
+    pub fn latency(&self) -> Histogram {
+        self.reader.as_ref().map(latency::Reader::snapshot).unwrap_or_default()
+    }
+}
+
+impl<C> Clone for Monitor<C> {
+    fn clone(&self) -> Self {
+        Self { view: self.view.clone(), read: self.read, reader: self.reader.clone() }
+    }
+}
+
+impl<C: fmt::Debug> fmt::Debug for Monitor<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Monitor").field(&self.counters()).finish()
+    }
+}

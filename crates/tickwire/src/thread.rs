@@ -1,0 +1,81 @@
+//! Helpers for the thread that polls: pin it to a core, and choose what it does when idle.
+
+use std::io;
+use std::sync::Mutex;
+use std::thread::JoinHandle;
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use crate::Error;
+
+/// The cores that the process had before the first [`pin`], and those of them still unpinned.
+static CORES: Mutex<Option<(CpuSet, CpuSet)>> = Mutex::new(None);
+
+/// Keeps the calling thread on one core. Tickwire's own threads that start later avoid that core.
+///
+/// # Errors
+/// The core does not exist, or this process may not use it.
+pub fn pin(core: usize) -> Result<(), Error> {
+    let action = || format!("pin this thread to core {core}");
+    let current = sched_getaffinity(None).map_err(|cause| Error::io(action(), cause))?;
+    if core >= CpuSet::MAX_CPU
+        || !core_affinity::set_for_current(core_affinity::CoreId { id: core })
+    {
+        let problem = "it is offline, absent or outside this process's cpuset: see `lscpu`";
+        return Err(Error::io(action(), io::Error::other(problem)));
+    }
+    if let Ok(mut cores) = CORES.lock() {
+        cores.get_or_insert((current, current)).1.unset(core);
+    }
+    Ok(())
+}
+
+/// What a polling loop does when it found no work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Idle {
+    /// Poll again at once. This is the fastest, and takes a whole core.
+    #[default]
+    Spin,
+    /// Let other threads run first, for a laptop or a host with fewer cores than loops.
+    Yield,
+}
+
+impl Idle {
+    /// Call this once a loop, with the count that `poll` returned.
+    #[inline]
+    pub fn wait(self, work_done: usize) {
+        // No `PAUSE` when spinning: it would add up to 140 cycles to a message's latency.
+        if self == Self::Yield && work_done == 0 {
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// Starts a thread for set-up or teardown. A new thread inherits its parent's pinning, where it
+/// would take time from the hot loop, so it moves off.
+pub(crate) fn spawn_background(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, Error> {
+    let cores = CORES.lock().ok().and_then(|cores| *cores);
+    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        if let Some((all, unpinned)) = cores {
+            let _ = sched_setaffinity(None, if unpinned.count() > 0 { &unpinned } else { &all });
+        }
+        work();
+    });
+    spawned.map_err(|cause| Error::io(format!("start the thread {name}"), cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_that_does_not_exist_is_named() {
+        for core in [CpuSet::MAX_CPU - 1, usize::MAX] {
+            assert!(pin(core).unwrap_err().to_string().contains(&format!("to core {core}")));
+        }
+    }
+}

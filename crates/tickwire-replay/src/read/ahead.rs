@@ -1,0 +1,79 @@
+//! A bounded look at the items to come, for rules that need the rows around a row.
+
+use std::collections::VecDeque;
+
+use crate::Error;
+
+/// The most items that are ever held.
+const WINDOW: usize = 32_768;
+/// Looks allowed at the start, and earned by each item taken. They keep the work linear in the
+/// size of the file, whatever is in it.
+const FIRST_LOOKS: usize = 256 * WINDOW;
+const LOOKS_PER_ITEM: usize = 16;
+
+/// An iterator that can be looked into. It ends at its source's first error, which keeps its place.
+pub(crate) struct Ahead<T, I> {
+    source: Option<I>,
+    held: VecDeque<T>,
+    failure: Option<Error>,
+    looks: usize,
+}
+
+impl<T, I: Iterator<Item = Result<T, Error>>> Ahead<T, I> {
+    pub(crate) fn new(source: I) -> Self {
+        Self { source: Some(source), held: VecDeque::new(), failure: None, looks: FIRST_LOOKS }
+    }
+
+    /// The item that is `index` after the next one, if it is there and within the limits.
+    pub(crate) fn peek(&mut self, index: usize) -> Option<&T> {
+        self.looks = self.looks.checked_sub(1).filter(|_| index < WINDOW)?;
+        while self.held.len() <= index {
+            let item = self.pull()?;
+            self.held.push_back(item);
+        }
+        self.held.get(index)
+    }
+
+    /// The first answer that `look` gives for one of the next `limit` items.
+    pub(crate) fn find<R>(
+        &mut self,
+        limit: usize,
+        mut look: impl FnMut(&T) -> Option<R>,
+    ) -> Option<R> {
+        for index in 0..limit {
+            if let Some(found) = look(self.peek(index)?) {
+                return Some(found);
+            }
+        }
+        None
+    }
+
+    /// The error that stopped a look ahead, which explains why nothing was found.
+    pub(crate) fn take_failure(&mut self) -> Option<Error> {
+        self.failure.take()
+    }
+
+    #[inline]
+    fn pull(&mut self) -> Option<T> {
+        match self.source.as_mut()?.next() {
+            Some(Ok(item)) => return Some(item),
+            Some(Err(error)) => self.failure = Some(error),
+            None => {}
+        }
+        self.source = None;
+        None
+    }
+}
+
+impl<T, I: Iterator<Item = Result<T, Error>>> Iterator for Ahead<T, I> {
+    type Item = Result<T, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.looks = self.looks.saturating_add(LOOKS_PER_ITEM);
+        match self.held.pop_front().or_else(|| self.pull()) {
+            Some(item) => Some(Ok(item)),
+            None => self.failure.take().map(Err),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! One file's records: its format is found, then its records are chosen and scheduled.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::Path;
+
+use tickwire::market::Instrument;
+
+use super::schedule::Schedule;
+use super::{Input, Options, Origin};
+use crate::time::{Moment, Zone};
+use crate::{Error, Record, table};
+
+type Records = Box<dyn Iterator<Item = Result<Record, Error>> + Send>;
+
+pub(super) struct Source(Schedule<Chosen>);
+
+impl Source {
+    pub(super) fn open(
+        input: Input,
+        path: &Path,
+        options: &Options,
+        origin: Origin,
+    ) -> Result<Self, Error> {
+        if input.magic().is_empty() {
+            return Err(origin.error("it is empty: check the export or the recorder that wrote it"));
+        }
+        let table = table::open(input, path, options, origin.clone())?;
+        let zone = table.zone().clone();
+        let window = edge("from", options.from, &zone)?.unwrap_or(i64::MIN)
+            ..edge("until", options.until, &zone)?.unwrap_or(i64::MAX);
+        if window.is_empty() {
+            return Err(Error::option("until", "it is not after --from"));
+        }
+        let instruments = options.instruments.iter().copied().collect();
+        let records = Box::new(table);
+        Ok(Self(Schedule::new(Chosen { records, window, instruments, origin, read: 0, taken: 0 })))
+    }
+
+    #[inline]
+    pub(super) fn next(&mut self) -> Option<Result<Record, Error>> {
+        self.0.next()
+    }
+}
+
+fn edge(option: &'static str, moment: Option<Moment>, zone: &Zone) -> Result<Option<i64>, Error> {
+    match moment {
+        Some(Moment::Instant(time_ns)) => Ok(Some(time_ns)),
+        Some(Moment::Local { day: Some(day), second, suffix }) => zone
+            .instants(day.at(second), suffix.nanos)
+            .map(|(first, _)| Some(first))
+            .ok_or_else(|| Error::option(option, "the clocks skipped that time: add an offset")),
+        _ => Ok(None),
+    }
+}
+
+/// The records in the time window and of the instruments that were asked for.
+struct Chosen {
+    records: Records,
+    window: Range<i64>,
+    /// Empty for every instrument.
+    instruments: HashSet<Instrument>,
+    origin: Origin,
+    read: u64,
+    taken: u64,
+}
+
+impl Iterator for Chosen {
+    type Item = Result<Record, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        for item in &mut self.records {
+            let Ok(record) = &item else { return Some(item) };
+            self.read += 1;
+            let named =
+                || record.tick().is_some_and(|tick| self.instruments.contains(&tick.instrument));
+            if self.window.contains(&record.time_ns) && (self.instruments.is_empty() || named()) {
+                self.taken += 1;
+                return Some(item);
+            }
+        }
+        match (self.read, self.taken) {
+            (0, _) => self.origin.note_once("none", "it holds no ticks or messages"),
+            (read, 0) => self.origin.note_once(
+                "none",
+                format_args!("none of its {read} records matches --instrument, --from and --until"),
+            ),
+            _ => {}
+        }
+        None
+    }
+}

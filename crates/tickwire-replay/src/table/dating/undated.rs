@@ -1,0 +1,149 @@
+//! Dates rows that have only a time of day, by following the clock from one known date.
+
+use super::{Context, NEARBY_ROWS, Part, Row, Stamp};
+use crate::Error;
+use crate::time::{DAY, Day, HOUR};
+
+/// Rows this close to the clock are in its session, even if they step backwards.
+const NEAR: i64 = HOUR;
+
+/// Times here are local seconds.
+#[derive(Debug)]
+pub(super) struct Undated {
+    /// `--date`, which is a calendar date.
+    given: Option<Day>,
+    /// The date in the file's name, which recorders take from the trading day.
+    named: Option<Day>,
+    /// The line and time of the first row that is not stale.
+    start: Option<(u64, i64)>,
+    /// The time of the latest row that is not stale.
+    clock: Option<i64>,
+}
+
+impl Undated {
+    pub(super) fn new(given: Option<Day>, named: Option<Day>) -> Self {
+        Self { given, named, start: None, clock: None }
+    }
+
+    /// Follows a row that has its own date.
+    #[inline]
+    pub(super) fn set_clock(&mut self, row: &Row, local: i64) {
+        if row.live || self.clock.is_none() {
+            self.clock = Some(local);
+        }
+    }
+
+    #[inline]
+    pub(super) fn day_of(
+        &mut self,
+        row: &Row,
+        stamp: Stamp,
+        has_nights: bool,
+        context: &mut Context,
+    ) -> Result<Day, Error> {
+        let clock = match self.clock {
+            Some(clock) => clock,
+            None => self.find_start(row, stamp, has_nights, context)?,
+        };
+        let second = stamp.second();
+        let start = self.start.map_or(clock, |(_, start)| start);
+        let stale = self.start.is_some_and(|(line, _)| row.line < line);
+        let local = match near(clock, second) {
+            Some(local) => local,
+            None if stale || is_stray(row, clock, context) => {
+                return Ok(step(clock, second, -1, has_nights));
+            }
+            // A file may hold one instrument's whole day, and then the next instrument's.
+            None => near(start, second)
+                .filter(|_| row.before.is_none())
+                .unwrap_or_else(|| step(clock, second, 1, has_nights).at(second)),
+        };
+        self.clock = Some(if stale { clock } else { local });
+        Ok(Day::split(local).0)
+    }
+
+    #[cold]
+    fn find_start(
+        &mut self,
+        row: &Row,
+        stamp: Stamp,
+        has_nights: bool,
+        context: &mut Context,
+    ) -> Result<i64, Error> {
+        // The first live row shows that its instrument's row before it was not stale.
+        let mut lines = vec![(row.line, row.tick.instrument, stamp)];
+        let live = context.rows.find(NEARBY_ROWS, |later| {
+            let found = later.live.then_some(later.tick.instrument);
+            lines.extend(
+                later
+                    .stamp()
+                    .filter(|_| !later.live)
+                    .map(|stamp| (later.line, later.tick.instrument, stamp)),
+            );
+            found
+        });
+        let first = lines.iter().rfind(|(_, instrument, _)| Some(*instrument) == live);
+        let (line, stamp) = first.map_or((row.line, stamp), |&(line, _, stamp)| (line, stamp));
+        let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp()?.day());
+        let day = match (self.given.or(dated), self.named) {
+            (Some(day), _) => day,
+            (None, Some(named)) => day_from_name(named, stamp, has_nights, context),
+            (None, None) => {
+                let problem = "the time has no date, and neither a column nor the file's name gives one: use --date YYYY-MM-DD";
+                return Err(context.origin.row_error(row.line, None, problem.into()));
+            }
+        };
+        let start = day.at(stamp.second());
+        (self.start, self.clock) = (Some((line, start)), Some(start));
+        Ok(start)
+    }
+}
+
+fn day_from_name(named: Day, first: Stamp, has_nights: bool, context: &mut Context) -> Day {
+    if first.part() == Part::Evening && has_nights && !named.is_weekend() {
+        let evening = named.weekday_before();
+        let note = format_args!(
+            "assumed that {named} in its name is the trading day, so that its night session began \
+             on {evening}: --date gives the calendar date of the first row"
+        );
+        context.origin.note_once("named", note);
+        return evening;
+    }
+    context.origin.note_once(
+        "named",
+        format_args!("took the date {named} from its name: --date overrides that"),
+    );
+    named
+}
+
+/// The time with this `second` of its day that is near `clock`, if there is one.
+#[inline]
+fn near(clock: i64, second: i64) -> Option<i64> {
+    let apart = (second - clock + DAY / 2).rem_euclid(DAY) - DAY / 2;
+    (apart.abs() <= NEAR).then_some(clock + apart)
+}
+
+/// The first day, forwards or backwards from `clock`, on which trading reaches `second`.
+fn step(clock: i64, second: i64, direction: i32, has_nights: bool) -> Day {
+    let (today, now) = Day::split(clock);
+    let mut day = if (second > now) == (direction > 0) { today } else { today.plus(direction) };
+    // A session's hours after midnight belong to the evening before.
+    let session =
+        |day: Day, second| if Part::of(second) == Part::AfterMidnight { day.plus(-1) } else { day };
+    while has_nights && !session(today, now).is_weekend() && session(day, second).is_weekend() {
+        day = day.plus(direction);
+    }
+    day
+}
+
+/// Whether a row that is far from the clock stands alone, with trading going on at the clock.
+#[cold]
+fn is_stray(row: &Row, clock: i64, context: &mut Context) -> bool {
+    let resumes = |later: &Row| {
+        let own = later.tick.instrument == row.tick.instrument;
+        let second = later.stamp()?.second();
+        (later.live || own).then(|| near(clock, second).is_some() && !(own && later.live))
+    };
+    let repeats = row.before.zip(row.stamp()).is_some_and(|(before, stamp)| before == stamp);
+    (!row.live || repeats) && context.rows.find(NEARBY_ROWS, resumes).unwrap_or(repeats)
+}

@@ -1,0 +1,208 @@
+//! The fields that a column can hold, and the headers that recorders give them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use tickwire::market::Tick;
+
+use crate::Error;
+
+/// What a column holds. A level of the book counts from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Instrument,
+    Exchange,
+    Time,
+    Millis,
+    /// A date that is usually the calendar's.
+    Date,
+    TradingDay,
+    ActionDay,
+    Received,
+    Last,
+    LastSize,
+    Volume,
+    Turnover,
+    OpenInterest,
+    PreviousSettlement,
+    UpperLimit,
+    LowerLimit,
+    Status,
+    Kind,
+    Bid(usize),
+    Ask(usize),
+    BidSize(usize),
+    AskSize(usize),
+}
+
+use Field::*;
+
+/// Each field's name in `--columns`, then its headers without case or punctuation, best first.
+///
+/// `换手率` is a turnover rate, but a much-copied CTP recorder writes the turnover under it.
+const HEADERS: [(Field, &str, &str); 18] = [
+    (
+        Instrument,
+        "instrument",
+        "instrumentid instrument symbol 合约代码 合约 合约编号 contract code 代码 ticker securityid \
+         vtsymbol localsymbol orderbookid",
+    ),
+    (Exchange, "exchange", "exchangeid exchange 交易所代码 交易所 市场代码 exchg"),
+    (
+        Time,
+        "time",
+        "datetimenano timens tsevent updatetime 最后修改时间 更新时间 exchangetime datetime 日期时间 time \
+         时间 行情时间 ticktime timestamp",
+    ),
+    (
+        Millis,
+        "millis",
+        "updatemillisec updatemillisecond updatemillisecs 最后修改毫秒 更新毫秒 毫秒 millisec \
+         millisecond milliseconds millis updatems ms",
+    ),
+    (Date, "date", "date 日期"),
+    (TradingDay, "trading_day", "tradingday tradingdate tradedate tradeday 交易日 交易日期"),
+    (ActionDay, "action_day", "actionday actiondate 业务日期 自然日 实际日期"),
+    (
+        Received,
+        "received",
+        "received tsrecv localtime localtimestamp receivetime recvtime 本地时间 接收时间",
+    ),
+    (Last, "last", "lastprice last 最新价 最新 lastpx 成交价 price current"),
+    (LastSize, "last_size", "lastvolume lastsize lastqty 现手 现量 size"),
+    (Volume, "volume", "volume totalvolume 成交量 数量 总成交量 vol"),
+    (Turnover, "turnover", "turnover totalturnover amount 成交金额 成交额 换手率"),
+    (OpenInterest, "open_interest", "openinterest 持仓量 持仓 oi"),
+    (
+        PreviousSettlement,
+        "previous_settlement",
+        "presettlementprice previoussettlement presettlement prevsettlement 上次结算价 昨结算价 昨结算",
+    ),
+    (UpperLimit, "upper_limit", "upperlimitprice upperlimit limitup 涨停板价 涨停价"),
+    (LowerLimit, "lower_limit", "lowerlimitprice lowerlimit limitdown 跌停板价 跌停价"),
+    (Status, "trading_status", "tradingstatus"),
+    (Kind, "tick_kind", "tickkind"),
+];
+
+type LevelField = fn(usize) -> Field;
+
+/// The same for the book, with the level's number taken out of the header.
+const LEVEL_HEADERS: [(LevelField, &str, &str); 4] = [
+    (Bid, "bid", "bidprice bid bidpx 申买价 买价 bp buyprice bestbid b"),
+    (Ask, "ask", "askprice ask askpx 申卖价 卖价 ap sellprice bestask offer a"),
+    (BidSize, "bid_size", "bidvolume bidsize bidsz bidvol bidqty 申买量 买量 bv buyvolume"),
+    (AskSize, "ask_size", "askvolume asksize asksz askvol askqty 申卖量 卖量 av sellvolume"),
+];
+
+/// A header in lower case, with only its letters and digits, and with no remark in brackets.
+pub(super) fn simplify(header: &str) -> String {
+    let name = header.split(['(', '（', '[']).next().unwrap_or_default();
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl Field {
+    /// The field that a simplified header stands for, and its rank among that field's headers.
+    pub(super) fn recognise(header: &str) -> Option<(Self, usize)> {
+        let rank =
+            |headers: &str, header: &str| headers.split(' ').position(|known| known == header);
+        let plain =
+            HEADERS.iter().find_map(|&(field, _, headers)| Some((field, rank(headers, header)?)));
+        plain.or_else(|| {
+            let (name, level) = split_level(header)?;
+            let numbered = name.len() < header.len();
+            let known = |&(field, _, headers): &(LevelField, _, _)| {
+                Some((field(level), rank(headers, &name)?))
+            };
+            LEVEL_HEADERS.iter().find_map(known).filter(|_| numbered || name.len() > 2)
+        })
+    }
+
+    pub(super) fn is_price(self) -> bool {
+        matches!(self, Last | Bid(_) | Ask(_) | PreviousSettlement | UpperLimit | LowerLimit)
+    }
+
+    pub(super) fn is_count(self) -> bool {
+        matches!(self, LastSize | Volume | OpenInterest | BidSize(_) | AskSize(_))
+    }
+}
+
+/// A header without its level, and the level. Databento counts from `00`, and the rest from 1.
+fn split_level(header: &str) -> Option<(String, usize)> {
+    let digit = |c: char| {
+        c.to_digit(10).map(|d| d as usize).or("〇一二三四五六七八九十".chars().position(|d| d == c))
+    };
+    let name = header.chars().filter(|&c| digit(c).is_none()).collect::<String>();
+    let level = match header.chars().filter_map(digit).collect::<Vec<_>>()[..] {
+        [] => 0,
+        [0, level] if name.ends_with("px") || name.ends_with("sz") => level,
+        [level] | [0, level] => level.checked_sub(1)?,
+        _ => return None,
+    };
+    (level < Tick::DEPTH).then_some((name, level))
+}
+
+/// Shows the name that `--columns` takes.
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Bid(level) | Ask(level) | BidSize(level) | AskSize(level)) = *self else {
+            return f.write_str(
+                HEADERS.iter().find(|known| known.0 == *self).map_or("", |known| known.1),
+            );
+        };
+        let name =
+            LEVEL_HEADERS.iter().find(|known| known.0(level) == *self).map_or("", |known| known.1);
+        if level == 0 { f.write_str(name) } else { write!(f, "{name}{}", level + 1) }
+    }
+}
+
+/// Reads a field's own name, or any header that is known to stand for it.
+impl FromStr for Field {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::recognise(&simplify(name)).map(|(field, _)| field).ok_or_else(|| {
+            let names = HEADERS
+                .iter()
+                .map(|known| known.1)
+                .chain(LEVEL_HEADERS.iter().map(|known| known.1));
+            let names = names.collect::<Vec<_>>().join(", ");
+            Error::option(
+                "columns",
+                format!("{name:?} is not a field: use {names}, or bid2 to ask_size5"),
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_reads_back_from_its_name() {
+        let levels = LEVEL_HEADERS.iter().flat_map(|known| (0..Tick::DEPTH).map(known.0));
+        for field in HEADERS.iter().map(|known| known.0).chain(levels) {
+            assert_eq!(field.to_string().parse::<Field>().ok(), Some(field));
+        }
+    }
+
+    #[test]
+    fn levels_are_found_in_each_recorders_spelling() {
+        let field = |header| Field::recognise(&simplify(header)).map(|(field, _)| field);
+        for header in [
+            "BidVolume2",
+            "bid_volume_2",
+            "Bid Volume 2",
+            "申买量二",
+            "买二量",
+            "bid_sz_01",
+            "b2_v",
+        ] {
+            assert_eq!(field(header), Some(BidSize(1)), "{header}");
+        }
+        for header in ["BidPrice6", "bid_px_05", "bid_ct_00", "BidPrice10", "a", "PreOpenInterest"]
+        {
+            assert_eq!(field(header), None, "{header}");
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What names say: an instrument's exchange, and a file's instrument and date.
+
+use std::path::Path;
+
+use tickwire::market::Exchange;
+
+use crate::time::{Day, read_date};
+
+/// Each Chinese futures exchange's products, in the letter case that the exchange uses.
+const PRODUCTS: [(Exchange, &str); 6] = [
+    (Exchange::SHFE, "ad ag al ao au br bu cu fu hc ni op pb rb ru sn sp ss wr zn"),
+    (Exchange::INE, "bc ec lu nr sc"),
+    (Exchange::DCE, "a b bb bz c cs eb eg fb i j jd jm l lg lh m p pg pp rr v y"),
+    (Exchange::GFEX, "lc pd ps pt si"),
+    (Exchange::CFFEX, "HO IC IF IH IM IO MO T TF TL TS"),
+    (
+        Exchange::CZCE,
+        "AP CF CJ CY ER FG JR LR MA ME OI PF PK PL PM PR PX RI RM RO RS SA SF SH SM SR TA TC UR WH \
+         WS WT ZC",
+    ),
+];
+
+/// The exchange that a cell or a part of a symbol names.
+pub(super) fn exchange_named(name: &str) -> Option<Exchange> {
+    Some(match name.to_ascii_uppercase().as_str() {
+        "SHF" | "XSGE" | "上期所" => Exchange::SHFE,
+        "XDCE" | "大商所" => Exchange::DCE,
+        "ZCE" | "CZC" | "XZCE" | "郑商所" => Exchange::CZCE,
+        "CFE" | "CFX" | "CCFX" | "中金所" => Exchange::CFFEX,
+        "XINE" | "能源中心" => Exchange::INE,
+        "GFE" | "广期所" => Exchange::GFEX,
+        "GLOBEX" => Exchange::CME,
+        name if name.starts_with(|c: char| c.is_ascii_digit()) => return None,
+        name => name.parse().ok().filter(|&exchange| exchange != Exchange::UNKNOWN)?,
+    })
+}
+
+/// Splits TqSdk's `SHFE.rb2410` or vn.py's `rb2410.SHFE` into the instrument and its exchange.
+pub(super) fn split_symbol(symbol: &str) -> (&str, Option<Exchange>) {
+    let named = |name, exchange| Some((name, Some(exchange_named(exchange)?)));
+    let prefixed = symbol.split_once('.').and_then(|(exchange, name)| named(name, exchange));
+    let suffixed = || symbol.rsplit_once('.').and_then(|(name, exchange)| named(name, exchange));
+    prefixed.or_else(suffixed).unwrap_or((symbol, None))
+}
+
+/// The Chinese exchange that lists a future, an option on it, or a spread whose first leg it is.
+pub(super) fn exchange_of(instrument: &str) -> Option<Exchange> {
+    let leg = instrument.split('&').next()?.rsplit(' ').next()?;
+    let (product, month) = split_contract(leg)?;
+    let lists = |products: &str| products.split(' ').any(|known| known == product);
+    // Only Zhengzhou writes a month in three digits.
+    let new_at_czce = month == 3 && product.bytes().all(|byte| byte.is_ascii_uppercase());
+    (PRODUCTS.iter().find(|(_, products)| lists(products)).map(|&(exchange, _)| exchange))
+        .or(new_at_czce.then_some(Exchange::CZCE))
+}
+
+/// The product that a Chinese contract's name starts with, and how many digits its month has.
+fn split_contract(name: &str) -> Option<(&str, usize)> {
+    let letters = name.bytes().take_while(u8::is_ascii_alphabetic).count();
+    let digits = name.bytes().skip(letters).take_while(u8::is_ascii_digit).count();
+    ((1..=2).contains(&letters) && (3..=4).contains(&digits)).then(|| (&name[..letters], digits))
+}
+
+/// Whether the name is a spread's, for which a price of zero is ordinary.
+pub(super) fn is_spread(instrument: &str) -> bool {
+    let legs =
+        instrument.split('-').filter(|leg| leg.len() > 2 && leg.starts_with(char::is_alphabetic));
+    instrument.contains(['&', ':']) || legs.count() > 1
+}
+
+pub(super) fn is_chinese(exchange: Exchange) -> bool {
+    exchange == Exchange::SGE || PRODUCTS.iter().any(|&(known, _)| known == exchange)
+}
+
+/// The one instrument in a file's name, such as `al1712_market_data.csv` or `SP m2409&m2501.csv`.
+pub(super) fn instrument_in(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?;
+    let pieces = || name.split(['_', '.']);
+    if let Some(spread) = pieces().find(|piece| piece.contains('&') && exchange_of(piece).is_some())
+    {
+        return Some(spread.into());
+    }
+    let mut found: Vec<_> = pieces().flat_map(contracts_in).collect();
+    if found.iter().any(|name| exchange_of(name).is_some()) {
+        found.retain(|name| exchange_of(name).is_some());
+    }
+    found.dedup();
+    found.pop().filter(|_| found.is_empty())
+}
+
+fn contracts_in(piece: &str) -> Vec<String> {
+    let words: Vec<_> = piece.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+    let is_globex = |word: &str| {
+        let root = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        (3..=4).contains(&root.len())
+            && (1..=2).contains(&(word.len() - root.len()))
+            && root.ends_with(|month| "FGHJKMNQUVXZ".contains(month))
+            && !root.contains(char::is_lowercase)
+    };
+    let contract = |at: usize| match words[at..] {
+        [future, side @ ("C" | "P"), strike, ..] if split_contract(future).is_some() => {
+            Some(format!("{future}-{side}-{strike}"))
+        }
+        [word, ..] if split_contract(word).is_some() || is_globex(word) => Some(word.into()),
+        _ => None,
+    };
+    (0..words.len()).filter_map(contract).collect()
+}
+
+/// The first date in a file's name, or else the date that its folder is named.
+pub(super) fn date_in(path: &Path) -> Option<Day> {
+    let name = path.file_name()?.to_string_lossy();
+    let numbers: Vec<_> = name.split(|c: char| !c.is_ascii_digit()).collect();
+    let date = |at: usize| match numbers[at..] {
+        [date, ..] if matches!(date.len(), 8 | 12 | 14) => read_date(&date.as_bytes()[..8]).ok(),
+        [year, month, day, ..] if [year.len(), month.len(), day.len()] == [4, 2, 2] => {
+            Day::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?)
+        }
+        _ => None,
+    };
+    let folder = || read_date(path.parent()?.file_name()?.as_encoded_bytes()).ok();
+    (0..numbers.len()).find_map(date).or_else(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_name_gives_its_instrument_and_date() {
+        for (path, instrument, date) in [
+            ("al1712_market_data.csv", Some("al1712"), None),
+            ("RM705-2017-03-20.csv.gz", Some("RM705"), Some("2017-03-20")),
+            ("SHFE.rb2010_20200601.csv", Some("rb2010"), Some("2020-06-01")),
+            ("record/20240617/m2409-C-3000.csv", Some("m2409-C-3000"), Some("2024-06-17")),
+            ("SP m2409&m2501_2024_06_17.csv", Some("SP m2409&m2501"), Some("2024-06-17")),
+            ("ESU4.csv", Some("ESU4"), None),
+            ("rb2410_rb2501.csv", None, None),
+            ("ticks_12345678.csv", None, None),
+        ] {
+            assert_eq!(instrument_in(Path::new(path)).as_deref(), instrument, "{path}");
+            assert_eq!(
+                date_in(Path::new(path)).map(|day| day.to_string()).as_deref(),
+                date,
+                "{path}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_instruments_name_gives_its_exchange() {
+        assert_eq!(exchange_of("SPD CF901&CF905"), Some(Exchange::CZCE));
+        assert_eq!(exchange_of("m2409-C-3000"), Some(Exchange::DCE));
+        assert_eq!(exchange_of("SR3Z4"), None);
+        assert_eq!(split_symbol("rb2410.SHFE"), ("rb2410", Some(Exchange::SHFE)));
+        assert_eq!(split_symbol("KQ.m@SHFE.rb"), ("KQ.m@SHFE.rb", None));
+    }
+}

@@ -1,0 +1,333 @@
+//! Cuts text into rows and cells, in a fixed buffer and without copying them.
+//!
+//! It works on bytes. No comma, semicolon, tab, quote or line end can be part of a GBK character.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use memchr::{memchr, memchr2};
+
+/// The longest row, in bytes.
+pub(super) const MAX_ROW: usize = 64 * 1024;
+/// The most lines that quotes can join into one row.
+const MAX_JOINED: u64 = 16;
+const BUFFER: usize = 4 * MAX_ROW;
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// Why there is no next row.
+#[derive(Debug)]
+pub(super) enum Halt {
+    End,
+    TooLong,
+    Failed(io::Error),
+}
+
+pub(super) struct Rows<R> {
+    stream: R,
+    buffer: Box<[u8]>,
+    /// The bytes not yet cut. Until the stream ends there are more than `MAX_ROW` at each cut.
+    unread: Range<usize>,
+    /// How the stream ended. That is told only after the rows before it.
+    ended: Option<Halt>,
+    pub(super) separator: u8,
+    /// How many cells a row should have. A row that splits into so many needs no look at quotes.
+    pub(super) width: usize,
+    /// Where each cell of the row starts, and then one byte past the row's end.
+    starts: Vec<u32>,
+    line: u64,
+    next_line: u64,
+    open_quote: bool,
+    terminated: bool,
+}
+
+impl<R: Read> Rows<R> {
+    pub(super) fn new(stream: R) -> Self {
+        let mut rows = Self {
+            stream,
+            buffer: vec![0; BUFFER].into(),
+            unread: 0..0,
+            ended: None,
+            separator: b',',
+            width: 0,
+            starts: Vec::new(),
+            line: 0,
+            next_line: 1,
+            open_quote: false,
+            terminated: true,
+        };
+        rows.fill();
+        rows
+    }
+
+    /// The text that has been read and not yet cut.
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.buffer[self.unread.clone()]
+    }
+
+    /// The error that ends the stream, if it has been met.
+    pub(super) fn failure(&self) -> Option<&io::Error> {
+        if let Some(Halt::Failed(cause)) = &self.ended { Some(cause) } else { None }
+    }
+
+    /// Moves to the next row.
+    #[inline]
+    pub(super) fn advance(&mut self) -> Result<(), Halt> {
+        if self.unread.len() <= MAX_ROW + 2 && self.ended.is_none() {
+            self.fill();
+        }
+        if self.unread().starts_with(BOM) {
+            self.unread.start += BOM.len();
+        }
+        self.line = self.next_line;
+        let start = self.unread.start;
+        let mut end = self.line_end(start).ok_or(Halt::TooLong)?;
+        if end == self.unread.end && (start == end || self.failure().is_some()) {
+            self.unread.start = end;
+            return Err(self.ended.replace(Halt::End).unwrap_or(Halt::End));
+        }
+        self.split_plain(start..end);
+        self.open_quote = false;
+        if self.len() != self.width || self.last_cell_may_be_open() {
+            end = self.split_quoted(start..end);
+        }
+        self.terminated = end < self.unread.end;
+        self.unread.start = self.after_line_end(end);
+        self.next_line += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn fill(&mut self) {
+        self.buffer.copy_within(self.unread.clone(), 0);
+        self.unread = 0..self.unread.len();
+        while self.unread.end < 2 * MAX_ROW && self.ended.is_none() {
+            match self.stream.read(&mut self.buffer[self.unread.end..]) {
+                Ok(0) => self.ended = Some(Halt::End),
+                Ok(bytes) => self.unread.end += bytes,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => self.ended = Some(Halt::Failed(cause)),
+            }
+        }
+    }
+
+    /// Where the line that includes `from` ends, unless that makes the row too long.
+    #[inline]
+    fn line_end(&self, from: usize) -> Option<usize> {
+        let rest = &self.buffer[from..self.unread.end];
+        let end = from + memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+        (end - self.unread.start < MAX_ROW - BOM.len()).then_some(end)
+    }
+
+    #[inline]
+    fn after_line_end(&self, end: usize) -> usize {
+        match self.buffer[end..self.unread.end] {
+            [] => end,
+            [b'\r', b'\n', ..] => end + 2,
+            _ => end + 1,
+        }
+    }
+
+    /// Splits at every separator, looking at 64 bytes at a time.
+    #[inline]
+    fn split_plain(&mut self, line: Range<usize>) {
+        self.starts.clear();
+        self.starts.push(line.start as u32);
+        let (blocks, rest) = self.buffer[line.clone()].as_chunks::<64>();
+        let mut last = [0; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        let mut after = line.start as u32 + 1;
+        for block in blocks.iter().chain([&last]) {
+            let mut found = positions(block, self.separator);
+            self.starts.extend((0..found.count_ones()).map(|_| {
+                let at = found.trailing_zeros();
+                found &= found - 1;
+                after + at
+            }));
+            after += 64;
+        }
+        self.starts.push(line.end as u32 + 1);
+    }
+
+    #[inline]
+    fn last_cell_may_be_open(&self) -> bool {
+        match self.raw(self.len() - 1).trim_ascii() {
+            b"\"\"" => false,
+            [b'"', .., before, b'"'] if *before != b'"' => false,
+            cell => cell.starts_with(b"\""),
+        }
+    }
+
+    /// Splits with regard to quotes, joining lines that they span. Gives the row's end.
+    #[cold]
+    fn split_quoted(&mut self, line: Range<usize>) -> usize {
+        let mut row = line.clone();
+        for joined in 0..MAX_JOINED {
+            if self.split_closed(row.clone()) {
+                if joined > 0 && self.width != 0 && self.len() != self.width {
+                    break;
+                }
+                self.next_line += joined;
+                return row.end;
+            }
+            match self.line_end(self.after_line_end(row.end)) {
+                Some(end) if end > row.end => row.end = end,
+                _ => break,
+            }
+        }
+        // A stray quote spoils its own line, and must not swallow the rows after it.
+        self.split_plain(line.clone());
+        self.open_quote = true;
+        line.end
+    }
+
+    /// Splits `row`, and says whether each quote in it was closed.
+    fn split_closed(&mut self, row: Range<usize>) -> bool {
+        let text = &self.buffer[..row.end];
+        self.starts.clear();
+        let mut at = row.start;
+        while at <= row.end {
+            self.starts.push(at as u32);
+            at += text[at..]
+                .iter()
+                .take_while(|&&byte| byte == b' ' && byte != self.separator)
+                .count();
+            // A doubled quote closes the text and opens it again.
+            while text.get(at) == Some(&b'"') {
+                let Some(len) = memchr(b'"', &text[at + 1..]) else { return false };
+                at += len + 2;
+            }
+            at += memchr(self.separator, &text[at..]).unwrap_or(row.end - at) + 1;
+        }
+        self.starts.push(at as u32);
+        true
+    }
+}
+
+impl<R> Rows<R> {
+    /// How many cells the row has.
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The cell without its padding and quotes, or nothing if the row has no such cell.
+    #[inline]
+    pub(super) fn cell(&self, index: usize) -> &[u8] {
+        match self.raw(index) {
+            [b'"', inner @ .., b'"'] => trim(inner),
+            plain @ [first, ..] if *first > b'"' && *first != b'=' => trim(plain),
+            padded => match trim(padded) {
+                [b'"', inner @ .., b'"'] | [b'=', b'"', inner @ .., b'"'] => trim(inner),
+                plain => plain,
+            },
+        }
+    }
+
+    pub(super) fn cells(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).map(|index| self.cell(index))
+    }
+
+    #[inline]
+    fn raw(&self, index: usize) -> &[u8] {
+        match self.starts.get(index..index + 2) {
+            Some(&[start, next]) => &self.buffer[start as usize..next as usize - 1],
+            _ => &[],
+        }
+    }
+
+    /// The whole row as written.
+    pub(super) fn text(&self) -> &[u8] {
+        &self.buffer[self.starts[0] as usize..self.starts[self.len()] as usize - 1]
+    }
+
+    /// The line on which the row starts, counted from 1.
+    pub(super) fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub(super) fn next_line(&self) -> u64 {
+        self.next_line
+    }
+
+    pub(super) fn has_open_quote(&self) -> bool {
+        self.open_quote
+    }
+
+    /// Whether a line end follows the row.
+    pub(super) fn is_terminated(&self) -> bool {
+        self.terminated
+    }
+
+    /// Whether only padding follows the row.
+    pub(super) fn is_last(&self) -> bool {
+        self.ended.is_some()
+            && self.buffer[self.unread.clone()].iter().all(|&byte| is_padding(byte))
+    }
+}
+
+/// One bit for each byte of `block` that is `wanted`.
+#[inline]
+fn positions(block: &[u8; 64], wanted: u8) -> u64 {
+    // The comparison compiles to vector code, and the product gathers eight flags into one byte.
+    let flags = block.map(|byte| u8::from(byte == wanted));
+    flags.as_chunks::<8>().0.iter().rev().fold(0, |found, &eight| {
+        found << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+    })
+}
+
+/// White space, the NULs of a fixed-width field, or the end-of-file mark of DOS.
+#[inline]
+fn is_padding(byte: u8) -> bool {
+    byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | 0 | 0x1a)
+}
+
+#[inline]
+fn trim(mut cell: &[u8]) -> &[u8] {
+    while let [rest @ .., last] = cell
+        && is_padding(*last)
+    {
+        cell = rest;
+    }
+    while let [first, rest @ ..] = cell
+        && is_padding(*first)
+    {
+        cell = rest;
+    }
+    cell
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cut(text: &str, width: usize) -> Vec<String> {
+        let mut rows = Rows::new(text.as_bytes());
+        rows.width = width;
+        let mut found = Vec::new();
+        while rows.advance().is_ok() {
+            let cells: Vec<_> = rows.cells().map(String::from_utf8_lossy).collect();
+            let open = if rows.has_open_quote() { "!" } else { "" };
+            found.push(format!("{}{open}:{}", rows.line(), cells.join("|")));
+        }
+        found
+    }
+
+    #[test]
+    fn quotes_hold_separators_and_line_ends() {
+        let text = "\u{feff}a, \"b,c\" \r\n\"d\ne\",=\"f\"\rg,\"h\"\"\ni\"\nj,";
+        assert_eq!(cut(text, 2), ["1:a|b,c", "2:d\ne|f", "4:g|h\"\"\ni", "6:j|"]);
+    }
+
+    #[test]
+    fn a_stray_quote_spoils_only_its_own_line() {
+        assert_eq!(cut("a,\"b\nc,d\ne,f\n", 2), ["1!:a|\"b", "2:c|d", "3:e|f"]);
+    }
+
+    #[test]
+    fn rows_are_whole_across_refills() {
+        let row = format!("{},{}\r\n", "x".repeat(63), "y".repeat(130));
+        let rows = cut(&row.repeat(5000), 2);
+        assert_eq!(rows.len(), 5000);
+        assert!(rows.iter().all(|found| found.ends_with(&row.trim_end().replace(',', "|"))));
+    }
+}

@@ -1,12 +1,15 @@
 //! The transports under feeds and orders, and the traits that a new one implements.
 
+mod any;
 mod background;
 mod handshake;
 mod rdma;
+mod shm;
 mod status;
 mod traits;
 mod url;
 
+pub use any::{AnyConnection, AnyConnector, AnyReceiver, AnySender};
 pub use rdma::RdmaError;
 pub use status::{Disconnect, LinkEvent, Losses, Peer};
 pub use traits::{Connection, Connector, Receiver, Sender};

@@ -1,0 +1,222 @@
+//! Links chosen at run time by a URL's scheme. The choice costs one predictable branch a call.
+
+use super::background::Background;
+#[cfg(any())]
+use super::rdma;
+use super::url::Url;
+use super::{Connection, Connector, Disconnect, LinkEvent, Losses, Peer, Receiver, Sender, shm};
+use crate::clock::Time;
+use crate::{Error, SendError};
+
+macro_rules! each {
+    ($kind:ident, $value:expr, $link:ident => $call:expr) => {
+        match $value {
+            $kind::Shm($link) => $call,
+            #[cfg(any())]
+            $kind::Rdma($link) => $call,
+        }
+    };
+}
+
+fn wrong_scheme(url: &Url, choices: &str) -> Error {
+    url.error(format!("{}:// cannot be used here: use {choices}", url.scheme))
+}
+
+const FEED_SCHEMES: &str = "shm://NAME, rdma://GROUP or udp://ADDRESS:PORT for a feed";
+const RELIABLE_SCHEMES: &str = "shm://NAME, rdma://ADDRESS:PORT or tcp://ADDRESS:PORT";
+
+/// The sending end of any feed link.
+#[derive(Debug)]
+pub struct AnySender(Senders);
+
+#[derive(Debug)]
+enum Senders {
+    Shm(shm::ShmSender),
+    #[cfg(any())]
+    Rdma(rdma::RdmaSender),
+}
+
+impl AnySender {
+    /// Opens a `shm://`, `rdma://` or `udp://` endpoint.
+    ///
+    /// # Errors
+    /// The URL is wrong, or its link cannot be set up.
+    pub fn open(url: &str) -> Result<Self, Error> {
+        let url = Url::parse(url)?;
+        Ok(Self(match url.scheme {
+            "shm" => Senders::Shm(shm::ShmSender::open(url)?),
+            #[cfg(any())]
+            "rdma" => Senders::Rdma(rdma::RdmaSender::open(url)?),
+            _ => return Err(wrong_scheme(&url, FEED_SCHEMES)),
+        }))
+    }
+}
+
+impl Sender for AnySender {
+    #[inline]
+    fn max_len(&self) -> usize {
+        each!(Senders, &self.0, link => link.max_len())
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
+        each!(Senders, &mut self.0, link => link.try_send(len, fill))
+    }
+
+    fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
+        each!(Senders, &mut self.0, link => link.maintain(now))
+    }
+}
+
+/// The receiving end of any feed link.
+#[derive(Debug)]
+pub struct AnyReceiver(Receivers);
+
+#[derive(Debug)]
+enum Receivers {
+    Shm(shm::ShmReceiver),
+    #[cfg(any())]
+    Rdma(rdma::RdmaReceiver),
+}
+
+impl AnyReceiver {
+    /// Opens a `shm://`, `rdma://` or `udp://` endpoint. The sender need not exist yet.
+    ///
+    /// # Errors
+    /// The URL is wrong, or its link cannot be set up.
+    pub fn open(url: &str) -> Result<Self, Error> {
+        let url = Url::parse(url)?;
+        Ok(Self(match url.scheme {
+            "shm" => Receivers::Shm(shm::ShmReceiver::open(url)?),
+            #[cfg(any())]
+            "rdma" => Receivers::Rdma(rdma::RdmaReceiver::open(url)?),
+            _ => return Err(wrong_scheme(&url, FEED_SCHEMES)),
+        }))
+    }
+}
+
+impl Receiver for AnyReceiver {
+    #[inline(always)]
+    fn try_recv(&mut self) -> Option<&[u8]> {
+        each!(Receivers, &mut self.0, link => link.try_recv())
+    }
+
+    fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
+        each!(Receivers, &mut self.0, link => link.maintain(now))
+    }
+
+    fn losses(&self) -> Losses {
+        each!(Receivers, &self.0, link => link.losses())
+    }
+}
+
+/// One end of any reliable link.
+#[derive(Debug)]
+pub struct AnyConnection(Connections);
+
+#[derive(Debug)]
+enum Connections {
+    Shm(shm::ShmConnection),
+    #[cfg(any())]
+    Rdma(rdma::RdmaConnection),
+}
+
+impl Connection for AnyConnection {
+    #[inline]
+    fn max_len(&self) -> usize {
+        each!(Connections, &self.0, link => link.max_len())
+    }
+
+    #[inline]
+    fn has_room(&mut self, count: usize, len: usize) -> bool {
+        each!(Connections, &mut self.0, link => link.has_room(count, len))
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
+        each!(Connections, &mut self.0, link => link.try_send(len, fill))
+    }
+
+    #[inline(always)]
+    fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
+        each!(Connections, &mut self.0, link => link.try_recv(buffer))
+    }
+
+    fn peer(&self) -> Peer {
+        each!(Connections, &self.0, link => link.peer())
+    }
+}
+
+/// The listener or dialler of any reliable link.
+#[derive(Debug)]
+pub struct AnyConnector(Connectors);
+
+#[derive(Debug)]
+enum Connectors {
+    Shm(Background<shm::ShmConnection>),
+    #[cfg(any())]
+    Rdma(Background<rdma::RdmaConnection>),
+}
+
+impl AnyConnector {
+    /// Serves a `shm://`, `rdma://` or `tcp://` endpoint.
+    ///
+    /// # Errors
+    /// The URL is wrong, the endpoint is in use, or its link cannot be set up.
+    pub fn listen(url: &str) -> Result<Self, Error> {
+        let url = Url::parse(url)?;
+        Ok(Self(match url.scheme {
+            "shm" => Connectors::Shm(shm::listen(url)?),
+            #[cfg(any())]
+            "rdma" => Connectors::Rdma(rdma::listen(url)?),
+            _ => return Err(wrong_scheme(&url, RELIABLE_SCHEMES)),
+        }))
+    }
+
+    /// Starts to dial a `shm://`, `rdma://` or `tcp://` endpoint. The server need not exist yet.
+    ///
+    /// # Errors
+    /// The URL is wrong, or its link cannot be set up.
+    pub fn dial(url: &str) -> Result<Self, Error> {
+        let url = Url::parse(url)?;
+        Ok(Self(match url.scheme {
+            "shm" => Connectors::Shm(shm::dial(url)?),
+            #[cfg(any())]
+            "rdma" => Connectors::Rdma(rdma::dial(url)?),
+            _ => return Err(wrong_scheme(&url, RELIABLE_SCHEMES)),
+        }))
+    }
+}
+
+impl Connector for AnyConnector {
+    type Connection = AnyConnection;
+
+    fn max_len(&self) -> usize {
+        each!(Connectors, &self.0, link => link.max_len())
+    }
+
+    fn poll(&mut self) -> Option<Result<AnyConnection, Error>> {
+        let made = match &mut self.0 {
+            Connectors::Shm(link) => link.poll()?.map(Connections::Shm),
+            #[cfg(any())]
+            Connectors::Rdma(link) => link.poll()?.map(Connections::Rdma),
+        };
+        Some(made.map(AnyConnection))
+    }
+
+    fn retire(&mut self, connection: AnyConnection) {
+        match (&mut self.0, connection.0) {
+            (Connectors::Shm(link), Connections::Shm(connection)) => link.retire(connection),
+            #[cfg(any())]
+            (Connectors::Rdma(link), Connections::Rdma(connection)) => link.retire(connection),
+        }
+    }
+
+    fn refused(&self) -> u64 {
+        each!(Connectors, &self.0, link => link.refused())
+    }
+
+    fn is_local(&self) -> bool {
+        each!(Connectors, &self.0, link => link.is_local())
+    }
+}

@@ -1,0 +1,66 @@
+//! When a publisher sends heartbeats and announces its end. It knows no link and no clock.
+
+use std::time::Duration;
+
+use crate::clock::Time;
+use crate::feed::Source;
+use crate::feed::wire::Beat;
+
+/// How many times the end is announced in quick succession, and how far apart.
+const END_REPEATS: u32 = 8;
+const END_SPACING: Duration = Duration::from_millis(5);
+/// A pause of this fraction of the interval brings an early heartbeat, to show a lost tail sooner.
+const PAUSE_DIVISOR: u32 = 10;
+
+#[derive(Debug)]
+pub(super) struct Beacon {
+    beat: Beat,
+    due: Time,
+    /// The next sequence as the last heartbeat gave it.
+    announced: u64,
+    /// The next sequence at the last tick, and since when it has been that.
+    paused: (u64, Time),
+    ends_sent: u32,
+}
+
+impl Beacon {
+    pub(super) fn new(interval: Duration) -> Self {
+        let beat = Beat { number: 0, interval, source: Source::Live, ended: false };
+        Self { beat, due: Time::ZERO, announced: 0, paused: (0, Time::ZERO), ends_sent: 0 }
+    }
+
+    pub(super) fn set_source(&mut self, source: Source) {
+        if std::mem::replace(&mut self.beat.source, source) != source {
+            self.due = Time::ZERO;
+        }
+    }
+
+    pub(super) fn end(&mut self) {
+        if !std::mem::replace(&mut self.beat.ended, true) {
+            self.due = Time::ZERO;
+        }
+    }
+
+    pub(super) fn has_announced_end(&self) -> bool {
+        self.ends_sent >= END_REPEATS
+    }
+
+    /// The heartbeat to send now, if one is due. It stays due until [`Self::sent`].
+    pub(super) fn poll(&mut self, now: Time, next: u64) -> Option<Beat> {
+        if next != self.paused.0 {
+            self.paused = (next, now);
+        }
+        let has_paused = now.since(self.paused.1) >= self.beat.interval / PAUSE_DIVISOR;
+        let is_due = now >= self.due || (has_paused && next != self.announced);
+        is_due.then_some(Beat { number: self.beat.number + 1, ..self.beat })
+    }
+
+    pub(super) fn sent(&mut self, now: Time, next: u64) {
+        self.beat.number += 1;
+        self.announced = next;
+        self.ends_sent = self.ends_sent.saturating_add(self.beat.ended.into());
+        let is_hurried = self.beat.ended && !self.has_announced_end();
+        let interval = self.beat.interval;
+        self.due = now + if is_hurried { END_SPACING.min(interval) } else { interval };
+    }
+}

@@ -1,0 +1,5 @@
+//! A publisher and a subscriber together, with each packet's fate chosen by the test.
+
+mod publishing;
+mod runs;
+mod sequencing;

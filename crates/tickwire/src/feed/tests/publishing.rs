@@ -1,0 +1,58 @@
+//! What a publisher takes and refuses.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::SendError;
+use crate::feed::testing::{Pipe, Rig};
+use crate::feed::{Health, Publisher, Subscriber, Tag};
+
+#[test]
+fn a_refused_message_uses_no_sequence() {
+    let Rig { mut publisher, sent, .. } = Rig::new(Subscriber::builder());
+    let (max, len) = (publisher.max_len(), publisher.max_len() + 1);
+    let too_large = SendError::TooLarge { len, max };
+    assert_eq!(publisher.try_publish(Tag::RAW, &vec![0; len]), Err(too_large));
+    assert_eq!(publisher.try_publish_batch([(Tag::RAW, vec![0; len])]), Err(too_large));
+    sent.is_full.store(true, Relaxed);
+    assert_eq!(publisher.try_publish(Tag::RAW, b"x"), Err(SendError::Full));
+    assert_eq!(publisher.try_publish_batch([(Tag::RAW, b"x")]), Err(SendError::Full));
+    sent.is_full.store(false, Relaxed);
+    assert_eq!(publisher.try_publish(Tag::RAW, &vec![0; max]), Ok(1));
+    publisher.end();
+    assert_eq!(publisher.try_publish(Tag::RAW, b""), Err(SendError::Closed));
+    assert_eq!(publisher.try_publish_batch([(Tag::RAW, b"x")]), Err(SendError::Closed));
+    let counters = publisher.monitor().counters();
+    assert_eq!((counters.published, counters.full), (1, 2));
+}
+
+#[test]
+fn a_batch_takes_what_fits_one_packet_and_sends_it_at_once() {
+    let mut rig = Rig::new(Subscriber::builder());
+    let messages = (1..100u64).map(|at| (Tag::new(300, at), at.to_le_bytes()));
+    assert_eq!(rig.publisher.try_publish_batch(messages), Ok(11));
+    let packets = rig.publish(0);
+    assert_eq!(packets.len(), 2);
+    assert_eq!(rig.deliver(packets), "started(1) 1 2 3 4 5 6 7 8 9 10 11");
+}
+
+#[test]
+fn each_run_has_a_higher_epoch() {
+    let epochs = [(); 3].map(|()| Publisher::builder().over(Pipe::default()).unwrap().epoch());
+    assert!(epochs[0] < epochs[1] && epochs[1] < epochs[2]);
+}
+
+#[test]
+fn an_option_outside_its_limits_is_named() {
+    let error = Publisher::builder().heartbeat(Duration::ZERO).over(Pipe::default()).unwrap_err();
+    assert_eq!(error.to_string(), "bad option `heartbeat`: 0ns is not from 1ms to 60s");
+    let error = Subscriber::builder().hold_size(0, 1).over(Pipe::default()).unwrap_err();
+    assert_eq!(error.to_string(), "bad option `hold_size`: 0 is not from 1 to 16777216");
+}
+
+const _: fn() = || {
+    fn moves<T: Send>() {}
+    fn shares<T: Clone + Send + Sync>() {}
+    moves::<(Publisher, Subscriber)>();
+    shares::<Health>();
+};

@@ -1,0 +1,111 @@
+//! Silence, ends, restarts and takeovers.
+
+use std::time::Duration;
+
+use crate::feed::testing::Rig;
+use crate::feed::{Fault, Source, Subscriber};
+
+/// A subscriber that has had messages 1 and 2 of epoch 10.
+fn running() -> Rig {
+    let mut rig = Rig::new(Subscriber::builder());
+    let packets = rig.publish(2);
+    assert_eq!(rig.deliver(packets), "started(1) 1 2");
+    rig
+}
+
+#[test]
+fn five_missed_heartbeats_make_a_feed_stale_until_it_is_heard_again() {
+    let mut rig = running();
+    assert_eq!(rig.wait(499, false), "");
+    assert_eq!(rig.wait(5, false), "stale(3)");
+    assert_eq!(rig.subscriber.health().fault(), Some(Fault::Stale));
+    assert_eq!(rig.wait(2000, true), "Resumed");
+}
+
+#[test]
+fn messages_alone_keep_a_feed_alive() {
+    let mut rig = running();
+    for sequence in 3..20 {
+        let packets = rig.publish(1);
+        assert_eq!(rig.deliver(packets) + &rig.wait(300, false), sequence.to_string());
+    }
+}
+
+#[test]
+fn a_subscriber_that_was_frozen_does_not_call_the_feed_stale() {
+    let mut rig = running();
+    rig.clock.advance(Duration::from_secs(10));
+    assert_eq!(rig.subscriber.poll(8, |_| {}).unwrap(), 0);
+    assert_eq!(rig.wait(10, true), "");
+}
+
+#[test]
+fn the_end_is_announced_several_times_and_comes_after_the_last_gap() {
+    let mut rig = running();
+    rig.publish(2);
+    rig.publisher.end();
+    assert_eq!(rig.wait(30, false), "");
+    assert!(!rig.publisher.is_finished());
+    assert_eq!(rig.wait(10, true), "gap(3+2) ended(4)");
+    assert!(rig.publisher.is_finished() && rig.subscriber.has_ended());
+    assert_eq!(rig.wait(1000, false), "");
+    rig.restart(4);
+    assert_eq!(rig.wait(1, true), "restarted(4,None)");
+}
+
+#[test]
+fn a_dropped_publisher_does_not_look_like_a_clean_end() {
+    let mut rig = running();
+    rig.publisher = Rig::new(Subscriber::builder()).publisher;
+    assert_eq!(rig.wait(1000, true), "stale(3)");
+    assert!(!rig.subscriber.has_ended());
+}
+
+#[test]
+fn a_restart_is_followed_at_once_while_old_packets_still_arrive() {
+    let mut rig = running();
+    rig.limit = 1;
+    let old = rig.publish(3);
+    rig.restart(11);
+    let new = rig.publish(2);
+    let events = rig.deliver([&old[1], &new[1], &old[0], &new[0], &old[2], &new[2]]);
+    assert_eq!(events, "gap(3+1) 4 restarted(11,Some(5)) 1 2");
+    assert_eq!(rig.wait(600, false), "stale(3)");
+    assert_eq!(rig.deliver(&old), "");
+    assert_eq!(rig.subscriber.monitor().counters().other_epoch, 5);
+}
+
+#[test]
+fn a_standby_with_a_lower_epoch_is_followed_only_once_the_feed_is_stale() {
+    let mut rig = running();
+    let old = rig.publish(1);
+    rig.restart(7);
+    assert_eq!(rig.wait(490, true), "");
+    assert_eq!(rig.wait(200, true), "stale(3) restarted(7,Some(3))");
+    let new = rig.publish(1);
+    assert_eq!(rig.deliver([&old[0], &new[0]]), "1");
+}
+
+#[test]
+fn an_epoch_stays_left_after_hundreds_of_restarts() {
+    let mut rig = running();
+    let old = rig.publish(1);
+    for epoch in 11..300 {
+        rig.restart(epoch);
+        assert_eq!(rig.wait(1, true).split(',').next().unwrap(), format!("restarted({epoch}"));
+    }
+    assert_eq!(rig.wait(600, false) + &rig.deliver(old), "stale(1)");
+}
+
+#[test]
+fn a_dead_source_shows_at_once_and_a_late_heartbeat_cannot_hide_it() {
+    let mut rig = running();
+    rig.publisher.set_source(Source::Closed);
+    rig.publisher.set_source(Source::Down);
+    let beats = rig.publish(0);
+    assert_eq!(rig.deliver([&beats[1], &beats[0]]), "Source(Down)");
+    assert_eq!(rig.subscriber.health().fault(), Some(Fault::SourceDown));
+    rig.publisher.set_source(Source::Live);
+    assert_eq!(rig.wait(1, true), "Source(Live)");
+    assert_eq!(rig.subscriber.health().fault(), None);
+}

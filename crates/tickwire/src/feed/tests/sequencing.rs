@@ -1,0 +1,170 @@
+//! Loss, duplication and reordering within one run.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use crate::Error;
+use crate::feed::testing::{Rig, seeded};
+use crate::feed::{Fault, Start, Subscriber, Tag};
+
+fn from_the_beginning() -> Rig {
+    Rig::new(Subscriber::builder().start(Start::Beginning))
+}
+
+fn with_sequence(packet: &[u8], sequence: u64) -> Vec<u8> {
+    [&packet[..16], &sequence.to_le_bytes(), &packet[24..]].concat()
+}
+
+#[test]
+fn loss_before_the_first_message_is_found_by_the_opening_heartbeat() {
+    let mut rig = Rig::new(Subscriber::builder());
+    let packets = rig.publish(3);
+    assert_eq!(rig.deliver([&packets[0], &packets[3]]), "started(1)");
+    assert_eq!(rig.wait(5, true), "gap(1+2) 3");
+}
+
+#[test]
+fn a_late_subscriber_begins_where_it_was_asked_to() {
+    let mut rig = Rig::new(Subscriber::builder());
+    let packets = rig.publish(4);
+    assert_eq!(rig.deliver(&packets[3..]), "started(3) 3 4");
+    let mut rig = from_the_beginning();
+    assert_eq!(rig.deliver(&packets[3..]), "started(1)");
+    assert_eq!(rig.wait(5, false), "gap(1+2) 3 4");
+}
+
+#[test]
+fn tail_loss_is_found_by_the_next_heartbeat() {
+    let mut rig = from_the_beginning();
+    let packets = rig.publish(3);
+    assert_eq!(rig.deliver(&packets[..3]), "started(1) 1 2");
+    assert_eq!(rig.wait(20, true), "gap(3+1)");
+}
+
+#[test]
+fn duplicates_reordering_and_strangers_are_counted_and_do_no_harm() {
+    let mut rig = from_the_beginning();
+    let packets = rig.publish(3);
+    let mut other_stream = packets[2].clone();
+    other_stream[4] = 9;
+    let strangers = [b"GET / HTTP/1.1".to_vec(), other_stream, packets[2][..39].to_vec()];
+    assert_eq!(rig.deliver(&strangers), "");
+    assert_eq!(rig.deliver([1, 3, 3, 2, 1].map(|at| &packets[at])), "started(1) 1 2 3");
+    let seen = rig.subscriber.monitor().counters();
+    assert_eq!((seen.delivered, seen.lost, seen.duplicates, seen.reordered), (3, 0, 2, 1));
+    assert_eq!((seen.foreign, seen.other_stream, seen.malformed), (1, 1, 1));
+}
+
+#[test]
+fn a_full_hold_declares_the_loss_without_waiting() {
+    let mut rig = Rig::new(Subscriber::builder().hold_size(2, 1024));
+    let packets = rig.publish(5);
+    assert_eq!(rig.deliver([1, 3, 4].map(|at| &packets[at])), "started(1) 1");
+    assert_eq!(rig.deliver([5, 2].map(|at| &packets[at])), "gap(2+1) 3 4 5");
+}
+
+#[test]
+fn a_packet_that_claims_a_huge_sequence_does_not_stop_the_feed() {
+    let mut rig = from_the_beginning();
+    let packets = rig.publish(2);
+    assert_eq!(rig.deliver([with_sequence(&packets[1], u64::MAX - 1)]), "");
+    assert_eq!(rig.deliver(&packets[..2]), "started(1) 1");
+    let claims = [u64::MAX, 1 << 63, 1 << 40, 0];
+    assert_eq!(rig.deliver(claims.map(|claim| with_sequence(&packets[0], claim))), "");
+    assert_eq!(rig.deliver(claims.map(|claim| with_sequence(&packets[1], claim))), "");
+    assert_eq!(rig.deliver(&packets[2..]) + &rig.wait(50, true), "2");
+    assert_eq!(rig.subscriber.monitor().counters().malformed, 9);
+}
+
+#[test]
+fn a_real_jump_of_billions_is_believed_once_the_feed_is_stale() {
+    let mut rig = from_the_beginning();
+    rig.limit = 1;
+    let opening = rig.publish(0);
+    let far = with_sequence(&opening[0], (1 << 33) + 1);
+    assert_eq!(rig.deliver([&opening[0], &far]), "started(1)");
+    assert_eq!(rig.wait(510, false), "stale(1)");
+    assert_eq!(rig.deliver([&far]), "Resumed");
+    assert_eq!(rig.wait(5, false), "gap(1+8589934592)");
+}
+
+#[test]
+fn another_wire_version_is_refused_by_name_unless_a_run_is_live() {
+    let mut rig = from_the_beginning();
+    let packets = rig.publish(1);
+    let [mut second, mut third] = [packets[0].clone(), packets[0].clone()];
+    (second[2], third[2]) = (2, 3);
+    rig.arriving.put([&second]);
+    let error = rig.subscriber.poll(8, |_| {}).unwrap_err();
+    assert!(matches!(error, Error::WireVersion { ours: 1, theirs: 2, .. }), "{error}");
+    assert_eq!(rig.deliver([&packets[0], &third, &packets[1]]), "started(1) 1");
+    assert_eq!(rig.wait(5, true), "");
+}
+
+#[test]
+fn health_shows_a_gap_until_it_is_filled_or_cleared() {
+    let mut rig = from_the_beginning();
+    let (health, packets) = (rig.subscriber.health(), rig.publish(4));
+    assert_eq!(health.fault(), Some(Fault::Stale));
+    rig.deliver([&packets[2]]);
+    assert_eq!(health.fault(), Some(Fault::Gap));
+    rig.deliver([&packets[1]]);
+    assert_eq!(health.fault(), None);
+    assert_eq!(rig.deliver([&packets[4]]) + &rig.wait(5, true), "gap(3+1) 4");
+    assert_eq!(health.fault(), Some(Fault::Gap));
+    rig.subscriber.clear_gaps();
+    assert_eq!(health.fault(), None);
+    drop(rig);
+    assert_eq!(health.fault(), Some(Fault::Stale));
+}
+
+#[test]
+fn latency_counts_from_the_due_time() {
+    let mut rig = from_the_beginning();
+    let due = rig.clock.now();
+    rig.clock.advance(Duration::from_nanos(700));
+    rig.publisher.try_publish(Tag::new(300, 1).due(due), &1u64.to_le_bytes()).unwrap();
+    let packets = rig.publish(1);
+    rig.clock.advance(Duration::from_nanos(100));
+    rig.deliver(packets);
+    let latency = rig.subscriber.monitor().latency();
+    assert_eq!((latency.count(), latency.percentile(50.0), latency.max()), (2, 100, 800));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_arrival_accounts_for_each_sequence_once_and_in_order(
+        batches in prop::collection::vec(1..6u64, 1..30),
+        arrivals in prop::collection::vec((any::<prop::sample::Index>(), 0..3u64), 0..60),
+        (limit, held) in (1..8usize, 1..20usize),
+    ) {
+        let mut rig = Rig::new(Subscriber::builder().start(Start::Beginning).hold_size(held, 100));
+        rig.limit = limit;
+        for size in batches {
+            let sequences = (rig.publisher.next_sequence()..).take(size as usize);
+            let messages = sequences.map(|at| (Tag::new(300, at), at.to_le_bytes()));
+            prop_assert_eq!(rig.publisher.try_publish_batch(messages), Ok(size as usize));
+        }
+        let (packets, mut words) = (rig.publish(2), vec![]);
+        for (index, pause) in arrivals {
+            words.extend([rig.deliver([index.get(&packets)]), rig.wait(pause / 2, false)]);
+        }
+        rig.publisher.end();
+        words.push(rig.wait(20, true));
+        let mut next = 1;
+        for word in words.join(" ").split_whitespace().skip(1) {
+            if let Some(count) = word.strip_prefix(&format!("gap({next}+")) {
+                next += count.trim_end_matches(')').parse::<u64>().unwrap();
+            } else if word != format!("ended({})", next - 1) {
+                prop_assert_eq!(word, next.to_string());
+                next += 1;
+            }
+        }
+        let seen = rig.subscriber.monitor().counters();
+        prop_assert_eq!((next, seen.delivered + seen.lost + 1), (rig.publisher.next_sequence(), next));
+        prop_assert!(rig.subscriber.has_ended());
+    }
+}

@@ -1,0 +1,93 @@
+//! The layout of a feed's packets, as `docs/wire-feed.md` describes it.
+
+mod decode;
+mod encode;
+#[cfg(test)]
+mod stored;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use zerocopy::little_endian::{I64, U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+pub(super) use decode::{Body, Packet, Refusal};
+pub(super) use encode::{Batch, Stamp};
+
+use super::Source;
+
+const MAGIC: [u8; 2] = *b"TW";
+pub(super) const VERSION: u8 = 1;
+
+/// The bytes in front of the payload in a one-message packet.
+pub(super) const MESSAGE_HEAD: usize = size_of::<MessageHead>();
+/// The largest packet, whatever the link would carry.
+pub(super) const MAX_PACKET: usize = 1 << 16;
+/// The most messages in one packet.
+pub(super) const MAX_BATCH: usize = 256;
+/// No run gets this far, so sums of sequences and counts cannot overflow.
+const SEQUENCE_LIMIT: u64 = 1 << 63;
+/// The shortest and longest heartbeat intervals.
+pub(super) const INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(60);
+
+mod kind {
+    pub(super) const MESSAGE: u8 = 1;
+    pub(super) const BATCH: u8 = 2;
+    pub(super) const HEARTBEAT: u8 = 3;
+    pub(super) const END: u8 = 4;
+}
+
+/// The start of every packet.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Header {
+    /// Magic, version, kind, stream and a 16-bit detail, as one word so that it compares as one.
+    lead: U64,
+    epoch: U64,
+    sequence: U64,
+    sent: I64,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct MessageHead {
+    header: Header,
+    key: U64,
+}
+
+/// What precedes each payload in a batch.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct RecordHead {
+    key: U64,
+    payload_type: U16,
+    len: U16,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct BeatBody {
+    number: U64,
+    interval_micros: U32,
+    source: u8,
+    reserved: [u8; 3],
+}
+
+/// What a heartbeat or an end says, besides the next sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Beat {
+    /// Rises with each one, so that a late copy cannot bring back an old source state.
+    pub(super) number: u64,
+    pub(super) interval: Duration,
+    pub(super) source: Source,
+    pub(super) ended: bool,
+}
+
+const DETAIL_SHIFT: u32 = 48;
+
+const fn lead(kind: u8, stream: u16) -> u64 {
+    let [low, high] = stream.to_le_bytes();
+    u64::from_le_bytes([MAGIC[0], MAGIC[1], VERSION, kind, low, high, 0, 0])
+}

@@ -1,0 +1,51 @@
+//! The checked-in sample of each packet kind is read, and written again byte for byte.
+
+use std::time::Duration;
+
+use super::*;
+use crate::feed::{Message, Tag};
+
+const STAMP: Stamp = Stamp::new(7, 0x1122_3344_5566_7788);
+const SENT: i64 = 1_600_000_000_123_456_789;
+
+fn sample(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/stored/feed/{name}.bin", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn body(bytes: &[u8], sequence: u64) -> Body<'_> {
+    let packet = Packet::decode(bytes, STAMP.stream).unwrap();
+    assert_eq!((packet.epoch, packet.sequence), (STAMP.epoch, sequence));
+    packet.body
+}
+
+#[test]
+fn message() {
+    let (stored, tag, payload) = (sample("message"), Tag::new(300, 42), b"sixteen bytes ..");
+    assert_eq!(body(&stored, 5), Body::Message(Message::new(5, tag, SENT, payload)));
+    let mut written = [0; 56];
+    STAMP.message(&mut written, 5, tag, SENT).copy_from_slice(payload);
+    assert_eq!(stored, written);
+}
+
+#[test]
+fn batch() {
+    let (stored, tags) = (sample("batch"), [Tag::new(300, 42), Tag::new(0, 43)]);
+    let Body::Batch(records) = body(&stored, 6) else { panic!("not a batch") };
+    let expected = [Message::new(6, tags[0], SENT, b"one"), Message::new(7, tags[1], SENT, b"")];
+    assert!(records.messages().eq(expected));
+    let mut written = [0; 59];
+    let mut batch = Batch::new(&mut written);
+    assert!(batch.push(tags[0], b"one") && batch.push(tags[1], b""));
+    assert_eq!(batch.finish(&STAMP, 6, SENT), (59, 2));
+    assert_eq!(stored, written);
+}
+
+#[test]
+fn heartbeat_and_end() {
+    for (name, number, ended) in [("heartbeat", 3, false), ("end", 4, true)] {
+        let interval = Duration::from_millis(100);
+        let beat = Beat { number, interval, source: Source::Closed, ended };
+        assert_eq!(body(&sample(name), 8), Body::Beat(beat));
+        assert_eq!(sample(name), STAMP.beat(8, beat));
+    }
+}

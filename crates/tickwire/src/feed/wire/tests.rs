@@ -1,0 +1,111 @@
+//! Encoders and decoders against each other, and decoders against anything.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::feed::testing::seeded;
+use crate::feed::{Message, Tag};
+
+fn payload() -> impl Strategy<Value = Vec<u8>> {
+    prop::collection::vec(any::<u8>(), 0..40)
+}
+
+fn tag() -> impl Strategy<Value = Tag> {
+    any::<(u16, u64)>().prop_map(|(payload_type, key)| Tag::new(payload_type, key))
+}
+
+fn batch(stamp: &Stamp, first: u64, messages: &[(Tag, Vec<u8>)]) -> Vec<u8> {
+    let mut bytes = vec![0; 4096];
+    let mut batch = Batch::new(&mut bytes);
+    assert!(messages.iter().all(|(tag, payload)| batch.push(*tag, payload)));
+    let (len, _) = batch.finish(stamp, first, 7);
+    bytes.truncate(len);
+    bytes
+}
+
+#[test]
+fn a_sixteen_byte_message_fills_one_shared_memory_cell() {
+    assert_eq!(MESSAGE_HEAD + 16, 56);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_message_reads_back(
+        (stream, epoch, sent) in any::<(u16, u64, i64)>(),
+        sequence in 1..SEQUENCE_LIMIT,
+        tag in tag(),
+        payload in payload(),
+    ) {
+        let stamp = Stamp::new(stream, epoch);
+        let mut bytes = vec![0; MESSAGE_HEAD + payload.len()];
+        stamp.message(&mut bytes, sequence, tag, sent).copy_from_slice(&payload);
+        let message = Message::new(sequence, tag, sent, &payload);
+        let body = Body::Message(message);
+        prop_assert_eq!(Packet::decode(&bytes, stream), Ok(Packet { epoch, sequence, body }));
+        prop_assert_eq!(Packet::decode(&bytes, !stream), Err(Refusal::OtherStream));
+        prop_assert_eq!(stamp.match_message(&bytes, sequence), Some(message));
+        prop_assert_eq!(stamp.match_message(&bytes, sequence + 1), None);
+        prop_assert_eq!(Stamp::new(!stream, epoch).match_message(&bytes, sequence), None);
+        prop_assert_eq!(Stamp::new(stream, !epoch).match_message(&bytes, sequence), None);
+    }
+
+    #[test]
+    fn a_batch_reads_back_whole_or_not_at_all(
+        first in 1..SEQUENCE_LIMIT,
+        messages in prop::collection::vec((tag(), payload()), 1..20),
+    ) {
+        let stamp = Stamp::new(3, 9);
+        let bytes = batch(&stamp, first, &messages);
+        let records = stamp.match_batch(&bytes, first).unwrap();
+        prop_assert_eq!(Packet::decode(&bytes, 3).unwrap().body, Body::Batch(records));
+        let sent = (first..).zip(&messages).map(|(at, (tag, data))| Message::new(at, *tag, 7, data));
+        prop_assert!(records.messages().eq(sent));
+        prop_assert!((0..bytes.len()).all(|cut| Packet::decode(&bytes[..cut], 3).is_err()));
+    }
+
+    #[test]
+    fn a_heartbeat_reads_back_whatever_follows_it(
+        (number, ended) in any::<(u64, bool)>(),
+        micros in 1_000..=60_000_000u64,
+        source in prop::sample::select(vec![Source::Live, Source::Closed, Source::Down]),
+        added_later in payload(),
+    ) {
+        let beat = Beat { number, interval: Duration::from_micros(micros), source, ended };
+        let bytes = [&Stamp::new(3, 9).beat(5, beat)[..], &added_later].concat();
+        let packet = Packet { epoch: 9, sequence: 5, body: Body::Beat(beat) };
+        prop_assert_eq!(Packet::decode(&bytes, 3), Ok(packet));
+    }
+
+    #[test]
+    fn any_bytes_give_a_refusal_or_a_packet_within_limits(
+        kind in 0..12u8,
+        detail in 0..3u8,
+        rest in prop::collection::vec(prop_oneof![Just(0), 0..4u8, any::<u8>()], 0..100),
+    ) {
+        let bytes = [&[b'T', b'W', VERSION, kind, 0, 0, detail, 0][..], &rest].concat();
+        if let Ok(packet) = Packet::decode(&bytes, 0) {
+            prop_assert!((1..SEQUENCE_LIMIT).contains(&packet.sequence));
+            prop_assert!(packet.end() - packet.sequence <= MAX_BATCH as u64);
+        }
+        prop_assert!(Packet::decode(&rest, 0).is_err());
+    }
+
+    #[test]
+    fn the_quick_match_agrees_with_the_decoder_on_damaged_packets(
+        messages in prop::collection::vec((tag(), payload()), 1..4),
+        (at, byte) in any::<(prop::sample::Index, u8)>(),
+    ) {
+        let stamp = Stamp::new(3, 9);
+        let mut bytes = batch(&stamp, 5, &messages);
+        *at.get_mut(&mut bytes) = byte;
+        let quick = stamp.match_batch(&bytes, 5).map(Body::Batch);
+        let quick = quick.or(stamp.match_message(&bytes, 5).map(Body::Message));
+        let full = Packet::decode(&bytes, 3).ok().filter(|it| (it.epoch, it.sequence) == (9, 5));
+        let full = full.map(|it| it.body).filter(|it| matches!(it, Body::Batch(_) | Body::Message(_)));
+        prop_assert_eq!(quick, full);
+    }
+}

@@ -6,7 +6,8 @@ use proptest::prelude::*;
 
 use crate::Error;
 use crate::feed::testing::{Rig, seeded};
-use crate::feed::{Fault, Start, Subscriber, Tag};
+use crate::feed::{Event, Fault, Publisher, Start, Subscriber, Tag};
+use crate::sim::{Faults, Network};
 
 fn from_the_beginning() -> Rig {
     Rig::new(Subscriber::builder().start(Start::Beginning))
@@ -130,6 +131,32 @@ fn latency_counts_from_the_due_time() {
     rig.deliver(packets);
     let latency = rig.subscriber.monitor().latency();
     assert_eq!((latency.count(), latency.percentile(50.0), latency.max()), (2, 100, 800));
+}
+
+#[test]
+fn through_ten_percent_loss_delivered_and_lost_are_exactly_what_was_sent() {
+    let (network, step) = (Network::new(1), Duration::from_micros(100));
+    network.set_faults(Faults::NONE.loss(0.1).duplication(0.05).jitter(3 * step));
+    let builder = Subscriber::builder().start(Start::Beginning).clock(network.clock());
+    let mut subscriber = builder.over(network.host().receiver("ticks")).unwrap();
+    let builder = Publisher::builder().clock(network.clock());
+    let mut publisher = builder.over(network.host().sender("ticks")).unwrap();
+    let mut accounted = vec![];
+    while !publisher.is_finished() {
+        if publisher.try_publish(Tag::RAW, b"tick") == Ok(1150) {
+            publisher.end();
+        }
+        network.advance(step);
+        publisher.poll(8, |_| {}).unwrap();
+        let account = |event: Event<'_>| match event {
+            Event::Message(message) => accounted.push(message.sequence),
+            Event::Gap { first, count } => accounted.extend(first..first + count),
+            _ => {}
+        };
+        subscriber.poll(64, account).unwrap();
+    }
+    assert!(accounted.into_iter().eq(1..=1150) && subscriber.has_ended());
+    assert!((70..160).contains(&subscriber.monitor().counters().lost));
 }
 
 proptest! {

@@ -117,7 +117,8 @@ pub enum PostError {
     /// The message is above the queue pair's `max_len`. It was not filled in.
     #[error("the message is above the queue pair's size limit")]
     TooLarge,
-    /// The queue pair has stopped for good, and its `failure` says why.
+    /// The queue pair has stopped for good, and its `failure` says why. The message was filled in,
+    /// then dropped.
     #[error("the queue pair has failed: make a new one")]
     Failed,
 }

@@ -166,7 +166,8 @@ impl SendQueue {
             self.reap();
         }
         if self.failure.is_some() {
-            return Err(PostError::Failed);
+            // Its buffer is never the card's, and the post will be refused.
+            return Ok(self.requests.first());
         }
         if self.room() == 0 {
             return Err(PostError::Full);
@@ -230,7 +231,7 @@ impl SendQueue {
     #[cold]
     pub(crate) fn fail(&mut self, reason: &'static str) {
         self.failure.get_or_insert(reason);
-        self.plain_until = 0;
+        (self.plain_until, self.post) = (0, refuse);
     }
 
     #[inline]
@@ -245,4 +246,13 @@ impl SendQueue {
     fn buffer(&self, slot: u64) -> u64 {
         self.buffers.wrapping_add(slot as usize * self.stride).expose_provenance() as u64
     }
+}
+
+/// Takes the provider's place after a failure, so that the send path needs no test for one.
+extern "C" fn refuse(
+    _: *mut sys::ibv_qp,
+    _: *mut sys::ibv_send_wr,
+    _: *mut *mut sys::ibv_send_wr,
+) -> c_int {
+    libc::EIO
 }

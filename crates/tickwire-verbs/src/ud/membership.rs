@@ -6,10 +6,10 @@ use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use crate::PKey;
 use crate::device::{name_of, never_block};
 use crate::error::{Error, check, created};
 use crate::sys::{self, rdma_cm_event_type as Kind, rdma_cm_mc_join_flags as Join};
-use crate::{Device, PKey};
 
 /// What a member does in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,14 +61,10 @@ impl Interface {
         if bound { Ok(this) } else { Err(Error::NoInterface(address)) }
     }
 
-    /// Opens the interface's device. rdma_cm's own context is shared by the whole process, so its
-    /// events could go to any reader. This one has its own.
-    ///
-    /// # Errors
-    /// As [`Device::open`].
-    pub fn open_device(&self) -> Result<Device, Error> {
+    /// The name of the interface's device, for [`Device::open`](crate::Device::open).
+    pub fn device_name(&self) -> String {
         // SAFETY: the id is bound, so it has an open context.
-        Device::open(&unsafe { name_of((*(*self.id).verbs).device) })
+        unsafe { name_of((*(*self.id).verbs).device) }
     }
 
     /// The interface's port.

@@ -1,0 +1,148 @@
+//! The lossy link: UD multicast, one datagram a packet.
+
+mod group;
+mod keeper;
+
+use tickwire_verbs::{LinkLayer, PostError, Role, UdReceiver, UdSender};
+
+use self::group::{Group, Joined};
+use self::keeper::{Keeper, News};
+use super::RdmaError;
+use crate::clock::Time;
+use crate::link::url::Url;
+use crate::link::{LinkEvent, Losses, Receiver, Sender};
+use crate::{Error, SendError};
+
+const SEND_DEPTH: u32 = 512;
+const RECEIVE_DEPTH: u32 = 2048;
+const MAX_DEPTH: u32 = 32768;
+/// A join's answer carries no MTU. This is the one that OpenSM gives a group unless told otherwise.
+const INFINIBAND_GROUP_MTU: u32 = 2048;
+/// How many calls of `maintain` a replaced receiver gets in which to run empty.
+const DRAIN_CALLS: u32 = 100;
+
+/// The publisher's end.
+#[derive(Debug)]
+pub(crate) struct RdmaSender {
+    queue: UdSender,
+    keeper: Keeper<UdSender>,
+}
+
+impl RdmaSender {
+    pub(crate) fn open(mut url: Url<'_>) -> Result<Self, Error> {
+        let (group, depth, max_len) = read(&mut url, Role::Sender)?;
+        let joined = group.join()?;
+        let info = joined.chosen.info;
+        let max_len = max_len.unwrap_or(match info.link_layer {
+            LinkLayer::InfiniBand => info.active_mtu.min(INFINIBAND_GROUP_MTU),
+            _ => info.active_mtu,
+        } as usize);
+        if !joined.chosen.pkey.is_full() {
+            tracing::warn!(
+                "{}: this is a limited member, so only full members will hear it",
+                url.text
+            );
+        }
+        let build = move |Joined { chosen, membership }: &Joined| {
+            let mtu = chosen.info.active_mtu as usize;
+            if max_len > mtu {
+                return Err(RdmaError::AboveMtu { port: chosen.port.name.clone(), max_len, mtu });
+            }
+            let depth = depth.unwrap_or(SEND_DEPTH);
+            Ok(UdSender::new(&chosen.port.device, &chosen.path, membership, depth, max_len)?)
+        };
+        Ok(Self { queue: build(&joined)?, keeper: Keeper::start(group, joined, build)? })
+    }
+}
+
+impl Sender for RdmaSender {
+    #[inline]
+    fn max_len(&self) -> usize {
+        self.queue.max_len()
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
+        match self.queue.try_send(len, fill) {
+            Err(PostError::Full) => Err(SendError::Full),
+            Err(PostError::TooLarge) => Err(SendError::TooLarge { len, max: self.max_len() }),
+            // A queue pair that has stopped drops the packet, and `maintain` replaces it.
+            _ => Ok(()),
+        }
+    }
+
+    fn maintain(&mut self, _now: Time) -> Option<LinkEvent> {
+        self.queue.reap();
+        Some(match self.keeper.news(self.queue.failure())? {
+            News::Down(cause) => {
+                self.queue.stop(cause);
+                LinkEvent::Down(cause)
+            }
+            News::Up(fresh) => self.keeper.replace(&mut self.queue, fresh),
+        })
+    }
+}
+
+/// A subscriber's end.
+#[derive(Debug)]
+pub(crate) struct RdmaReceiver {
+    queue: UdReceiver,
+    /// The next queue pair, and how many more calls it waits for this one's last packets.
+    successor: Option<(UdReceiver, u32)>,
+    /// The count of the queue pairs that have been replaced.
+    earlier_dry: u64,
+    keeper: Keeper<UdReceiver>,
+}
+
+impl RdmaReceiver {
+    pub(crate) fn open(mut url: Url<'_>) -> Result<Self, Error> {
+        // `max-len` is the sender's, and is accepted so that both ends can share a URL.
+        let (group, depth, _) = read(&mut url, Role::Receiver)?;
+        let build = move |Joined { chosen, membership }: &Joined| {
+            let depth = depth.unwrap_or(RECEIVE_DEPTH);
+            Ok(UdReceiver::new(&chosen.port.device, &chosen.path, membership, depth)?)
+        };
+        let joined = group.join()?;
+        let queue = build(&joined)?;
+        Ok(Self {
+            queue,
+            successor: None,
+            earlier_dry: 0,
+            keeper: Keeper::start(group, joined, build)?,
+        })
+    }
+}
+
+impl Receiver for RdmaReceiver {
+    #[inline(always)]
+    fn try_recv(&mut self) -> Option<&[u8]> {
+        self.queue.try_recv()
+    }
+
+    fn maintain(&mut self, _now: Time) -> Option<LinkEvent> {
+        let (fresh, calls_left) = match self.successor.take() {
+            Some(waiting) => waiting,
+            None => match self.keeper.news(self.queue.failure())? {
+                News::Down(cause) => return Some(LinkEvent::Down(cause)),
+                News::Up(fresh) => (fresh, DRAIN_CALLS),
+            },
+        };
+        if calls_left > 0 && self.queue.is_ready() {
+            self.successor = Some((fresh, calls_left - 1));
+            return None;
+        }
+        self.earlier_dry += self.queue.times_dry();
+        Some(self.keeper.replace(&mut self.queue, fresh))
+    }
+
+    fn losses(&self) -> Losses {
+        Losses { ring_dry: self.earlier_dry + self.queue.times_dry(), ..Losses::default() }
+    }
+}
+
+/// The group, `depth` and `max-len`.
+fn read(url: &mut Url<'_>, role: Role) -> Result<(Group, Option<u32>, Option<usize>), Error> {
+    let (depth, max_len) =
+        (url.number("depth", 4..=MAX_DEPTH)?, url.number("max-len", 256..=4096)?);
+    Ok((Group::read(url, role)?, depth, max_len))
+}

@@ -1,0 +1,260 @@
+//! One RC connection, whose credits keep a receive posted for every message sent to it.
+//!
+//! Of a queue of `depth` receives, `depth - 1` are the peer's to fill with data, and each credit
+//! gives one back. Credits ride on data. When more than half are owed and no data is leaving, they
+//! go in an update, which uses the last receive and earns no credit itself.
+//!
+//! Two updates would hold more credits than exist. So a second is due only after the peer has spent
+//! some of the first, and the peer posts an update's receive again before it spends any.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tickwire_verbs::{PostError, RcQueuePair};
+
+use super::lifeline::Lifeline;
+use crate::SendError;
+use crate::link::{Connection, Disconnect, Peer};
+
+/// The part of a message's immediate data that counts credits. The rest says what it is.
+const CREDITS: u32 = 0xffff;
+/// An empty message that only carries credits.
+const UPDATE: u32 = 1 << 16;
+/// An empty message that ends the connection. It costs a credit, as data does.
+const GOODBYE: u32 = 2 << 16;
+
+const REPOST_BATCH: u32 = 16;
+/// How long a connection that is dropped without being retired goes on sending.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// How far this side has got in closing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Closing {
+    No,
+    Begun,
+    SaidGoodbye,
+}
+
+/// One end of an RC connection.
+#[derive(Debug)]
+pub(crate) struct RdmaConnection {
+    queue: RcQueuePair,
+    /// Messages that the peer has receives for.
+    credits: usize,
+    /// Receives that have been posted again since the peer was last told.
+    owed: u32,
+    /// More than half of the peer's window.
+    update_at: u32,
+    repost_at: u32,
+    /// Reported only after one more empty poll, so that every message comes first.
+    ended: Option<Disconnect>,
+    closing: Closing,
+    peer: Peer,
+    /// After the queue pair, so that it closes last.
+    lifeline: Arc<Lifeline>,
+}
+
+impl RdmaConnection {
+    /// Both depths are at least 4, so an idle connection always has two credits.
+    pub(super) fn new(
+        queue: RcQueuePair,
+        depth: u32,
+        peer_depth: u32,
+        peer: Peer,
+        lifeline: Arc<Lifeline>,
+    ) -> Self {
+        let update_at = (depth - 1) / 2 + 1;
+        Self {
+            queue,
+            credits: peer_depth as usize - 1,
+            owed: 0,
+            update_at,
+            repost_at: update_at.min(REPOST_BATCH),
+            ended: None,
+            closing: Closing::No,
+            peer,
+            lifeline,
+        }
+    }
+
+    /// Posts the spent receives, of which `updates` earn no credit, and sends an update if due.
+    #[inline(never)]
+    fn replenish(&mut self, updates: u32) {
+        self.owed += self.queue.spent() - updates;
+        self.queue.repost();
+        let is_due =
+            self.owed >= self.update_at && self.closing == Closing::No && self.ended.is_none();
+        if is_due && self.queue.try_send(0, UPDATE | self.owed, |_| ()).is_ok() {
+            self.owed = 0;
+        }
+    }
+
+    /// Acts on a message that is not data.
+    #[cold]
+    fn control(&mut self, header: u32) -> Result<(), Disconnect> {
+        let end = match header & !CREDITS {
+            UPDATE => {
+                self.replenish(1);
+                self.credits += (header & CREDITS) as usize;
+                return Ok(());
+            }
+            GOODBYE => Disconnect::Closed,
+            _ => Disconnect::Protocol("it sent an unknown kind of RC message"),
+        };
+        (self.ended, self.credits) = (Some(end), 0);
+        Err(end)
+    }
+
+    /// The housekeeping for a poll that found nothing.
+    #[inline(never)]
+    fn idle(&mut self) -> Result<(), Disconnect> {
+        if let Some(end) = self.ended {
+            self.credits = 0;
+            return Err(end);
+        }
+        if self.queue.spent() > 0 || self.owed >= self.update_at {
+            self.replenish(0);
+        }
+        self.queue.reap();
+        self.look_for_end();
+        Ok(())
+    }
+
+    fn look_for_end(&mut self) {
+        let end = match self.lifeline.is_cut() {
+            true => Some(Disconnect::Closed),
+            false => self.queue.failure().map(Disconnect::Fabric),
+        };
+        self.ended = self.ended.or(end);
+        if self.ended.is_some() {
+            self.credits = 0;
+        }
+    }
+
+    /// Collects credits from behind messages that the caller has not read, and frees send slots.
+    #[cold]
+    fn make_room(&mut self) {
+        let (mut credits, mut updates) = (0, 0);
+        self.queue.look_ahead(|header| {
+            credits += (*header & CREDITS) as usize;
+            *header &= !CREDITS;
+            updates += u32::from(*header == UPDATE);
+            *header != UPDATE
+        });
+        self.queue.reap();
+        self.replenish(updates);
+        self.credits += credits;
+        self.look_for_end();
+    }
+
+    #[cold]
+    fn find_credit(&mut self, len: usize) -> Result<(), SendError> {
+        self.make_room();
+        match self.credits {
+            _ if self.ended.is_some() => Err(SendError::Closed),
+            _ if len > self.max_len() => Err(SendError::TooLarge { len, max: self.max_len() }),
+            0 => Err(SendError::Full),
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn not_posted(&mut self, len: usize, error: PostError) -> Result<(), SendError> {
+        match error {
+            PostError::Full => Err(SendError::Full),
+            PostError::TooLarge => Err(SendError::TooLarge { len, max: self.max_len() }),
+            // It has been filled in, so it counts as taken, and as lost with the connection.
+            _ => {
+                self.look_for_end();
+                Ok(())
+            }
+        }
+    }
+
+    /// One slot is kept back, so that an update cannot take room that was promised.
+    #[inline]
+    fn fits(&self, count: usize) -> bool {
+        count <= self.credits && count < self.queue.send_room()
+    }
+
+    /// Says goodbye when it can, and returns whether the peer's card has everything or never will.
+    pub(super) fn flush(&mut self) -> bool {
+        if self.closing == Closing::No {
+            self.closing = Closing::Begun;
+        }
+        self.make_room();
+        if self.closing == Closing::Begun
+            && self.credits > 0
+            && self.queue.try_send_last(GOODBYE).is_ok()
+        {
+            self.closing = Closing::SaidGoodbye;
+        }
+        self.ended.is_some() || (self.closing == Closing::SaidGoodbye && self.queue.reap())
+    }
+}
+
+impl Connection for RdmaConnection {
+    #[inline]
+    fn max_len(&self) -> usize {
+        self.queue.max_len()
+    }
+
+    #[inline]
+    fn has_room(&mut self, count: usize, len: usize) -> bool {
+        if !self.fits(count) {
+            self.make_room();
+            return self.fits(count) && len <= self.max_len();
+        }
+        len <= self.max_len()
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
+        if self.credits == 0 {
+            self.find_credit(len)?;
+        }
+        if let Err(error) = self.queue.try_send(len, self.owed, fill) {
+            return self.not_posted(len, error);
+        }
+        (self.credits, self.owed) = (self.credits - 1, 0);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
+        if self.queue.spent() >= self.repost_at {
+            self.replenish(0);
+        }
+        loop {
+            let Some((bytes, header)) = self.queue.try_recv() else {
+                return self.idle().map(|()| None);
+            };
+            if header > CREDITS {
+                self.control(header)?;
+                continue;
+            }
+            self.credits += header as usize;
+            let Some(front) = buffer.get_mut(..bytes.len()) else {
+                return Err(Disconnect::Protocol("it sent a message above the agreed size"));
+            };
+            front.copy_from_slice(bytes);
+            return Ok(Some(bytes.len()));
+        }
+    }
+
+    fn peer(&self) -> Peer {
+        self.peer
+    }
+}
+
+impl Drop for RdmaConnection {
+    /// Destroying a queue pair discards what it has not sent. A retired one has had its time.
+    fn drop(&mut self) {
+        if self.closing == Closing::No {
+            let start = Instant::now();
+            while !self.flush() && start.elapsed() < LINGER {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+        }
+    }
+}

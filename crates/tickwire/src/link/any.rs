@@ -1,10 +1,12 @@
 //! Links chosen at run time by a URL's scheme. The choice costs one predictable branch a call.
 
 use super::background::Background;
-#[cfg(any())]
+#[cfg(any(feature = "rdma", feature = "rdma-sys"))]
 use super::rdma;
 use super::url::Url;
-use super::{Connection, Connector, Disconnect, LinkEvent, Losses, Peer, Receiver, Sender, shm};
+use super::{
+    Connection, Connector, Disconnect, LinkEvent, Losses, Peer, RdmaError, Receiver, Sender, shm,
+};
 use crate::clock::Time;
 use crate::{Error, SendError};
 
@@ -12,13 +14,17 @@ macro_rules! each {
     ($kind:ident, $value:expr, $link:ident => $call:expr) => {
         match $value {
             $kind::Shm($link) => $call,
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             $kind::Rdma($link) => $call,
         }
     };
 }
 
 fn wrong_scheme(url: &Url, choices: &str) -> Error {
+    // A build that has RDMA never comes here with its scheme.
+    if url.scheme == "rdma" {
+        return RdmaError::NotBuilt.into();
+    }
     url.error(format!("{}:// cannot be used here: use {choices}", url.scheme))
 }
 
@@ -32,7 +38,7 @@ pub struct AnySender(Senders);
 #[derive(Debug)]
 enum Senders {
     Shm(shm::ShmSender),
-    #[cfg(any())]
+    #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaSender),
 }
 
@@ -45,7 +51,7 @@ impl AnySender {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Senders::Shm(shm::ShmSender::open(url)?),
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Senders::Rdma(rdma::RdmaSender::open(url)?),
             _ => return Err(wrong_scheme(&url, FEED_SCHEMES)),
         }))
@@ -75,7 +81,7 @@ pub struct AnyReceiver(Receivers);
 #[derive(Debug)]
 enum Receivers {
     Shm(shm::ShmReceiver),
-    #[cfg(any())]
+    #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaReceiver),
 }
 
@@ -88,7 +94,7 @@ impl AnyReceiver {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Receivers::Shm(shm::ShmReceiver::open(url)?),
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Receivers::Rdma(rdma::RdmaReceiver::open(url)?),
             _ => return Err(wrong_scheme(&url, FEED_SCHEMES)),
         }))
@@ -117,7 +123,7 @@ pub struct AnyConnection(Connections);
 #[derive(Debug)]
 enum Connections {
     Shm(shm::ShmConnection),
-    #[cfg(any())]
+    #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaConnection),
 }
 
@@ -154,7 +160,7 @@ pub struct AnyConnector(Connectors);
 #[derive(Debug)]
 enum Connectors {
     Shm(Background<shm::ShmConnection>),
-    #[cfg(any())]
+    #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(Background<rdma::RdmaConnection>),
 }
 
@@ -167,7 +173,7 @@ impl AnyConnector {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Connectors::Shm(shm::listen(url)?),
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Connectors::Rdma(rdma::listen(url)?),
             _ => return Err(wrong_scheme(&url, RELIABLE_SCHEMES)),
         }))
@@ -181,7 +187,7 @@ impl AnyConnector {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Connectors::Shm(shm::dial(url)?),
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Connectors::Rdma(rdma::dial(url)?),
             _ => return Err(wrong_scheme(&url, RELIABLE_SCHEMES)),
         }))
@@ -198,7 +204,7 @@ impl Connector for AnyConnector {
     fn poll(&mut self) -> Option<Result<AnyConnection, Error>> {
         let made = match &mut self.0 {
             Connectors::Shm(link) => link.poll()?.map(Connections::Shm),
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             Connectors::Rdma(link) => link.poll()?.map(Connections::Rdma),
         };
         Some(made.map(AnyConnection))
@@ -207,8 +213,11 @@ impl Connector for AnyConnector {
     fn retire(&mut self, connection: AnyConnection) {
         match (&mut self.0, connection.0) {
             (Connectors::Shm(link), Connections::Shm(connection)) => link.retire(connection),
-            #[cfg(any())]
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             (Connectors::Rdma(link), Connections::Rdma(connection)) => link.retire(connection),
+            // It came from another connector, and closes as it is dropped.
+            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
+            _ => {}
         }
     }
 

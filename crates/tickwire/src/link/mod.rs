@@ -10,6 +10,6 @@ mod traits;
 mod url;
 
 pub use any::{AnyConnection, AnyConnector, AnyReceiver, AnySender};
-pub use rdma::RdmaError;
+pub use rdma::{PeerFault, RdmaError};
 pub use status::{Disconnect, LinkEvent, Losses, Peer};
 pub use traits::{Connection, Connector, Receiver, Sender};

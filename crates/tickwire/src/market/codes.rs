@@ -72,7 +72,6 @@ macro_rules! codes {
         }
     };
 }
-#[allow(unused_imports)]
 pub(crate) use codes;
 
 codes! {

@@ -31,5 +31,4 @@ pub use decimal::{Amount, Price};
 pub use error::MarketError;
 pub use instrument::Instrument;
 pub use tick::{Level, Tick};
-#[allow(unused_imports, unreachable_pub)]
 pub use trading::*;

@@ -1,0 +1,81 @@
+//! What every order endpoint stands on: framed connections that are greeted and kept alive.
+
+mod channel;
+mod dial;
+mod listen;
+mod rota;
+mod wire;
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub(super) use dial::{Dial, wait_until};
+pub use listen::ClientId;
+pub(super) use listen::Listen;
+pub(super) use wire::{HEADER_LEN, Header, Service, kind};
+
+use crate::Error;
+use crate::clock::Clock;
+
+/// How often connections are set up and timers are looked at.
+pub(super) const TICK: Duration = Duration::from_millis(1);
+
+/// The options that every order endpoint has.
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) clock: Option<Clock>,
+    pub(super) keepalive: Duration,
+}
+
+impl Settings {
+    pub(super) fn checked(self) -> Result<(Clock, Duration), Error> {
+        within("keepalive", self.keepalive, wire::KEEPALIVES)?;
+        Ok((self.clock.unwrap_or_default(), self.keepalive))
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { clock: None, keepalive: Duration::from_millis(500) }
+    }
+}
+
+/// The builder methods for a field `settings` of [`Settings`].
+macro_rules! settings_methods {
+    () => {
+        /// How often this side shows that it is alive, from 1 ms to 1 hour. The default is 500 ms.
+        ///
+        /// The peer is told, and closes the connection after six intervals of silence. Keepalives
+        /// go out from `poll`, so call that at least once an interval.
+        pub fn keepalive(mut self, interval: std::time::Duration) -> Self {
+            self.settings.keepalive = interval;
+            self
+        }
+
+        /// The clock for timers and latency. The default is the host's.
+        pub fn clock(mut self, clock: $crate::clock::Clock) -> Self {
+            self.settings.clock = Some(clock);
+            self
+        }
+    };
+}
+pub(super) use settings_methods;
+
+/// Refuses the option `name` if its value is outside `range`.
+pub(super) fn within<T: PartialOrd + Debug>(
+    name: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<T, Error> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    let problem = format!("{value:?} is outside {:?} to {:?}", range.start(), range.end());
+    Err(Error::Option { name, problem })
+}
+
+/// A buffer whose pages are already mapped.
+pub(super) fn touched(len: usize) -> Box<[u8]> {
+    vec![0xff; len].into()
+}

@@ -1,0 +1,347 @@
+//! The client: sends requests, and accounts for each one.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::events::ClientCells;
+use super::in_flight::InFlight;
+use super::{ClientBuilder, ClientCounters, ClientEvent};
+use crate::clock::{Clock, Time};
+use crate::latency::Recorder;
+use crate::link::{AnyConnector, Connector, Disconnect};
+use crate::order::conduit::{Dial, Header, Service, TICK, kind, touched, wait_until, within};
+use crate::stats::{Board, Monitor};
+use crate::{Error, SendError};
+
+/// Sends requests to one [`Server`](super::Server).
+///
+/// It may start before the server, and reconnects by itself. It never sends a request twice.
+pub struct Client<L: Connector = AnyConnector> {
+    requester: Requester<L>,
+    buffer: Box<[u8]>,
+    /// A change of connection that has not been reported yet.
+    change: Option<ClientEvent<'static>>,
+    /// Requests that have timed out or are in doubt and have not been reported, newest first.
+    ended: Vec<u64>,
+    /// Whether there may be something in `change` or `ended`.
+    has_news: bool,
+    tick_at: Time,
+    board: Board<ClientCounters>,
+}
+
+/// The sending half of a [`Client`], which its callback gets.
+pub struct Requester<L: Connector = AnyConnector> {
+    dial: Dial<L>,
+    in_flight: InFlight,
+    clock: Clock,
+    timeout_ns: u64,
+    /// No request's deadline is earlier than this.
+    deadline: Time,
+    recorder: Option<Recorder>,
+    counters: ClientCells,
+}
+
+impl<L: Connector> Requester<L> {
+    /// Sends a request, and returns its id. Ids rise, and this client never uses one again.
+    ///
+    /// # Errors
+    /// [`SendError::Full`] if the link or the limit on requests in flight has no room,
+    /// [`SendError::Closed`] with no connection, or [`SendError::TooLarge`]. Nothing was sent.
+    #[inline(always)]
+    pub fn try_request(&mut self, payload: &[u8]) -> Result<u64, SendError> {
+        self.try_request_with(payload.len(), |buffer| buffer.copy_from_slice(payload))
+    }
+
+    /// Sends a request of `len` bytes that `fill` writes in place. `fill` must write all of them.
+    ///
+    /// # Errors
+    /// As [`try_request`](Self::try_request).
+    #[inline(always)]
+    pub fn try_request_with(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<u64, SendError> {
+        let channel = self.dial.channel()?;
+        let id = self.in_flight.next_id().ok_or(SendError::Full)?;
+        let timed = self.recorder.is_some().then(|| self.clock.now());
+        channel.send(Header::new(kind::REQUEST, id), len, fill)?;
+        // The rest is done while the request is on its way.
+        let sent = timed.unwrap_or_else(|| self.clock.now());
+        let deadline = Time::from_nanos(sent.as_nanos().saturating_add(self.timeout_ns));
+        self.in_flight.insert(sent, deadline);
+        self.deadline = self.deadline.min(deadline);
+        self.counters.requests.add(1);
+        Ok(id)
+    }
+
+    /// Sets how long each later request may go unanswered. Those in flight keep their deadlines.
+    #[inline]
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout_ns = (Time::ZERO + timeout).as_nanos();
+    }
+
+    /// How many requests have not ended yet.
+    #[inline]
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+}
+
+impl Client {
+    /// Starts connecting to `url` with the default options, and returns at once.
+    ///
+    /// # Errors
+    /// A bad URL, or a link that cannot be opened.
+    pub fn open(url: &str) -> Result<Self, Error> {
+        Self::builder().open(url)
+    }
+
+    /// The default options, to change.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+}
+
+impl<L: Connector> Client<L> {
+    pub(super) fn new(options: ClientBuilder, dialler: L, url: Option<&str>) -> Result<Self, Error> {
+        let capacity = within("in_flight", options.in_flight, 1..=1 << 20)?;
+        let (clock, keepalive) = options.settings.checked()?;
+        let histogram = options.latency.then_some("round_trip");
+        let (board, counters, recorder) = Board::open("client", url, histogram);
+        let mut requester = Requester {
+            dial: Dial::new(dialler, Service::Plain, keepalive),
+            in_flight: InFlight::new(capacity),
+            clock,
+            timeout_ns: 0,
+            deadline: Time::NEVER,
+            recorder,
+            counters,
+        };
+        requester.set_timeout(options.timeout);
+        let (buffer, ended) = (touched(requester.dial.buffer_len()), Vec::with_capacity(capacity));
+        let tick_at = Time::ZERO;
+        Ok(Self { requester, buffer, change: None, ended, has_news: false, tick_at, board })
+    }
+
+    /// Blocks until there is a connection. The next `poll` still reports it.
+    ///
+    /// After a disconnection, poll instead: the client connects again only once it has reported
+    /// that, and every request in doubt.
+    ///
+    /// # Errors
+    /// What the last attempt met, if there is no connection after `timeout`, or any error of
+    /// [`poll`](Self::poll).
+    pub fn wait_connected(&mut self, timeout: Duration) -> Result<(), Error> {
+        let step = || self.poll(0, |_, _| {}).map(|_| self.is_connected());
+        if wait_until(timeout, step)? { Ok(()) } else { Err(self.requester.dial.gave_up(timeout)) }
+    }
+
+    /// Whether there was a connection at the last poll.
+    #[inline]
+    pub fn is_connected(&self) -> bool {
+        self.requester.dial.channel.is_some()
+    }
+
+    /// As [`Requester::try_request`].
+    ///
+    /// # Errors
+    /// Any [`SendError`]. Nothing was sent.
+    #[inline(always)]
+    pub fn try_request(&mut self, payload: &[u8]) -> Result<u64, SendError> {
+        self.requester.try_request(payload)
+    }
+
+    /// As [`Requester::try_request_with`].
+    ///
+    /// # Errors
+    /// Any [`SendError`]. Nothing was sent.
+    #[inline(always)]
+    pub fn try_request_with(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<u64, SendError> {
+        self.requester.try_request_with(len, fill)
+    }
+
+    /// As [`Requester::set_timeout`].
+    #[inline]
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.requester.set_timeout(timeout);
+    }
+
+    /// How many requests have not ended yet.
+    #[inline]
+    pub fn in_flight(&self) -> usize {
+        self.requester.in_flight()
+    }
+
+    /// The largest payload in bytes. A server with a lower limit lowers it on connecting.
+    pub fn max_len(&self) -> usize {
+        self.requester.dial.max_len()
+    }
+
+    /// A handle to the counters and the round-trip histogram, for any thread.
+    pub fn monitor(&self) -> Monitor<ClientCounters> {
+        self.board.monitor()
+    }
+
+    /// Delivers up to `limit` events, and returns how many. It also connects, sends keepalives and
+    /// checks deadlines, so call it even when nothing is expected.
+    ///
+    /// # Errors
+    /// An attempt to connect met a fault that waiting will not cure, such as
+    /// [`Error::NotTickwire`] or [`Error::WireVersion`]. Polling on makes further attempts.
+    #[inline]
+    pub fn poll(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(ClientEvent<'_>, &mut Requester<L>),
+    ) -> Result<usize, Error> {
+        let mut delivered = if self.has_news { self.tell_news(limit, &mut handler) } else { 0 };
+        for _ in delivered..limit {
+            let requester = &mut self.requester;
+            let Some(channel) = &mut requester.dial.channel else { break };
+            let frame = match channel.receive(&mut self.buffer) {
+                Ok(Some(len)) => Header::split(&self.buffer[..len]),
+                Ok(None) => break,
+                Err(cause) => {
+                    self.lose(cause);
+                    break;
+                }
+            };
+            if let Some((header, payload)) = frame
+                && header.kind() == kind::RESPONSE
+                && let Some(sent) = requester.in_flight.remove(header.number())
+            {
+                if let Some(recorder) = &mut requester.recorder {
+                    recorder.record(requester.clock.now().nanos_since(sent));
+                }
+                handler(ClientEvent::Response { id: header.number(), payload }, requester);
+                delivered += 1;
+                continue;
+            }
+            match requester.other_frame(frame) {
+                Ok(Some(event)) => {
+                    handler(event, requester);
+                    delivered += 1;
+                }
+                Ok(None) => {}
+                Err(cause) => self.lose(cause),
+            }
+        }
+        let now = self.requester.clock.now();
+        if now >= self.tick_at || now >= self.requester.deadline {
+            self.tick(now, limit > 0)?;
+            delivered += self.tell_news(limit - delivered, &mut handler);
+        }
+        Ok(delivered)
+    }
+
+    #[cold]
+    fn tell_news(
+        &mut self,
+        limit: usize,
+        handler: &mut impl FnMut(ClientEvent<'_>, &mut Requester<L>),
+    ) -> usize {
+        for told in 0..limit {
+            let event = match self.change.take() {
+                Some(change) => change,
+                None => match self.ended.pop() {
+                    Some(id) => self.requester.give_up(id),
+                    None => {
+                        self.has_news = false;
+                        return told;
+                    }
+                },
+            };
+            handler(event, &mut self.requester);
+        }
+        limit
+    }
+
+    /// `reading` is false if the caller has not let any frame be read.
+    #[cold]
+    fn tick(&mut self, now: Time, reading: bool) -> Result<(), Error> {
+        let Requester { dial, in_flight, deadline, counters, .. } = &mut self.requester;
+        if self.change.is_some() || !self.ended.is_empty() {
+            return Ok(());
+        }
+        if dial.channel.is_none() {
+            if let Some(peer) = dial.connect(now, &mut self.buffer)? {
+                dial.channel()?.trust();
+                counters.connections.add(1);
+                (self.change, self.has_news) = (Some(ClientEvent::Connected { peer }), true);
+            }
+        } else if reading {
+            self.tick_at = now + TICK;
+            if let Err(cause) = dial.attend(now) {
+                self.lose(cause);
+            } else if now >= *deadline {
+                *deadline = in_flight.list_due(now, &mut self.ended);
+                self.has_news = true;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn lose(&mut self, cause: Disconnect) {
+        let Requester { dial, in_flight, deadline, .. } = &mut self.requester;
+        dial.close();
+        *deadline = in_flight.list_due(Time::NEVER, &mut self.ended);
+        self.change = Some(ClientEvent::Disconnected { cause, in_doubt: self.ended.len() });
+        (self.has_news, self.tick_at) = (true, Time::ZERO);
+    }
+}
+
+impl<L: Connector> Requester<L> {
+    /// The event for a frame that is not the answer to a request in flight.
+    #[inline(never)]
+    fn other_frame<'a>(
+        &mut self,
+        frame: Option<(Header, &'a [u8])>,
+    ) -> Result<Option<ClientEvent<'a>>, Disconnect> {
+        let (header, payload) = frame.ok_or(Header::MISSING)?;
+        match header.kind() {
+            kind::MESSAGE => {
+                self.counters.messages.add(1);
+                return Ok(Some(ClientEvent::Message { payload }));
+            }
+            kind::RESPONSE if self.in_flight.was_issued(header.number()) => {
+                return Ok(Some(ClientEvent::Late { id: header.number(), payload }));
+            }
+            kind::RESPONSE => return Err(Disconnect::Protocol("it answered no known request")),
+            kind::KEEPALIVE => {}
+            _ => self.counters.skipped.add(1),
+        }
+        Ok(None)
+    }
+
+    fn give_up(&mut self, id: u64) -> ClientEvent<'static> {
+        self.in_flight.remove(id);
+        if self.dial.channel.is_some() {
+            self.counters.timed_out.add(1);
+            ClientEvent::TimedOut { id }
+        } else {
+            self.counters.in_doubt.add(1);
+            ClientEvent::InDoubt { id }
+        }
+    }
+}
+
+impl<L: Connector> fmt::Debug for Client<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.requester).finish()
+    }
+}
+
+impl<L: Connector> fmt::Debug for Requester<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Requester")
+            .field("connected", &self.dial.channel.is_some())
+            .field("in_flight", &self.in_flight())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,94 @@
+//! The requests that await an answer, found by id in one step.
+
+use crate::clock::Time;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub(super) id: u64,
+    pub(super) sent: Time,
+    pub(super) deadline: Time,
+}
+
+/// No frame can carry this id, which has more than 56 bits.
+const VACANT: Entry = Entry { id: u64::MAX, sent: Time::ZERO, deadline: Time::NEVER };
+
+/// An id's low bits are its place. An id whose place is still taken is skipped, so one slow answer
+/// holds up no other request. At least half the places are vacant, so few are skipped.
+#[derive(Debug)]
+pub(super) struct InFlight {
+    entries: Box<[Entry]>,
+    next_id: u64,
+    len: usize,
+    capacity: usize,
+}
+
+impl InFlight {
+    pub(super) fn new(capacity: usize) -> Self {
+        let entries = vec![VACANT; (2 * capacity).next_power_of_two()].into();
+        Self { entries, next_id: 1, len: 0, capacity }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The id for the next request, if there is room for one.
+    #[inline]
+    pub(super) fn next_id(&self) -> Option<u64> {
+        (self.len < self.capacity).then_some(self.next_id)
+    }
+
+    pub(super) fn was_issued(&self, id: u64) -> bool {
+        (1..self.next_id).contains(&id)
+    }
+
+    #[inline(always)]
+    fn place(&mut self, id: u64) -> &mut Entry {
+        &mut self.entries[id as usize & (self.entries.len() - 1)]
+    }
+
+    /// Records the request that went out with [`next_id`](Self::next_id).
+    #[inline(always)]
+    pub(super) fn insert(&mut self, sent: Time, deadline: Time) {
+        let mut id = self.next_id;
+        *self.place(id) = Entry { id, sent, deadline };
+        self.len += 1;
+        id += 1;
+        while self.place(id).id != VACANT.id {
+            id += 1;
+        }
+        self.next_id = id;
+    }
+
+    /// Removes a request, and returns when it was sent.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, id: u64) -> Option<Time> {
+        let entry = self.place(id);
+        if entry.id != id {
+            return None;
+        }
+        entry.id = VACANT.id;
+        let sent = entry.sent;
+        self.len -= 1;
+        Some(sent)
+    }
+
+    /// Lists in `due` the requests whose deadline is no later than `now`, newest first.
+    /// Returns the earliest deadline of the others.
+    pub(super) fn list_due(&self, now: Time, due: &mut Vec<u64>) -> Time {
+        // Searching back from the newest finds them all early, unless one is very old.
+        let (newer, older) = self.entries.split_at(self.next_id as usize % self.entries.len());
+        let entries = newer.iter().rev().chain(older.iter().rev());
+        let mut earliest = Time::NEVER;
+        for entry in entries.filter(|entry| entry.id != VACANT.id).take(self.len) {
+            if entry.deadline <= now {
+                due.push(entry.id);
+            } else {
+                earliest = earliest.min(entry.deadline);
+            }
+        }
+        due.sort_unstable_by(|a, b| b.cmp(a));
+        earliest
+    }
+}

@@ -63,7 +63,8 @@ pub(crate) struct Listen<L: Connector> {
 
 impl<L: Connector> Listen<L> {
     pub(crate) fn new(connector: L, service: Service, keepalive: Duration, capacity: u16) -> Self {
-        let empty = |_| Slot { id: ClientId::NONE, channel: None, busy: false, busy_at: Time::ZERO };
+        let empty =
+            |_| Slot { id: ClientId::NONE, channel: None, busy: false, busy_at: Time::ZERO };
         Self {
             slots: (0..capacity).map(empty).collect(),
             rota: Rota::new(capacity.into()),
@@ -107,7 +108,10 @@ impl<L: Connector> Listen<L> {
     /// Reads one frame into `buffer`, from the next client in turn that has one.
     /// Returns its slot, its client if it has been greeted, and its length.
     #[inline(always)]
-    pub(crate) fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<ClientId>, usize)> {
+    pub(crate) fn receive(
+        &mut self,
+        buffer: &mut [u8],
+    ) -> Option<(usize, Option<ClientId>, usize)> {
         for _ in 0..self.rota.turns() {
             let (index, idle) = self.rota.next();
             let slot = &mut self.slots[index];
@@ -135,7 +139,8 @@ impl<L: Connector> Listen<L> {
         let slot = &mut self.slots[index];
         let channel = slot.channel.as_mut()?;
         // A client that is refused gets the hello too, and can then say what differs.
-        let (Ok(()), Ok(interval)) = (channel.say_hello(&self.hello), self.hello.meet(frame)) else {
+        let (Ok(()), Ok(interval)) = (channel.say_hello(&self.hello), self.hello.meet(frame))
+        else {
             self.end(index, Disconnect::Local);
             return None;
         };
@@ -225,7 +230,9 @@ impl<L: Connector> Listen<L> {
         self.timers_at = now + (interval / 4).min(Duration::from_millis(25));
         for at in (0..self.rota.all().len()).rev() {
             let index = usize::from(self.rota.all()[at]);
-            if let Some(Err(cause)) = self.slots[index].channel.as_mut().map(|it| it.attend(now, interval)) {
+            if let Some(Err(cause)) =
+                self.slots[index].channel.as_mut().map(|it| it.attend(now, interval))
+            {
                 self.end(index, cause);
             }
         }

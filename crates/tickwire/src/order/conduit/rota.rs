@@ -39,7 +39,8 @@ impl Rota {
         }
         self.idle_turns += 1;
         let next = self.idle_at + 1;
-        self.idle_at = if (self.active..self.slots.len()).contains(&next) { next } else { self.active };
+        self.idle_at =
+            if (self.active..self.slots.len()).contains(&next) { next } else { self.active };
         (self.slots[self.idle_at].into(), true)
     }
 

@@ -104,7 +104,11 @@ impl Client {
 }
 
 impl<L: Connector> Client<L> {
-    pub(super) fn new(options: ClientBuilder, dialler: L, url: Option<&str>) -> Result<Self, Error> {
+    pub(super) fn new(
+        options: ClientBuilder,
+        dialler: L,
+        url: Option<&str>,
+    ) -> Result<Self, Error> {
         let capacity = within("in_flight", options.in_flight, 1..=1 << 20)?;
         let (clock, keepalive) = options.settings.checked()?;
         let histogram = options.latency.then_some("round_trip");

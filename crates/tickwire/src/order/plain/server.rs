@@ -159,7 +159,11 @@ impl<L: Connector> Responder<L> {
 
     /// Sends waiting replies, and reports clients that have gone.
     #[cold]
-    fn catch_up(&mut self, limit: usize, handler: &mut impl FnMut(ServerEvent<'_>, &mut Self)) -> usize {
+    fn catch_up(
+        &mut self,
+        limit: usize,
+        handler: &mut impl FnMut(ServerEvent<'_>, &mut Self),
+    ) -> usize {
         let mut told = 0;
         loop {
             // Each time, since a client's slot must not pass on with replies still in its queue.
@@ -189,7 +193,11 @@ impl Server {
 }
 
 impl<L: Connector> Server<L> {
-    pub(super) fn new(options: ServerBuilder, listener: L, url: Option<&str>) -> Result<Self, Error> {
+    pub(super) fn new(
+        options: ServerBuilder,
+        listener: L,
+        url: Option<&str>,
+    ) -> Result<Self, Error> {
         let capacity = within("max_clients", options.max_clients, 1..=4096)?;
         let (clock, keepalive) = options.settings.checked()?;
         let (board, counters, _) = Board::open("server", url, None);
@@ -231,7 +239,9 @@ impl<L: Connector> Server<L> {
         let behind = responder.listen.has_gone() || !responder.backlog.is_empty();
         let mut delivered = if behind { responder.catch_up(limit, &mut handler) } else { 0 };
         for _ in delivered..limit {
-            let Some((slot, client, len)) = responder.listen.receive(&mut self.buffer) else { break };
+            let Some((slot, client, len)) = responder.listen.receive(&mut self.buffer) else {
+                break;
+            };
             let frame = &self.buffer[..len];
             if let (Some(client), Some((header, payload))) = (client, Header::split(frame))
                 && header.kind() == kind::REQUEST
@@ -269,6 +279,8 @@ impl<L: Connector> fmt::Debug for Server<L> {
 
 impl<L: Connector> fmt::Debug for Responder<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Responder").field("clients", &self.counters.clients.get()).finish_non_exhaustive()
+        f.debug_struct("Responder")
+            .field("clients", &self.counters.clients.get())
+            .finish_non_exhaustive()
     }
 }

@@ -67,7 +67,7 @@ impl Desk {
 fn events(client: &mut Client) -> Vec<String> {
     let mut seen = vec![];
     for _ in 0..40 {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let before = seen.len();
         let count = client.poll(1, |event, _| {
             seen.push(match event {
@@ -167,7 +167,7 @@ fn each_request_has_its_own_deadline_and_a_late_answer_is_marked() {
 fn a_lost_connection_names_what_is_in_doubt_and_nothing_is_resent() {
     let desk = Desk::new();
     let (mut client, mut server, _) = desk.pair(Client::builder());
-    (0..3).for_each(|_| drop(client.try_request(b"x")));
+    (1..=3).for_each(|id| assert_eq!(client.try_request(b"x"), Ok(id)));
     let held = tickets(&mut server);
     server.try_reply(held[1], b"ok").unwrap();
     drop(server);
@@ -200,11 +200,11 @@ fn keepalives_hold_an_idle_connection_and_find_a_frozen_peer_by_its_own_interval
     desk.connect(&mut client, &mut server);
     let step = |time: &ManualClock| time.advance(Duration::from_millis(50));
     for _ in 0..400 {
-        [&desk.client_time, &desk.server_time].map(step);
+        [&desk.client_time, &desk.server_time].into_iter().for_each(step);
         echo(&mut server);
         assert!(events(&mut client).is_empty());
     }
-    let mut wait = |time, gone: &mut dyn FnMut() -> bool| {
+    let wait = |time, gone: &mut dyn FnMut() -> bool| {
         (1..1000).find(|_| (step(time), gone()).1).unwrap() * 50
     };
     let waited = wait(&desk.client_time, &mut || events(&mut client).concat().contains("Silent"));
@@ -231,7 +231,8 @@ fn replies_wait_in_order_for_a_client_that_is_not_reading() {
     let (mut client, mut server, id) = Desk::new().pair(Client::builder());
     client.try_request(b"x").unwrap();
     let ticket = tickets(&mut server)[0];
-    let stamp = |count: u32| move |buffer: &mut [u8]| buffer[..4].copy_from_slice(&count.to_le_bytes());
+    let stamp =
+        |count: u32| move |buffer: &mut [u8]| buffer[..4].copy_from_slice(&count.to_le_bytes());
     let sent = (0..).find(|&count| server.try_reply_with(ticket, 1000, stamp(count)).is_err());
     assert_eq!(server.monitor().counters().backlogged, (1 << 20) / 1016);
     assert_eq!(server.try_send(id, b"news"), Err(SendError::Full));
@@ -291,7 +292,10 @@ fn a_full_server_and_an_absent_one_are_named() {
     let desk = Desk::new();
     let mut first = desk.client(Client::builder().keepalive(HOUR));
     let absent = first.wait_connected(Duration::from_millis(20)).unwrap_err();
-    assert!(matches!(absent, Error::Unreachable { .. } | Error::Order(OrderError::NoAnswer { .. })));
+    assert!(matches!(
+        absent,
+        Error::Unreachable { .. } | Error::Order(OrderError::NoAnswer { .. })
+    ));
     let mut server = desk.server(Server::builder().max_clients(1));
     desk.connect(&mut first, &mut server);
     let mut second = desk.client(Client::builder());

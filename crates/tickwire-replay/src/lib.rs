@@ -23,6 +23,7 @@ mod generate;
 mod pace;
 mod read;
 mod record;
+mod replay;
 mod table;
 mod time;
 
@@ -31,4 +32,5 @@ pub use generate::Generator;
 pub use pace::{Pace, Pacer};
 pub use read::{DecimalMark, Reader, ReaderBuilder, Status, Subsecond};
 pub use record::{Body, Record};
+pub use replay::{Replay, Report};
 pub use time::utc;

@@ -1,14 +1,38 @@
-//! The files commands.
+//! The commands that read, replay and listen to ticks.
+
+mod listen;
+mod print;
+mod read;
+mod replay;
+mod ticks;
 
 use std::process::ExitCode;
+
+#[allow(unused_imports)]
+pub(crate) use read::{ReadArgs, explain, print_notes};
 
 use crate::output::Output;
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Print the ticks of a file, with exact prices and true times.
+    #[command(after_help = "Example:\n  tickwire ticks rb2410.csv --json")]
+    Ticks(ticks::Args),
+    /// Publish a file on a feed, at the pace at which it happened.
+    #[command(after_help = "Example:\n  tickwire replay rb2410.csv --to shm://ticks --speed 10")]
+    Replay(replay::Args),
+    /// Print what a feed delivers and what it loses, until it ends.
+    #[command(after_help = "Example:\n  tickwire listen shm://ticks")]
+    Listen(listen::Args),
+}
 
 impl Command {
-    pub(crate) fn run(self, _out: &mut Output) -> anyhow::Result<ExitCode> {
-        match self {}
+    pub(crate) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Ticks(args) => args.run(out),
+            Self::Replay(args) => args.run(out),
+            Self::Listen(args) => args.run(out),
+        }
+        .map(|()| ExitCode::SUCCESS)
     }
 }

@@ -1,0 +1,145 @@
+//! Prints ticks, other messages and losses, for people or as JSON.
+
+use std::fmt::{self, Display};
+use std::io;
+
+use serde::{Serialize, Serializer};
+use tickwire::feed::Line;
+use tickwire::link::LinkEvent;
+use tickwire::market::{Price, Tick, TickKind, TradingDay};
+use tickwire_replay::utc;
+
+use crate::output::Output;
+
+/// How many bytes of a message are shown to people.
+const SHOWN_BYTES: usize = 32;
+
+/// A value that JSON gets as a string.
+struct Text<T>(T);
+
+impl<T: Display> Serialize for Text<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+/// Text that is only formatted if it is printed.
+struct Lazy<F>(F);
+
+impl<F: Fn(&mut fmt::Formatter<'_>) -> fmt::Result> Display for Lazy<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.0)(f)
+    }
+}
+
+fn lazy(show: impl Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> impl Display {
+    Lazy(show)
+}
+
+fn hex(bytes: &[u8]) -> impl Display {
+    lazy(move |f| bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")))
+}
+
+fn sequence(seq: Option<u64>) -> impl Display {
+    lazy(move |f| seq.map_or(Ok(()), |seq| write!(f, "{seq:>7}  ")))
+}
+
+pub(super) fn tick(out: &mut Output, seq: Option<u64>, tick: &Tick) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Fields<I> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        seq: Option<u64>,
+        instrument: I,
+        time_ns: i64,
+        last: Option<Text<Price>>,
+        bid: Option<Text<Price>>,
+        ask: Option<Text<Price>>,
+        bid_size: Option<u32>,
+        ask_size: Option<u32>,
+        last_size: u32,
+        volume: u64,
+        open_interest: u64,
+        exchange: Option<&'static str>,
+        trading_day: Option<Text<TradingDay>>,
+    }
+    let price = |price: Price| (!price.is_absent()).then_some(Text(price));
+    let (best, has_book) = (tick.levels[0], tick.kind != TickKind::TRADE);
+    let fields = Fields {
+        seq,
+        instrument: Text(tick.instrument),
+        time_ns: tick.time_ns,
+        last: price(tick.last),
+        bid: price(best.bid),
+        ask: price(best.ask),
+        bid_size: has_book.then_some(best.bid_size),
+        ask_size: has_book.then_some(best.ask_size),
+        last_size: tick.last_size,
+        volume: tick.volume,
+        open_interest: tick.open_interest,
+        exchange: tick.exchange.name().filter(|_| tick.exchange != Default::default()),
+        trading_day: (tick.trading_day != TradingDay::UNKNOWN).then_some(Text(tick.trading_day)),
+    };
+    let text = lazy(|f| {
+        write!(f, "{}{}  {:<8}", sequence(seq), utc(tick.time_ns), tick.instrument)?;
+        write!(f, "  last {:>8}", tick.last)?;
+        if has_book {
+            write!(f, "  bid {:>8} x {:<5}", best.bid, best.bid_size)?;
+            write!(f, "  ask {:>8} x {}", best.ask, best.ask_size)
+        } else {
+            write!(f, " x {}", tick.last_size)
+        }
+    });
+    out.event("tick", fields, text)
+}
+
+/// Where a message stands: in a feed, or in a file.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Place {
+    Seq(u64),
+    TimeNs(i64),
+}
+
+pub(super) fn message(
+    out: &mut Output,
+    place: Place,
+    payload_type: u16,
+    key: u64,
+    payload: &[u8],
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Fields<H> {
+        #[serde(flatten)]
+        place: Place,
+        hex: H,
+        payload_type: u16,
+        key: Text<u64>,
+    }
+    let text = lazy(|f| {
+        match place {
+            Place::Seq(seq) => sequence(Some(seq)).fmt(f)?,
+            Place::TimeNs(time_ns) => write!(f, "{}  ", utc(time_ns))?,
+        }
+        let (len, shown) = (payload.len(), &payload[..payload.len().min(SHOWN_BYTES)]);
+        let more = if shown.len() < len { "..." } else { "" };
+        write!(f, "type {payload_type}  key {key:#x}  {len} bytes  {}{more}", hex(shown))
+    });
+    out.event(
+        "message",
+        Fields { place, hex: Text(hex(payload)), payload_type, key: Text(key) },
+        text,
+    )
+}
+
+pub(super) fn lost(out: &mut Output, first: u64, count: u64) -> io::Result<()> {
+    let last = first.saturating_add(count.saturating_sub(1));
+    let fields = serde_json::json!({ "first": first, "count": count });
+    out.event("lost", fields, format_args!("lost {count}: sequences {first} to {last}"))
+}
+
+pub(super) fn link(out: &mut Output, line: Line, event: LinkEvent) -> io::Result<()> {
+    let up = !matches!(event, LinkEvent::Down(_));
+    let fields =
+        serde_json::json!({ "line": format!("{line:?}"), "up": up, "detail": event.to_string() });
+    out.event("link", fields, format_args!("line {line:?}: {event}"))
+}

@@ -1,0 +1,125 @@
+//! `tickwire replay`: publishes files on a feed, and shows how it is going.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use tickwire::clock::Clock;
+use tickwire::feed::{Publisher, PublisherCounters};
+use tickwire::stats::Monitor;
+use tickwire_replay::{Pace, Replay, Report, Status};
+
+use super::read::{ReadArgs, explain, print_last_notes, print_notes};
+use crate::output::Output;
+use crate::running::{SpinArgs, stop_flag};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The file, or - for standard input. Several are merged by time.
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The feed to publish on.
+    #[arg(long, value_name = "FEED")]
+    to: String,
+    /// How many times faster than it happened, or max for as fast as the link goes.
+    #[arg(long, value_name = "X|max", default_value = "1", value_parser = speed)]
+    speed: Pace,
+    /// Send this many messages a second, whatever their times.
+    #[arg(long, value_name = "N", conflicts_with_all = ["speed", "max_gap"])]
+    rate: Option<f64>,
+    /// Shorten session breaks and other gaps to this much of the file's time.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    max_gap: Option<Duration>,
+    /// Open the feed and send heartbeats for this long before the first message.
+    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
+    start_after: Duration,
+    #[command(flatten)]
+    spin: SpinArgs,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+fn speed(text: &str) -> Result<Pace, &'static str> {
+    match text {
+        "max" => Ok(Pace::Max),
+        _ => text.parse().map(Pace::Speed).map_err(|_| "use a number, such as 10, or max"),
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    parsed.ok_or("use a number of seconds, such as 0.5")
+}
+
+impl Args {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<()> {
+        let reader = self.read.open(&self.files)?;
+        let status = reader.status();
+        let replay = Replay::new(reader, self.rate.map_or(self.speed, Pace::Rate));
+        print_notes(&status);
+        let replay = replay.map_err(explain)?;
+        let (monitors, opened) = mpsc::channel();
+        let report = thread::scope(|scope| {
+            scope.spawn(|| show_progress(&status, opened));
+            self.publish(replay, monitors)
+        });
+        print_last_notes(&status);
+        Ok(print_report(out, &report?, status.skipped())?)
+    }
+
+    fn publish(
+        &self,
+        replay: Replay,
+        monitors: mpsc::Sender<Monitor<PublisherCounters>>,
+    ) -> anyhow::Result<Report> {
+        let (stop, idle, clock) = (stop_flag()?, self.spin.apply()?, Clock::new());
+        let mut publisher = Publisher::builder().clock(clock.clone()).open(&self.to)?;
+        monitors.send(publisher.monitor()).ok();
+        let replay = replay.clock(clock).idle(idle).start_after(self.start_after);
+        let report =
+            replay.max_gap(self.max_gap.unwrap_or(Duration::MAX)).run(&mut publisher, &stop);
+        // Listeners are told that the feed has ended, even when a bad row ended it.
+        let closed = publisher.close();
+        let report = report.map_err(explain)?;
+        closed?;
+        Ok(report)
+    }
+}
+
+/// Prints notes as they come, and progress on a terminal, until the channel closes.
+fn show_progress(status: &Status, opened: Receiver<Monitor<PublisherCounters>>) {
+    let Ok(monitor) = opened.recv() else { return };
+    let mut terminal = Some(io::stderr()).filter(IsTerminal::is_terminal);
+    let mut show =
+        |line: &str| terminal.as_mut().map(|terminal| write!(terminal, "\r\x1b[K{line}"));
+    while opened
+        .recv_timeout(Duration::from_millis(200))
+        .is_err_and(|why| why == RecvTimeoutError::Timeout)
+    {
+        show("");
+        print_notes(status);
+        let read =
+            status.share_read().map(|share| format!(", {:.0}% of the input read", share * 100.0));
+        show(&format!("sent {}{}", monitor.counters().published, read.unwrap_or_default()));
+    }
+    show("");
+}
+
+fn print_report(out: &mut Output, report: &Report, skipped: u64) -> io::Result<()> {
+    if report.lateness.count() > 0 {
+        out.latencies(&[("send lateness", &report.lateness)])?;
+    }
+    let Report { sent, missing, elapsed, stopped, .. } = *report;
+    if missing > 0 {
+        out.text(format_args!("the capture lacks {missing} messages that its listener lost"))?;
+    }
+    let fields = serde_json::json!({
+        "sent": sent, "skipped": skipped, "missing": missing,
+        "elapsed_ns": elapsed.as_nanos() as u64, "stopped": stopped,
+    });
+    let ending = if stopped { ", and was stopped before the end" } else { "" };
+    let text = format_args!("sent {sent} messages in {:.3} s{ending}", elapsed.as_secs_f64());
+    out.event("replayed", fields, text)
+}

@@ -1,0 +1,49 @@
+//! `tickwire ticks`: prints what files hold.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use tickwire_replay::{Body, Reader};
+
+use super::print::{self, Place};
+use super::read::{ReadArgs, explain, print_last_notes, print_notes};
+use crate::output::Output;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The file, or - for standard input. Several are merged by time.
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+impl Args {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<()> {
+        let reader = self.read.open(&self.files)?;
+        let status = reader.status();
+        let result = print_records(reader, out);
+        let flushed = out.flush();
+        print_last_notes(&status);
+        result.and_then(|()| Ok(flushed?))
+    }
+}
+
+fn print_records(reader: Reader, out: &mut Output) -> anyhow::Result<()> {
+    let status = reader.status();
+    for (index, record) in reader.enumerate() {
+        let record = record.map_err(explain)?;
+        if index % 4096 == 0 {
+            print_notes(&status);
+        }
+        match (record.tick(), &record.body) {
+            (Some(tick), _) => print::tick(out, None, &tick)?,
+            (_, Body::Message { payload_type, key, payload, .. }) => {
+                print::message(out, Place::TimeNs(record.time_ns), *payload_type, *key, payload)?;
+            }
+            (_, Body::Lost { first, count, .. }) => print::lost(out, *first, *count)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

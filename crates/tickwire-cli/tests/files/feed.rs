@@ -1,0 +1,59 @@
+//! `tickwire replay` and `tickwire listen`, together over shared memory.
+
+use rustix::process::Signal;
+use tickwire_tests::shm_url;
+
+use crate::program::{folder_with, listen, numbered, run, start, table};
+
+#[test]
+fn two_listeners_that_start_first_get_every_tick_and_end_with_the_feed() {
+    let (folder, feed) = (folder_with(table(500)), shm_url());
+    let folder = folder.path();
+    let listeners = [(); 2].map(|()| listen(folder, &format!("{feed} --from-start")));
+    let call =
+        format!("replay ticks.csv --to {feed} --speed max --start-after 1 --json --idle yield");
+    assert_eq!(run(folder, &call).ok().events("replayed")[0]["sent"], 500);
+    let expected = numbered(run(folder, "ticks ticks.csv --json").events("tick"));
+    for listener in listeners {
+        let heard = listener.finish().ok();
+        assert_eq!(heard.events("tick"), expected);
+        let summary = &heard.events("summary")[0];
+        assert_eq!(["delivered", "lost", "recovered"].map(|key| &summary[key]), [500, 0, 0]);
+    }
+}
+
+#[test]
+fn nothing_is_sent_before_it_is_due() {
+    let folder = folder_with(table(21));
+    // The rows span 10 s, so each pace takes 0.2 s.
+    for pace in ["--speed 50", "--rate 100", "--max-gap 0.01"] {
+        let call = format!("replay ticks.csv --to {} {pace} --json --idle yield", shm_url());
+        let ran = run(folder.path(), &call).ok();
+        assert!(ran.events("replayed")[0]["elapsed_ns"].as_u64().unwrap() >= 200_000_000, "{pace}");
+        let lateness = &ran.events("latency")[0];
+        assert_eq!([&lateness["count"], &lateness["negative"]], [21, 0]);
+    }
+}
+
+#[test]
+fn ctrl_c_prints_each_summary_and_ends_the_feed() {
+    let (folder, feed) = (folder_with(table(2000)), shm_url());
+    let [stopped, patient] = [(); 2].map(|()| listen(folder.path(), &feed));
+    let replay = start(folder.path(), &format!("replay ticks.csv --to {feed} --json --idle yield"));
+    stopped.wait_for("\"tick\"");
+    patient.wait_for("\"tick\"");
+    stopped.process.signal(Signal::INT);
+    assert_eq!(stopped.finish().ok().events("summary")[0]["ended"], false);
+    replay.process.signal(Signal::INT);
+    assert_eq!(replay.finish().ok().events("replayed")[0]["stopped"], true);
+    assert_eq!(patient.finish().ok().events("summary")[0]["ended"], true);
+}
+
+#[test]
+fn a_bad_row_fails_the_replay_after_the_rows_before_it() {
+    let (folder, feed) = (folder_with(table(9).replace("500,3605", "500,oops")), shm_url());
+    let listener = listen(folder.path(), &format!("{feed} --from-start"));
+    let call = format!("replay ticks.csv --to {feed} --speed max --start-after 1 --idle yield");
+    run(folder.path(), &call).says(1, &["line 7"]);
+    assert_eq!(listener.finish().ok().events("tick").len(), 5);
+}

@@ -1,0 +1,84 @@
+//! A file from one Soft-RoCE guest to listeners on another, over UD multicast.
+//!
+//! The file is the real CTP one where `$TICKWIRE_SAMPLES` is set, and otherwise as many made-up rows.
+
+use std::fs;
+
+use serde_json::Value;
+use xtask::lab::Lab;
+
+use crate::program::{PROGRAM, events, numbered, run, samples, table};
+
+const TICKS: u64 = 1150;
+const FEED: &str = "\"rdma://239.1.1.1?local=192.0.2.$HOST&sl=0&pkey=0xffff\"";
+const LOSS: &str = "tc qdisc add dev eth0 root netem loss 10%";
+
+/// What a scenario printed.
+struct Heard {
+    /// The file's ticks, as a listener should print them.
+    expected: Vec<Value>,
+    listeners: Vec<String>,
+}
+
+/// Runs `before` and a replay on one guest, and `count` listeners and `meanwhile` on the other.
+fn scenario(before: &str, replay: &str, count: usize, listen: &str, meanwhile: &str) -> Heard {
+    let publisher = format!(
+        "set -e\n{before}\nbarrier ready\n\
+         tickwire replay ticks.csv --to {FEED} --start-after 1 --idle yield {replay}"
+    );
+    let subscriber = format!(
+        "set -e\nfor n in $(seq {count}); do\n\
+           tickwire listen {FEED} --json --idle yield {listen} >out$n 2>err$n & pids+=($!)\n\
+           until grep -qs listening err$n; do kill -0 $! || {{ cat err$n; exit 1; }}; sleep 0.1; done\n\
+         done\nbarrier ready\n{meanwhile}\nfor pid in ${{pids[@]}}; do wait $pid; done"
+    );
+    let lab = Lab::two(publisher, subscriber).unwrap().program(PROGRAM);
+    let real = samples()
+        .map(|folder| fs::read(folder.join("ctp44_shfe_ru1901_friday_night.csv")).unwrap());
+    fs::write(
+        lab.scratch().join("ticks.csv"),
+        real.unwrap_or_else(|| table(TICKS as usize).into()),
+    )
+    .unwrap();
+    let ran = lab.run().unwrap();
+    ran.check().unwrap();
+    let expected = numbered(run(ran.scratch(), "ticks ticks.csv --json").ok().events("tick"));
+    assert_eq!(expected.len() as u64, TICKS);
+    let output = |n| fs::read_to_string(ran.scratch().join(format!("out{n}"))).unwrap();
+    Heard { expected, listeners: (1..=count).map(output).collect() }
+}
+
+fn summary(output: &str) -> [u64; 3] {
+    let summary = &events(output, "summary")[0];
+    println!("{summary}");
+    ["delivered", "lost", "recovered"].map(|key| summary[key].as_u64().unwrap())
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn every_tick_crosses_to_two_listeners_whole_and_in_order() {
+    let heard = scenario("", "--rate 500", 2, "", "");
+    for output in &heard.listeners {
+        assert_eq!(summary(output), [TICKS, 0, 0]);
+        assert_eq!(events(output, "tick"), heard.expected);
+    }
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn through_loss_each_sequence_is_delivered_or_reported_once() {
+    let heard = scenario(LOSS, "--rate 500", 1, "", "");
+    let (output, mut next) = (&heard.listeners[0], 1);
+    for event in output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        if event["event"] == "tick" {
+            assert_eq!(event, heard.expected[next as usize - 1]);
+            next += 1;
+        } else if event["event"] == "lost" {
+            assert_eq!(event["first"], next);
+            next += event["count"].as_u64().unwrap();
+        }
+    }
+    let [delivered, lost, _] = summary(output);
+    assert_eq!((next, delivered + lost), (TICKS + 1, TICKS));
+    assert!((40..400).contains(&lost), "netem dropped {lost}");
+}

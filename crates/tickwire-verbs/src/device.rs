@@ -219,9 +219,11 @@ impl List {
     }
 
     fn entries(&self) -> impl Iterator<Item = (String, *mut sys::ibv_device)> {
-        // SAFETY: a list that is not empty holds `len` devices until it is freed.
-        let devices =
-            if self.len == 0 { &[] } else { unsafe { slice::from_raw_parts(self.raw, self.len) } };
+        let devices = match self.len {
+            0 => &[],
+            // SAFETY: the list holds `len` devices until it is freed.
+            len => unsafe { slice::from_raw_parts(self.raw, len) },
+        };
         // SAFETY: each device is in this list.
         devices.iter().map(|&device| (unsafe { name_of(device) }, device))
     }

@@ -146,12 +146,13 @@ impl ReceiveQueue {
     #[inline]
     pub(crate) fn repost(&mut self) {
         let chain = std::mem::replace(&mut self.spent, null_mut());
+        if chain.is_null() {
+            return;
+        }
         self.spent_count = 0;
         let mut refused = MaybeUninit::uninit();
         // SAFETY: the queue pair is alive, and `&mut self` shows that no buffer is still lent.
-        if !chain.is_null()
-            && unsafe { (self.post)(self.queue_pair, chain.cast(), refused.as_mut_ptr()) } != 0
-        {
+        if unsafe { (self.post)(self.queue_pair, chain.cast(), refused.as_mut_ptr()) } != 0 {
             // The card may hold part of the chain, so none of it is ever posted again.
             self.fail("the driver refused a receive");
         }

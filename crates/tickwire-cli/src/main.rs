@@ -3,6 +3,7 @@
 mod drills;
 mod fabric;
 mod files;
+mod latency;
 mod orders;
 mod output;
 mod running;

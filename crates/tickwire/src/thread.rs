@@ -30,6 +30,15 @@ pub fn pin(core: usize) -> Result<(), Error> {
     Ok(())
 }
 
+/// Moves the calling thread off the cores that [`pin`] has taken, if any others are left.
+///
+/// A new thread inherits its parent's pinning, where it would take time from the hot loop.
+pub fn unpin() {
+    if let Some((all, unpinned)) = CORES.lock().ok().and_then(|cores| *cores) {
+        let _ = sched_setaffinity(None, if unpinned.count() > 0 { &unpinned } else { &all });
+    }
+}
+
 /// What a polling loop does when it found no work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -52,17 +61,13 @@ impl Idle {
     }
 }
 
-/// Starts a thread for set-up or teardown. A new thread inherits its parent's pinning, where it
-/// would take time from the hot loop, so it moves off.
+/// Starts a thread for set-up or teardown, away from the pinned cores.
 pub(crate) fn spawn_background(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> Result<JoinHandle<()>, Error> {
-    let cores = CORES.lock().ok().and_then(|cores| *cores);
     let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-        if let Some((all, unpinned)) = cores {
-            let _ = sched_setaffinity(None, if unpinned.count() > 0 { &unpinned } else { &all });
-        }
+        unpin();
         work();
     });
     spawned.map_err(|cause| Error::io(format!("start the thread {name}"), cause))

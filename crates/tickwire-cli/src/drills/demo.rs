@@ -1,0 +1,120 @@
+//! `tickwire demo`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use tickwire::market::Tick;
+use tickwire_drill::demo::{self, Exchange, Placement, Strategy};
+use tickwire_replay::Generator;
+
+use super::{parse_rate, plain};
+use crate::WrongCall;
+use crate::files::{ReadArgs, print_notes};
+use crate::latency::{self, LatencyArgs};
+use crate::output::Output;
+use crate::running::{SpinArgs, stop_flag};
+
+/// Ticks are read before the run, so that parsing is in no figure. This many take 250 MB.
+const TICK_LIMIT: u64 = 1_000_000;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A tick file. Without one, ticks are generated from a seed.
+    file: Option<PathBuf>,
+    /// The feed's endpoint. The default is private shared memory.
+    #[arg(long, value_name = "FEED")]
+    feed: Option<String>,
+    /// The gateway's endpoint. The default is private shared memory.
+    #[arg(long, value_name = "ENDPOINT")]
+    orders: Option<String>,
+    /// Run one side only, to put the two on different hosts.
+    #[arg(long, value_enum, requires_all = ["feed", "orders"])]
+    role: Option<Role>,
+    /// Ticks a second. The default is 20,000 on shared memory, and otherwise 500.
+    #[arg(long, value_name = "N", value_parser = parse_rate)]
+    rate: Option<f64>,
+    /// The most ticks to send. The default is two seconds' worth, or a file's first million.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=TICK_LIMIT))]
+    count: Option<u64>,
+    /// The seed of the generated ticks.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    #[command(flatten)]
+    spin: SpinArgs,
+    #[command(flatten)]
+    read: ReadArgs,
+    #[command(flatten)]
+    files: LatencyArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Role {
+    /// The feed and the gateway.
+    Exchange,
+    /// The subscriber that sends orders.
+    Strategy,
+}
+
+impl Args {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        let private = format!("shm://demo-{}", std::process::id());
+        let [feed, orders] = [&self.feed, &self.orders].map(|it| it.as_ref().unwrap_or(&private));
+        let rate = self.rate.unwrap_or(if feed.starts_with("shm:") { 20_000.0 } else { 500.0 });
+        let plays = |role| self.role.is_none_or(|only| only == role);
+        if self.file.is_some() && !plays(Role::Exchange) {
+            return Err(WrongCall("the exchange reads the file, not the strategy".into()).into());
+        }
+        let ticks = if plays(Role::Exchange) { self.ticks(rate, out)? } else { vec![] };
+        out.text(format_args!("The feed is {feed}, and orders go to {orders}."))?;
+        std::io::Write::flush(out)?;
+
+        let stop = stop_flag()?;
+        let exchange = plays(Role::Exchange).then(|| Exchange::open(feed, orders));
+        let exchange = exchange.transpose().map_err(plain)?;
+        let strategy = plays(Role::Strategy).then(|| Strategy::open(feed, orders));
+        let strategy = strategy.transpose().map_err(plain)?;
+        let series = strategy.iter().flat_map(Strategy::series);
+        let series = series.chain(exchange.iter().flat_map(Exchange::series));
+        let report = self.files.start(series.collect())?;
+        let placement = Placement::new(self.spin.core, self.spin.idle());
+        let (sent, seen) =
+            demo::run(exchange, strategy, &ticks, rate, placement, &stop).map_err(plain)?;
+
+        if let Some(it) = sent {
+            let text = format!("The exchange sent {} ticks and took {} orders.", it.ticks, it.orders);
+            out.event("exchange", serde_json::json!({"ticks": it.ticks, "orders": it.orders}), text)?;
+        }
+        if let Some(it) = seen {
+            let (delivered, lost, reports) = (it.delivered, it.lost, it.reports);
+            let fields = serde_json::json!({"delivered": delivered, "lost": lost, "reports": reports});
+            let text = format!("The strategy got {delivered} ticks and {reports} reports; {lost} ticks were lost.");
+            out.event("strategy", fields, text)?;
+        }
+        latency::finish(report, out)?;
+        if self.role == Some(Role::Strategy) {
+            out.text("Between hosts, feed_one_way is only as good as their clocks agree.")?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn ticks(&self, rate: f64, out: &mut Output) -> anyhow::Result<Vec<Tick>> {
+        let Some(file) = &self.file else {
+            let count = self.count.unwrap_or(((2.0 * rate) as u64).clamp(1, TICK_LIMIT));
+            let seed = self.seed;
+            out.text(format_args!(
+                "No file was given: sending {count} generated ticks (seed {seed}) at {rate} a second."
+            ))?;
+            return Ok(Generator::new(seed).take(count as usize).collect());
+        };
+        let mut reader = self.read.open(std::slice::from_ref(file))?;
+        let most = self.count.unwrap_or(TICK_LIMIT) as usize;
+        let ticks: Vec<_> = reader.ticks().take(most).collect::<Result<_, _>>()?;
+        print_notes(&mut reader);
+        let (count, file) = (ticks.len(), file.display());
+        ensure!(count > 0, "{file} holds no ticks");
+        let which = if count == most { "the first" } else { "all" };
+        out.text(format_args!("Sending {which} {count} ticks of {file} at {rate} a second."))?;
+        Ok(ticks)
+    }
+}

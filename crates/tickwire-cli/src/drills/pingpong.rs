@@ -1,0 +1,56 @@
+//! `tickwire pingpong`.
+
+use std::process::ExitCode;
+
+use tickwire::latency::Recorder;
+use tickwire_drill::pingpong::{Ping, serve};
+use tickwire_drill::report::Series;
+
+use super::{parse_rate, plain};
+use crate::latency::{self, LatencyArgs};
+use crate::output::Output;
+use crate::running::{SpinArgs, stop_flag};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A shm://, rdma:// or tcp:// endpoint.
+    endpoint: String,
+    /// Echo requests, and end when the client does.
+    #[arg(long)]
+    serve: bool,
+    /// Bytes in each request.
+    #[arg(long, value_name = "BYTES", default_value_t = Ping::default().size)]
+    size: usize,
+    /// Round trips to record, after a short warm-up.
+    #[arg(long, value_name = "N", default_value_t = Ping::default().count,
+          value_parser = clap::value_parser!(u64).range(1..))]
+    count: u64,
+    /// Send N a second, timing each from when it was due, instead of one after another.
+    #[arg(long, value_name = "N", value_parser = parse_rate)]
+    rate: Option<f64>,
+    #[command(flatten)]
+    spin: SpinArgs,
+    #[command(flatten)]
+    files: LatencyArgs,
+}
+
+impl Args {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        let (stop, idle) = (stop_flag()?, self.spin.apply()?);
+        if self.serve {
+            let echoed = serve(&self.endpoint, idle, &stop).map_err(plain)?;
+            out.text(format_args!("echoed {echoed} requests"))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut ping = Ping::default();
+        (ping.size, ping.count, ping.rate, ping.idle) = (self.size, self.count, self.rate, idle);
+        let mut recorder = Recorder::new();
+        let reader = recorder.reader();
+        let report = self.files.start(vec![Series::new("round_trip", move || reader.snapshot())])?;
+        let ran = ping.run(&self.endpoint, &mut recorder, &stop);
+        if ran.is_ok() || recorder.reader().snapshot().count() > 0 {
+            latency::finish(report, out)?;
+        }
+        ran.map(|()| ExitCode::SUCCESS).map_err(plain)
+    }
+}

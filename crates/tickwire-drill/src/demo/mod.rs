@@ -1,0 +1,63 @@
+//! The whole job in two loops: an exchange sends ticks, and a strategy answers each with an order.
+//!
+//! | Latency | From | To | Clocks |
+//! |---|---|---|---|
+//! | `feed_one_way` | a tick is due | the strategy has it | two, so hosts need PTP |
+//! | `order_round_trip` | the order is sent | its report is back | one |
+//! | `tick_to_order` | a tick is due | the gateway has its order | one |
+
+mod exchange;
+mod strategy;
+
+pub use exchange::{Exchange, ExchangeTotals};
+pub use strategy::{Strategy, StrategyTotals};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use tickwire::market::Tick;
+use tickwire::thread::{self, Idle};
+
+use crate::Error;
+
+/// Where the loops run, and how they wait.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement {
+    core: Option<usize>,
+    idle: Idle,
+}
+
+impl Placement {
+    /// The first loop is pinned to `core` if one is given, and a second to the core after it.
+    pub fn new(core: Option<usize>, idle: Idle) -> Self {
+        Self { core, idle }
+    }
+
+    fn pin(self, nth: usize) -> Result<(), Error> {
+        Ok(self.core.map_or(Ok(()), |core| thread::pin(core.saturating_add(nth)))?)
+    }
+}
+
+/// Runs whichever sides are given, each on its own thread. A failure of one stops the other.
+///
+/// # Errors
+/// The first side's failure, or a core that cannot be had.
+pub fn run(
+    exchange: Option<Exchange>,
+    strategy: Option<Strategy>,
+    ticks: &[Tick],
+    rate: f64,
+    placement: Placement,
+    stop: &AtomicBool,
+) -> Result<(Option<ExchangeTotals>, Option<StrategyTotals>), Error> {
+    let loops = usize::from(exchange.is_some()) + usize::from(strategy.is_some());
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let idle = if cores < loops { Idle::Yield } else { placement.idle };
+    let halt = |_: &Error| stop.store(true, Relaxed);
+    std::thread::scope(|scope| {
+        let trade = |it: Strategy| placement.pin(loops - 1).and_then(|()| it.run(idle, stop));
+        let trading = scope.spawn(move || strategy.map(trade).transpose().inspect_err(halt));
+        let serve = |it: Exchange| placement.pin(0).and_then(|()| it.run(ticks, rate, idle, stop));
+        let sent = exchange.map(serve).transpose().inspect_err(halt);
+        let seen = trading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok((sent?, seen?))
+    })
+}

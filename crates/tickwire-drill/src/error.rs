@@ -1,0 +1,34 @@
+//! Why a drill failed.
+
+use tickwire::order::ClientEvent;
+
+/// Why a drill failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An endpoint or a file failed.
+    #[error(transparent)]
+    Tickwire(#[from] tickwire::Error),
+    /// The peer went away, or did not do its part.
+    #[error("{0}")]
+    Peer(String),
+}
+
+impl From<tickwire::SendError> for Error {
+    fn from(error: tickwire::SendError) -> Self {
+        Self::Tickwire(error.into())
+    }
+}
+
+impl Error {
+    /// The failure that a client's event stands for, if any. A drill does not outlive a connection.
+    pub(crate) fn from_event(event: ClientEvent<'_>) -> Option<Self> {
+        Some(Self::Peer(match event {
+            ClientEvent::Disconnected { cause, in_doubt, .. } => {
+                format!("the connection ended with {in_doubt} requests in doubt: {cause}")
+            }
+            ClientEvent::TimedOut { id, .. } => format!("request {id} was not answered in time"),
+            _ => return None,
+        }))
+    }
+}

@@ -110,7 +110,7 @@ impl Args {
         let mut reader = self.read.open(std::slice::from_ref(file))?;
         let most = self.count.unwrap_or(TICK_LIMIT) as usize;
         let ticks: Vec<_> = reader.ticks().take(most).collect::<Result<_, _>>()?;
-        print_notes(&mut reader);
+        print_notes(&reader.status());
         let (count, file) = (ticks.len(), file.display());
         ensure!(count > 0, "{file} holds no ticks");
         let which = if count == most { "the first" } else { "all" };

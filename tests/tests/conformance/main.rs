@@ -1,0 +1,72 @@
+//! One suite that every link must pass, through the public feed and order API alone.
+
+mod feed;
+mod orders;
+
+use tickwire_tests::{CountingAllocator, free_port, rdma_address, shm_url};
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
+/// Fresh endpoints on one kind of link, with rings small enough to wrap many times.
+struct Links {
+    feed: String,
+    /// How many subscribers can share `feed`.
+    fan_out: usize,
+    orders: String,
+}
+
+fn shared_memory() -> Links {
+    let url = format!("{}?ring=32k", shm_url());
+    Links { feed: url.clone(), fan_out: 2, orders: url }
+}
+
+fn verbs() -> Links {
+    let (address, port) = (rdma_address(), free_port());
+    let [high, low] = port.to_be_bytes();
+    Links {
+        feed: format!("rdma://239.77.{high}.{low}?local={address}&sl=0&pkey-index=0&depth=64"),
+        fan_out: 2,
+        orders: format!("rdma://{address}:{port}?sl=0&pkey-index=0&depth=4"),
+    }
+}
+
+macro_rules! suite {
+    ($links:path $(, $attribute:meta)?) => {
+        suite!(@each $links, [$($attribute)?],
+            feed::every_size_arrives_whole_and_in_order,
+            feed::a_message_above_the_limit_is_refused_and_uses_no_sequence,
+            feed::loss_before_the_first_message_is_an_exact_gap,
+            feed::a_subscriber_that_does_not_poll_holds_nobody_up_and_learns_what_it_missed,
+            feed::a_killed_publisher_goes_stale_and_its_successor_is_a_restart,
+            feed::another_stream_is_counted_and_not_delivered,
+            feed::the_feed_path_does_not_allocate,
+            orders::requests_in_flight_are_matched_by_id,
+            orders::every_size_is_echoed_and_one_more_is_refused,
+            orders::one_server_serves_many_clients_and_sends_unasked,
+            orders::a_deadline_ends_a_request_and_the_late_answer_is_marked,
+            orders::a_killed_server_leaves_requests_in_doubt_and_nothing_is_sent_again,
+            orders::keepalives_find_a_frozen_peer_on_either_side,
+            orders::an_endpoint_has_one_server,
+            orders::a_hundred_thousand_orders_pass_a_shallow_ring_with_no_allocation,
+        );
+    };
+    (@each $links:path, $attributes:tt, $($area:ident::$test:ident,)+) => {
+        $(suite!(@one $links, $attributes, $area::$test);)+
+    };
+    (@one $links:path, [$($attribute:meta)?], $area:ident::$test:ident) => {
+        #[test]
+        $(#[$attribute])?
+        fn $test() {
+            crate::$area::$test(&$links());
+        }
+    };
+}
+
+mod shm {
+    suite!(crate::shared_memory);
+}
+
+mod rdma {
+    suite!(crate::verbs, ignore = "needs an RDMA device: run `cargo xtask test rdma`");
+}

@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-use tickwire::market::{Account, Execution, Instrument, NewOrder, Price, ReportKind, Request, Side};
+use tickwire::market::{
+    Account, Execution, Instrument, NewOrder, Price, ReportKind, Request, Side,
+};
 use tickwire::order::{Client, ClientEvent};
 use tickwire_tests::{PATIENCE, Process, shm_url, wait_for};
 
@@ -55,7 +57,8 @@ fn the_gateway_accepts_a_small_order_and_rejects_a_large_one() {
     client.wait_connected(PATIENCE).unwrap();
     for (lots, expected) in [(100, ReportKind::ACCEPTED), (101, ReportKind::REJECTED)] {
         let (instrument, price) = (Instrument::new("m2409").unwrap(), Price::from_int(3600));
-        let order = Request::from(NewOrder::limit(Account::default(), instrument, Side::BUY, lots, price));
+        let order =
+            Request::from(NewOrder::limit(Account::default(), instrument, Side::BUY, lots, price));
         client.try_request_with(order.encoded_len(), |it| _ = order.encode(it)).unwrap();
         let kind = wait_for("a report", || {
             let mut kind = None;

@@ -92,7 +92,10 @@ pub(crate) fn every_size_arrives_whole_and_in_order(links: &Links) {
 pub(crate) fn a_message_above_the_limit_is_refused_and_uses_no_sequence(links: &Links) {
     let mut publisher = Publisher::open(&links.feed).unwrap();
     let (len, max) = (publisher.max_len() + 1, publisher.max_len());
-    assert_eq!(publisher.try_publish(Tag::RAW, &vec![0; len]), Err(SendError::TooLarge { len, max }));
+    assert_eq!(
+        publisher.try_publish(Tag::RAW, &vec![0; len]),
+        Err(SendError::TooLarge { len, max })
+    );
     assert_eq!(publisher.try_publish(Tag::RAW, b"next"), Ok(1));
 }
 

@@ -76,8 +76,9 @@ fn request(client: &mut Client, mut server: impl FnMut(), payload: &[u8]) -> u64
 
 pub(crate) fn requests_in_flight_are_matched_by_id(links: &Links) {
     let ((mut client, mut server), mut held) = (pair(&links.orders), vec![]);
-    let ids: Vec<_> =
-        (0..100).map(|n| request(&mut client, || held.extend(requests(&mut server)), &[n])).collect();
+    let ids: Vec<_> = (0..100)
+        .map(|n| request(&mut client, || held.extend(requests(&mut server)), &[n]))
+        .collect();
     wait_until("every request", || (held.extend(requests(&mut server)), held.len() == 100).1);
     assert_eq!(client.in_flight(), 100);
     held.iter().rev().for_each(|(ticket, payload)| server.try_reply(*ticket, payload).unwrap());
@@ -96,12 +97,16 @@ pub(crate) fn every_size_is_echoed_and_one_more_is_refused(links: &Links) {
         let id = request(&mut client, || echo(&mut server), &payload);
         assert_eq!(expect(&mut client, || echo(&mut server), response), (id, payload));
     }
-    assert_eq!(client.try_request(&vec![0; max + 1]), Err(SendError::TooLarge { len: max + 1, max }));
+    assert_eq!(
+        client.try_request(&vec![0; max + 1]),
+        Err(SendError::TooLarge { len: max + 1, max })
+    );
 }
 
 pub(crate) fn one_server_serves_many_clients_and_sends_unasked(links: &Links) {
     let mut server = Server::builder().open(&links.orders).unwrap();
-    let open = |_| Client::builder().keepalive(Duration::from_secs(60)).open(&links.orders).unwrap();
+    let open =
+        |_| Client::builder().keepalive(Duration::from_secs(60)).open(&links.orders).unwrap();
     let mut clients: Vec<_> = (0..8).map(open).collect();
     wait_until("every client", || {
         requests(&mut server);
@@ -116,10 +121,14 @@ pub(crate) fn one_server_serves_many_clients_and_sends_unasked(links: &Links) {
             requests(&mut server);
             server.try_send(ticket.client(), &payload).is_ok()
         });
-        let message = expect(client, || echo(&mut server), |event| match event {
-            ClientEvent::Message { payload, .. } => Some(payload.to_vec()),
-            _ => None,
-        });
+        let message = expect(
+            client,
+            || echo(&mut server),
+            |event| match event {
+                ClientEvent::Message { payload, .. } => Some(payload.to_vec()),
+                _ => None,
+            },
+        );
         assert_eq!(message, [n]);
     }
     drop(clients);
@@ -131,14 +140,21 @@ pub(crate) fn a_deadline_ends_a_request_and_the_late_answer_is_marked(links: &Li
     client.set_timeout(Duration::from_millis(5));
     let sent = request(&mut client, || echo(&mut server), b"slow");
     let (ticket, _) = wait_for("the request", || requests(&mut server).pop());
-    expect(&mut client, || echo(&mut server), |event| {
-        matches!(event, ClientEvent::TimedOut { id, .. } if id == sent).then_some(())
-    });
+    expect(
+        &mut client,
+        || echo(&mut server),
+        |event| matches!(event, ClientEvent::TimedOut { id, .. } if id == sent).then_some(()),
+    );
     server.try_reply(ticket, b"late").unwrap();
-    expect(&mut client, || echo(&mut server), |event| {
-        assert_eq!(response(event), None);
-        matches!(event, ClientEvent::Late { id, payload: b"late", .. } if id == sent).then_some(())
-    });
+    expect(
+        &mut client,
+        || echo(&mut server),
+        |event| {
+            assert_eq!(response(event), None);
+            matches!(event, ClientEvent::Late { id, payload: b"late", .. } if id == sent)
+                .then_some(())
+        },
+    );
 }
 
 pub(crate) fn a_killed_server_leaves_requests_in_doubt_and_nothing_is_sent_again(links: &Links) {
@@ -151,7 +167,8 @@ pub(crate) fn a_killed_server_leaves_requests_in_doubt_and_nothing_is_sent_again
         });
     }
     let child = Process::rerun(&links.orders);
-    let mut client = Client::builder().timeout(Duration::from_secs(600)).open(&links.orders).unwrap();
+    let mut client =
+        Client::builder().timeout(Duration::from_secs(600)).open(&links.orders).unwrap();
     wait_until("a connection", || (client.poll(16, |_, _| {}).unwrap(), client.is_connected()).1);
     let ids = [&b"hold"[..], b"hold", b"answer"].map(|it| request(&mut client, || {}, it));
     assert_eq!(expect(&mut client, || {}, response).0, ids[2]);
@@ -175,10 +192,14 @@ pub(crate) fn keepalives_find_a_frozen_peer_on_either_side(links: &Links) {
     let mut server = Server::builder().keepalive(keepalive).open(&links.orders).unwrap();
     let mut client = Client::builder().keepalive(keepalive).open(&links.orders).unwrap();
     connect(&mut client, &mut server);
-    let cause = expect(&mut client, || {}, |event| match event {
-        ClientEvent::Disconnected { cause, .. } => Some(cause),
-        _ => None,
-    });
+    let cause = expect(
+        &mut client,
+        || {},
+        |event| match event {
+            ClientEvent::Disconnected { cause, .. } => Some(cause),
+            _ => None,
+        },
+    );
     assert_eq!(cause, Disconnect::Silent);
 
     connect(&mut client, &mut server);
@@ -200,7 +221,8 @@ pub(crate) fn an_endpoint_has_one_server(links: &Links) {
 
 /// The device's counts of receiver-not-ready events, where the link has a device.
 fn not_ready_counts(url: &str) -> Vec<String> {
-    let Some(device) = std::env::var("TICKWIRE_TEST_DEVICE").ok().filter(|_| url.starts_with("rdma"))
+    let Some(device) =
+        std::env::var("TICKWIRE_TEST_DEVICE").ok().filter(|_| url.starts_with("rdma"))
     else {
         return vec![];
     };
@@ -215,14 +237,16 @@ fn not_ready_counts(url: &str) -> Vec<String> {
 pub(crate) fn a_hundred_thousand_orders_pass_a_shallow_ring_with_no_allocation(links: &Links) {
     const COUNT: u32 = 100_000;
     let (mut client, mut server) = pair(&links.orders);
-    let (before, instrument) = (not_ready_counts(&links.orders), Instrument::new("ru1901").unwrap());
+    let (before, instrument) =
+        (not_ready_counts(&links.orders), Instrument::new("ru1901").unwrap());
     let order = |quantity| {
         let price = Price::from_int(12295);
         Request::from(NewOrder::limit(Account::default(), instrument, Side::BUY, quantity, price))
     };
     let (mut sent, mut answered, len) = (0, 0, order(0).encoded_len());
     let mut step = || {
-        while sent < COUNT && client.try_request_with(len, |it| _ = order(sent).encode(it)).is_ok() {
+        while sent < COUNT && client.try_request_with(len, |it| _ = order(sent).encode(it)).is_ok()
+        {
             sent += 1;
         }
         echo(&mut server);

@@ -82,13 +82,21 @@ impl Args {
             demo::run(exchange, strategy, &ticks, rate, placement, &stop).map_err(plain)?;
 
         if let Some(it) = sent {
-            let text = format!("The exchange sent {} ticks and took {} orders.", it.ticks, it.orders);
-            out.event("exchange", serde_json::json!({"ticks": it.ticks, "orders": it.orders}), text)?;
+            let text =
+                format!("The exchange sent {} ticks and took {} orders.", it.ticks, it.orders);
+            out.event(
+                "exchange",
+                serde_json::json!({"ticks": it.ticks, "orders": it.orders}),
+                text,
+            )?;
         }
         if let Some(it) = seen {
             let (delivered, lost, reports) = (it.delivered, it.lost, it.reports);
-            let fields = serde_json::json!({"delivered": delivered, "lost": lost, "reports": reports});
-            let text = format!("The strategy got {delivered} ticks and {reports} reports; {lost} ticks were lost.");
+            let fields =
+                serde_json::json!({"delivered": delivered, "lost": lost, "reports": reports});
+            let text = format!(
+                "The strategy got {delivered} ticks and {reports} reports; {lost} ticks were lost."
+            );
             out.event("strategy", fields, text)?;
         }
         latency::finish(report, out)?;

@@ -46,7 +46,8 @@ impl Args {
         (ping.size, ping.count, ping.rate, ping.idle) = (self.size, self.count, self.rate, idle);
         let mut recorder = Recorder::new();
         let reader = recorder.reader();
-        let report = self.files.start(vec![Series::new("round_trip", move || reader.snapshot())])?;
+        let report =
+            self.files.start(vec![Series::new("round_trip", move || reader.snapshot())])?;
         let ran = ping.run(&self.endpoint, &mut recorder, &stop);
         if ran.is_ok() || recorder.reader().snapshot().count() > 0 {
             latency::finish(report, out)?;

@@ -117,7 +117,10 @@ mod lab {
         #[test]
         #[ignore = "needs the Soft-RoCE lab, and real files under TICKWIRE_SAMPLES"]
         fn the_real_files_ticks_come_back_from_another_host_as_orders() {
-            super::two_host_demo("$TICKWIRE_SAMPLES/ticks/ctp44_shfe_ru1901_friday_night.csv", 1150);
+            super::two_host_demo(
+                "$TICKWIRE_SAMPLES/ticks/ctp44_shfe_ru1901_friday_night.csv",
+                1150,
+            );
         }
     }
 }

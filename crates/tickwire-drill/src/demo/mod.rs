@@ -10,9 +10,9 @@ mod exchange;
 mod strategy;
 
 pub use exchange::{Exchange, ExchangeTotals};
-pub use strategy::{Strategy, StrategyTotals};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+pub use strategy::{Strategy, StrategyTotals};
 use tickwire::market::Tick;
 use tickwire::thread::{self, Idle};
 

@@ -71,7 +71,8 @@ impl Report {
     /// A file cannot be created.
     pub fn start(files: &Files, series: Vec<Series>) -> Result<Self, Error> {
         let mut tables = vec![];
-        for (path, it) in files.percentiles.iter().flat_map(|p| series.iter().map(move |s| (p, s))) {
+        for (path, it) in files.percentiles.iter().flat_map(|p| series.iter().map(move |s| (p, s)))
+        {
             let extension = path.extension().unwrap_or("hgrm".as_ref()).to_string_lossy();
             let named = path.with_extension(format!("{}.{extension}", it.name));
             tables.push(create(if series.len() == 1 { path.clone() } else { named })?);
@@ -148,8 +149,11 @@ mod tests {
             if let LogEntry::Interval(it) = entry.unwrap()
                 && it.tag().unwrap().as_str() == "b"
             {
-                let bytes = base64::prelude::BASE64_STANDARD.decode(it.encoded_histogram()).unwrap();
-                total.add(Deserializer::new().deserialize::<u64, _>(&mut &*bytes).unwrap()).unwrap();
+                let bytes =
+                    base64::prelude::BASE64_STANDARD.decode(it.encoded_histogram()).unwrap();
+                total
+                    .add(Deserializer::new().deserialize::<u64, _>(&mut &*bytes).unwrap())
+                    .unwrap();
             }
         }
         assert_eq!((total.len(), total.value_at_quantile(0.5), total.max()), (1000, 500, 1000));
@@ -162,7 +166,10 @@ mod tests {
         report_of(folder.path(), &["round_trip"]);
         let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
         let table = read("run.hgrm");
-        assert!(table.contains("\n       0.500 0.500000000000        500           2.00\n"), "{table}");
+        assert!(
+            table.contains("\n       0.500 0.500000000000        500           2.00\n"),
+            "{table}"
+        );
         assert!(table.contains("#[Max     =        1.000, Total count    =         1000]"));
         assert!(read("run.svg").contains(">round_trip</text>"));
     }

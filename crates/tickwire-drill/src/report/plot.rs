@@ -36,7 +36,8 @@ impl Axes {
             parts.push(text(x, TOP + HEIGHT + 20.0, "middle", label));
         }
         let steps: &[u64] = if self.high - self.low > 4 { &[1] } else { &[1, 2, 5] };
-        let marks = (self.low..=self.high).flat_map(|it| steps.iter().map(move |n| n * 10u64.pow(it)));
+        let marks =
+            (self.low..=self.high).flat_map(|it| steps.iter().map(move |n| n * 10u64.pow(it)));
         for nanos in marks.filter(|&nanos| nanos <= 10u64.pow(self.high)) {
             let (y, thousands) = (self.y(nanos), (nanos.ilog10() / 3).min(3));
             let unit = ["ns", "µs", "ms", "s"][thousands as usize];

@@ -73,13 +73,16 @@ fn demo(arguments: &[String]) -> Result<Lab> {
         }
         None => String::new(),
     };
-    let side = |guest, role, file: &str| {
+    let side = |guest, role, source: &str| {
         let feed = format!("rdma://239.1.1.1?local={}&sl=0&pkey=0xffff", lab::address(guest));
         let orders = format!("rdma://{}:7000?sl=0&pkey-index=0", lab::address(1));
         let flags = join(["--feed", &feed, "--orders", &orders, "--role", role]);
-        format!("tickwire demo {file} {flags} {}", join(options))
+        format!("tickwire demo {source} {flags} {}", join(options))
     };
-    let lab = Lab::two(side(1, "exchange", &copy), side(2, "strategy", ""))?;
+    // Faster than this, emulated guests fall behind, and the tables show only their queue.
+    let has_rate = options.iter().any(|option| option.starts_with("--rate"));
+    let source = if has_rate { copy } else { format!("{copy} --rate 100") };
+    let lab = Lab::two(side(1, "exchange", &source), side(2, "strategy", ""))?;
     if let Some((file, name)) = file.zip(file.and_then(Path::file_name)) {
         std::fs::copy(file, lab.scratch().join(name))?;
     }

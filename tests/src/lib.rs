@@ -1,6 +1,7 @@
 //! Support for the tests that span crates, processes and hosts.
 
 mod allocations;
+mod namespace;
 mod process;
 
 use std::net::TcpListener;
@@ -9,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub use allocations::{CountingAllocator, allocations_in};
+pub use namespace::enter_network_namespace;
 pub use process::{Process, role};
 
 /// How long a test waits for anything. It is long, because machines under load are slow.

@@ -2,6 +2,7 @@
 
 mod feed;
 mod orders;
+mod sockets;
 
 use tickwire_tests::{CountingAllocator, free_port, rdma_address, shm_url};
 
@@ -19,6 +20,18 @@ struct Links {
 fn shared_memory() -> Links {
     let url = format!("{}?ring=32k", shm_url());
     Links { feed: url.clone(), fan_out: 2, orders: url }
+}
+
+fn sockets() -> Links {
+    let port = free_port();
+    let feed = format!("udp://127.0.0.1:{port}?buffer=64k");
+    Links { feed, fan_out: 1, orders: format!("tcp://127.0.0.1:{port}") }
+}
+
+fn multicast() -> Links {
+    tickwire_tests::enter_network_namespace();
+    let feed = "udp://239.77.0.1:5000?local=127.0.0.1&buffer=64k".to_owned();
+    Links { feed, fan_out: 2, orders: "tcp://[::1]:7000".to_owned() }
 }
 
 fn verbs() -> Links {
@@ -65,6 +78,14 @@ macro_rules! suite {
 
 mod shm {
     suite!(crate::shared_memory);
+}
+
+mod kernel {
+    suite!(crate::sockets);
+}
+
+mod netns {
+    suite!(crate::multicast, ignore = "needs root, to make a network namespace");
 }
 
 mod rdma {

@@ -110,7 +110,7 @@ pub(crate) fn one_server_serves_many_clients_and_sends_unasked(links: &Links) {
     let mut clients: Vec<_> = (0..8).map(open).collect();
     wait_until("every client", || {
         requests(&mut server);
-        clients.iter_mut().for_each(|client| drop(client.poll(16, |_, _| {}).unwrap()));
+        clients.iter_mut().for_each(|client| _ = client.poll(16, |_, _| {}).unwrap());
         clients.iter().all(Client::is_connected)
     });
     for (n, client) in (0u8..).zip(&mut clients) {

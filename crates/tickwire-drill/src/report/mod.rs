@@ -112,7 +112,7 @@ impl Report {
 fn to_hdr(histogram: &Histogram) -> hdrhistogram::Histogram<u64> {
     let mut hdr = hdrhistogram::Histogram::new(3).expect("three digits is a valid precision");
     // It grows to fit, so no value is out of range.
-    histogram.buckets().for_each(|(nanos, count)| drop(hdr.record_n(nanos, count)));
+    histogram.buckets().for_each(|(nanos, count)| _ = hdr.record_n(nanos, count));
     hdr
 }
 

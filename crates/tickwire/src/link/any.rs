@@ -1,5 +1,7 @@
 //! Links chosen at run time by a URL's scheme. The choice costs one predictable branch a call.
 
+#![allow(clippy::large_enum_variant, reason = "a box would add a load to each message")]
+
 use super::background::Background;
 #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
 use super::rdma;
@@ -14,6 +16,7 @@ macro_rules! each {
     ($kind:ident, $value:expr, $link:ident => $call:expr) => {
         match $value {
             $kind::Shm($link) => $call,
+            $kind::Kernel($link) => $call,
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             $kind::Rdma($link) => $call,
         }
@@ -38,6 +41,7 @@ pub struct AnySender(Senders);
 #[derive(Debug)]
 enum Senders {
     Shm(shm::ShmSender),
+    Kernel(kernel::UdpSender),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaSender),
 }
@@ -51,6 +55,7 @@ impl AnySender {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Senders::Shm(shm::ShmSender::open(url)?),
+            "udp" => Senders::Kernel(kernel::UdpSender::open(url)?),
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Senders::Rdma(rdma::RdmaSender::open(url)?),
             _ => return Err(wrong_scheme(&url, FEED_SCHEMES)),
@@ -81,6 +86,7 @@ pub struct AnyReceiver(Receivers);
 #[derive(Debug)]
 enum Receivers {
     Shm(shm::ShmReceiver),
+    Kernel(kernel::UdpReceiver),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaReceiver),
 }
@@ -94,6 +100,7 @@ impl AnyReceiver {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Receivers::Shm(shm::ShmReceiver::open(url)?),
+            "udp" => Receivers::Kernel(kernel::UdpReceiver::open(url)?),
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Receivers::Rdma(rdma::RdmaReceiver::open(url)?),
             _ => return Err(wrong_scheme(&url, FEED_SCHEMES)),
@@ -123,6 +130,7 @@ pub struct AnyConnection(Connections);
 #[derive(Debug)]
 enum Connections {
     Shm(shm::ShmConnection),
+    Kernel(kernel::TcpConnection),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaConnection),
 }
@@ -160,6 +168,7 @@ pub struct AnyConnector(Connectors);
 #[derive(Debug)]
 enum Connectors {
     Shm(Background<shm::ShmConnection>),
+    Kernel(Background<kernel::TcpConnection>),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(Background<rdma::RdmaConnection>),
 }
@@ -173,6 +182,7 @@ impl AnyConnector {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Connectors::Shm(shm::listen(url)?),
+            "tcp" => Connectors::Kernel(kernel::listen(url)?),
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Connectors::Rdma(rdma::listen(url)?),
             _ => return Err(wrong_scheme(&url, RELIABLE_SCHEMES)),
@@ -187,6 +197,7 @@ impl AnyConnector {
         let url = Url::parse(url)?;
         Ok(Self(match url.scheme {
             "shm" => Connectors::Shm(shm::dial(url)?),
+            "tcp" => Connectors::Kernel(kernel::dial(url)?),
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             "rdma" => Connectors::Rdma(rdma::dial(url)?),
             _ => return Err(wrong_scheme(&url, RELIABLE_SCHEMES)),
@@ -204,6 +215,7 @@ impl Connector for AnyConnector {
     fn poll(&mut self) -> Option<Result<AnyConnection, Error>> {
         let made = match &mut self.0 {
             Connectors::Shm(link) => link.poll()?.map(Connections::Shm),
+            Connectors::Kernel(link) => link.poll()?.map(Connections::Kernel),
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             Connectors::Rdma(link) => link.poll()?.map(Connections::Rdma),
         };
@@ -213,10 +225,10 @@ impl Connector for AnyConnector {
     fn retire(&mut self, connection: AnyConnection) {
         match (&mut self.0, connection.0) {
             (Connectors::Shm(link), Connections::Shm(connection)) => link.retire(connection),
+            (Connectors::Kernel(link), Connections::Kernel(connection)) => link.retire(connection),
             #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             (Connectors::Rdma(link), Connections::Rdma(connection)) => link.retire(connection),
             // It came from another connector, and closes as it is dropped.
-            #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
             _ => {}
         }
     }

@@ -3,6 +3,7 @@
 mod any;
 mod background;
 mod handshake;
+mod kernel;
 mod rdma;
 mod shm;
 mod status;

@@ -82,7 +82,7 @@ impl<'a> Url<'a> {
     /// Refuses any parameter that the link did not take.
     pub(crate) fn finish(&self) -> Result<(), Error> {
         let Some((name, _)) = self.unread.first() else { return Ok(()) };
-        let known = self.known.join(", ");
+        let known = if self.known.is_empty() { "none".into() } else { self.known.join(", ") };
         Err(self.error(format!("unknown parameter `{name}`: this endpoint takes {known}")))
     }
 }

@@ -1,0 +1,108 @@
+//! Figures with no peer: Tickwire against itself as the load or the audience grows.
+//!
+//! Each runs two pinned threads, which map the same shared memory as two processes would.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Result;
+use tickwire::clock::{Clock, Time};
+use tickwire::feed::{Publisher, Subscriber, Tag};
+use tickwire::latency::{Histogram, Recorder};
+use tickwire::thread::pin;
+use tickwire_harness::Target;
+
+use crate::Bench;
+
+const RUN: Duration = Duration::from_millis(300);
+
+fn url() -> String {
+    format!("shm://bench-alone-{}", std::process::id())
+}
+
+/// Publishes at `rate` for [`RUN`] while one thread polls every subscriber. `publish` is told when
+/// each message was due.
+fn paced(
+    bench: &Bench,
+    mut publisher: Publisher,
+    subscribers: &mut [Subscriber],
+    rate: u64,
+    mut publish: impl FnMut(&mut Publisher, Time, &Clock) + Send,
+) -> Result<()> {
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let polling = scope.spawn(|| {
+            pin(bench.cores[1])?;
+            while !done.load(Relaxed) {
+                subscribers.iter_mut().try_for_each(|it| it.poll(256, |_| {}).map(drop))?;
+            }
+            anyhow::Ok(())
+        });
+        // On a thread too, since the programs that this one starts inherit its pinning.
+        let sending = scope.spawn(|| {
+            pin(bench.cores[0])?;
+            let clock = Clock::new();
+            let start = clock.now().as_nanos() + 20_000_000;
+            for index in 0..(RUN.as_secs_f64() * rate as f64) as u64 {
+                let due = Time::from_nanos(start + index * 1_000_000_000 / rate);
+                while clock.now() < due {}
+                publish(&mut publisher, due, &clock);
+            }
+            publisher.close()
+        });
+        let sent = sending.join();
+        done.store(true, Relaxed);
+        polling.join().expect("the polling thread does not panic")?;
+        Ok(sent.expect("the sending thread does not panic")?)
+    })
+}
+
+/// One-way latency from the due time, at rising rates, with timestamps and the histogram on.
+pub(crate) fn load(bench: &Bench) -> Result<()> {
+    for rate in [10_000, 100_000, 1_000_000, 5_000_000, 10_000_000, 20_000_000, 50_000_000] {
+        let (publisher, mut subscriber) = (Publisher::open(&url())?, [Subscriber::open(&url())?]);
+        paced(bench, publisher, &mut subscriber, rate, |publisher, due, _| {
+            assert!(publisher.try_publish(Tag::RAW.due(due), &[7; 16]).is_ok());
+        })?;
+        let monitor = subscriber[0].monitor();
+        show(bench, &format!("shm_one_way_at_{rate}"), &monitor.latency(), monitor.counters().lost);
+    }
+    Ok(())
+}
+
+fn show(bench: &Bench, name: &str, it: &Histogram, lost: u64) {
+    let [p50, p99, p999] = [50.0, 99.0, 99.9].map(|percent| it.percentile(percent));
+    let (count, mean, max) = (it.count(), it.mean().round(), it.max());
+    if bench.json {
+        println!(
+            r#"{{"event":"latency","name":"{name}","count":{count},"mean_ns":{mean},"p50_ns":{p50},"p99_ns":{p99},"p999_ns":{p999},"max_ns":{max},"lost":{lost},"label":"shared memory"}}"#
+        );
+    } else {
+        println!("{name:<28} p50 {p50} ns, p99 {p99} ns, p99.9 {p999} ns, {lost} lost, shared memory");
+    }
+}
+
+/// The mean time inside `try_publish` at a million messages a second, one clock reading included.
+pub(crate) fn fan_out(bench: &Bench) -> Result<()> {
+    let mut costs = [1, 10, 100].map(|count| (count, vec![]));
+    for _ in 0..bench.fewer_rounds() {
+        for (count, costs) in &mut costs {
+            let publisher = Publisher::builder().latency(false).open(&url())?;
+            let open = |_| Subscriber::builder().latency(false).open(&url());
+            let mut subscribers = (0..*count).map(open).collect::<Result<Vec<_>, _>>()?;
+            let mut recorder = Recorder::new();
+            paced(bench, publisher, &mut subscribers, 1_000_000, |publisher, _, clock| {
+                let start = clock.now();
+                assert!(publisher.try_publish(Tag::RAW, &[7; 16]).is_ok());
+                recorder.record(clock.now().nanos_since(start));
+            })?;
+            costs.push(recorder.reader().snapshot().mean());
+        }
+    }
+    for (count, with_many) in &costs[1..] {
+        let name = format!("shm_publish_{count}_vs_1_subscriber");
+        bench.show(&name, "ns", Target::None, with_many, &costs[0].1);
+    }
+    Ok(())
+}

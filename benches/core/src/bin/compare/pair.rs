@@ -1,0 +1,127 @@
+//! Runs the two processes of one measurement.
+
+use std::net::UdpSocket;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tickwire_harness::{Job, Task};
+
+use crate::Bench;
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// A program, and the subject that it is asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Subject(&'static str, &'static str);
+
+const OURS: &str = "bench-subject";
+pub(crate) const FLOOR: Subject = Subject(OURS, "floor");
+pub(crate) const FEED: Subject = Subject(OURS, "feed");
+/// The feed with its per-message timestamps and histogram on.
+pub(crate) const TIMED_FEED: Subject = Subject(OURS, "feed-timed");
+pub(crate) const ORDERS: Subject = Subject(OURS, "orders");
+pub(crate) const UDP: Subject = Subject(OURS, "udp");
+pub(crate) const AERON_IPC: Subject = Subject("aeron", "ipc");
+pub(crate) const AERON_UDP: Subject = Subject("aeron", "udp");
+pub(crate) const ICEORYX: Subject = Subject("iceoryx", "ipc");
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(crate) task: Task,
+    pub(crate) size: usize,
+    pub(crate) count: u64,
+    pub(crate) rate: u64,
+    pub(crate) wants_samples: bool,
+}
+
+impl Run {
+    pub(crate) fn new(task: Task, size: usize, count: u64) -> Self {
+        Self { task, size, count, rate: 0, wants_samples: false }
+    }
+}
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn free_ports() -> Result<u16> {
+    let try_pair = |_| {
+        let first = UdpSocket::bind("127.0.0.1:0").ok()?;
+        let port = first.local_addr().ok()?.port();
+        UdpSocket::bind(("127.0.0.1", port.checked_add(1)?)).ok().map(|_| port)
+    };
+    (0..100).find_map(try_pair).context("no two neighbouring UDP ports are free")
+}
+
+impl Bench {
+    fn program(&self, Subject(program, _): Subject) -> Option<PathBuf> {
+        let ours = || Some(std::env::current_exe().ok()?.with_file_name(OURS));
+        if program == OURS { ours() } else { Some(self.peers.as_ref()?.join(program)) }
+    }
+
+    /// The figures that the pair printed, or `None` for a peer that is left out.
+    pub(crate) fn measure(&self, subject: Subject, run: Run) -> Result<Option<Vec<f64>>> {
+        let Some(program) = self.program(subject) else { return Ok(None) };
+        let (Run { task, size, count, rate, .. }, port) = (run, free_ports()?);
+        let start = |is_near: bool| {
+            let (subject, core) = (subject.1.to_owned(), self.cores[usize::from(!is_near)]);
+            let job = Job { subject, task, is_near, size, count, rate, port, core };
+            let mut command = Command::new(&program);
+            command.args(job.arguments()).envs(run.wants_samples.then_some(("BENCH_SAMPLES", "1")));
+            let child = command.stdout(Stdio::piped()).spawn();
+            child.map(Process).with_context(|| format!("cannot start {}", program.display()))
+        };
+        let mut sides = [start(false)?, start(true)?];
+        let output = sides[usize::from(task != Task::Stream)].0.stdout.take().context("no pipe")?;
+        let reading = std::thread::spawn(|| std::io::read_to_string(output));
+        let (began, mut running) = (Instant::now(), true);
+        while running {
+            ensure!(began.elapsed() < TIME_LIMIT, "{subject:?} did not finish {run:?}");
+            // Seldom, because waking takes time from a measured core.
+            std::thread::sleep(Duration::from_millis(50));
+            running = false;
+            for side in &mut sides {
+                let status = side.0.try_wait()?;
+                ensure!(status.is_none_or(|it| it.success()), "{subject:?} failed {run:?}");
+                running |= status.is_none();
+            }
+        }
+        let text = reading.join().ok().context("the reader failed")??;
+        Ok(Some(text.split_whitespace().map(str::parse).collect::<Result<_, _>>()?))
+    }
+
+    /// Each subject's figures from each round. The order within a round turns by one each time.
+    pub(crate) fn alternate<const N: usize>(
+        &self,
+        subjects: [Subject; N],
+        run: Run,
+        rounds: u32,
+    ) -> Result<[Rounds; N]> {
+        let mut results = [const { Rounds(vec![]) }; N];
+        for turn in 0..rounds as usize * N {
+            let at = (turn + turn / N) % N;
+            results[at].0.extend(self.measure(subjects[at], run)?);
+        }
+        Ok(results)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Rounds(pub(crate) Vec<Vec<f64>>);
+
+impl Rounds {
+    pub(crate) fn p50(&self) -> Vec<f64> {
+        self.0.iter().map(|figures| figures[0]).collect()
+    }
+
+    pub(crate) fn p99(&self) -> Vec<f64> {
+        self.0.iter().map(|figures| figures[1]).collect()
+    }
+}

@@ -1,0 +1,61 @@
+//! iceoryx2's side of each comparison, with the settings of its own publish-subscribe benchmark.
+
+use anyhow::Result;
+use iceoryx2::port::update_connections::UpdateConnections;
+use iceoryx2::prelude::*;
+use tickwire_harness::message::{self, STOP};
+use tickwire_harness::{Job, Task, timing, with_size};
+
+fn main() -> Result<()> {
+    set_log_level(LogLevel::Error);
+    let job = Job::from_arguments()?;
+    with_size!(job, run(&job))
+}
+
+fn run<const N: usize>(job: &Job) -> Result<()> {
+    let node = NodeBuilder::new().create::<ipc::Service>()?;
+    let is_stream = job.task == Task::Stream;
+    let service = |channel: u16| -> Result<_> {
+        let name = format!("tickwire-bench/{channel}");
+        let service = node.service_builder(&name.as_str().try_into()?).publish_subscribe::<[u8; N]>();
+        let service = service.max_publishers(1).max_subscribers(1).history_size(0);
+        // With overflow off a stream is flow-controlled, as Aeron's is.
+        let service = service.subscriber_max_buffer_size(if is_stream { 1024 } else { 1 });
+        Ok(service.enable_safe_overflow(!is_stream).open_or_create()?)
+    };
+    let (to, from) = (service(job.channels().0)?, service(job.channels().1)?);
+    let (publisher, subscriber) = (to.publisher_builder().create()?, from.subscriber_builder().create()?);
+    while to.dynamic_config().number_of_subscribers() == 0 {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    publisher.update_connections()?;
+
+    let send = |number| {
+        let mut bytes = [0; N];
+        message::write::<N>(&mut bytes, number);
+        publisher.loan_uninit().unwrap().write_payload(bytes).send().unwrap();
+    };
+    let receive = || subscriber.receive().unwrap().map(|sample| message::read::<N>(&*sample));
+    match (job.task, job.is_near) {
+        (Task::Stream, true) => timing::send_stream(job, |number, _| send(number))?,
+        (Task::Stream, false) => {
+            timing::receive_stream(job, |tally| receive().into_iter().for_each(|it| tally.note(it)))?;
+        }
+        (_, true) => timing::round_trips(job, |step| {
+            let is_sent = step.map(send).is_some();
+            loop {
+                match receive() {
+                    None if is_sent => {}
+                    echo => return echo.unwrap_or(message::DAMAGED),
+                }
+            }
+        })?,
+        (_, false) => {
+            job.pin()?;
+            while receive().inspect(|&number| send(number)) != Some(STOP) {}
+        }
+    }
+    // The other side may not have read the last message yet.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    Ok(())
+}

@@ -2,6 +2,7 @@
 
 mod feed;
 mod orders;
+mod quiet;
 mod sockets;
 
 use tickwire_tests::{CountingAllocator, free_port, rdma_address, shm_url};

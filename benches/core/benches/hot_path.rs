@@ -3,8 +3,8 @@
 #![allow(missing_docs, reason = "criterion's macros make undocumented functions")]
 
 use std::hint::black_box;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
@@ -78,7 +78,8 @@ fn round_trips(criterion: &mut Criterion) {
     // Criterion's analysis leaves the client unpolled for a while.
     let patience = Duration::from_secs(60);
     let mut server = Server::open(&url("orders")).unwrap();
-    let mut client = Client::builder().latency(false).keepalive(patience).open(&url("orders")).unwrap();
+    let mut client =
+        Client::builder().latency(false).keepalive(patience).open(&url("orders")).unwrap();
     let echo = move || {
         let polled = server.poll(1, |event, responder| {
             if let ServerEvent::Request { ticket, payload, .. } = event {

@@ -51,7 +51,10 @@ impl Job {
         let tasks = [Task::RoundTrip, Task::AfterIdle, Task::Stream];
         Ok(Self {
             subject: subject.clone(),
-            task: tasks.into_iter().find(|it| format!("{it:?}") == *task).context("no such task")?,
+            task: tasks
+                .into_iter()
+                .find(|it| format!("{it:?}") == *task)
+                .context("no such task")?,
             is_near: is_near.parse()?,
             size: size.parse()?,
             count: count.parse()?,

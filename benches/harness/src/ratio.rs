@@ -38,7 +38,8 @@ impl Ratio<'_> {
     pub fn line(&self, json: bool) -> String {
         let Self { name, label, unit, target, rounds } = self;
         let ratios = || rounds.iter().map(|(ours, peer)| ours / peer);
-        let (ours, peer) = (median(rounds.iter().map(|it| it.0)), median(rounds.iter().map(|it| it.1)));
+        let (ours, peer) =
+            (median(rounds.iter().map(|it| it.0)), median(rounds.iter().map(|it| it.1)));
         let (ratio, count) = (median(ratios()), rounds.len());
         let (low, high) = (ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max));
         if json {
@@ -66,8 +67,11 @@ mod tests {
     #[test]
     fn the_ratio_is_the_median_of_each_rounds_own() {
         let rounds = vec![(100.0, 200.0), (300.0, 200.0), (200.0, 800.0)];
-        let ratio = Ratio { name: "x", label: "l", unit: "ns", target: Target::AtMost(0.4), rounds };
-        assert!(ratio.line(true).contains(r#""ours":200.0,"peer":200.0,"ratio":0.500,"min":0.250"#));
+        let ratio =
+            Ratio { name: "x", label: "l", unit: "ns", target: Target::AtMost(0.4), rounds };
+        assert!(
+            ratio.line(true).contains(r#""ours":200.0,"peer":200.0,"ratio":0.500,"min":0.250"#)
+        );
         assert!(ratio.line(false).ends_with("at most 0.4: MISSED"));
     }
 }

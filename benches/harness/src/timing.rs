@@ -80,7 +80,8 @@ pub fn send_stream(job: &Job, mut send: impl FnMut(u64, bool)) -> Result<()> {
     job.pin()?;
     let stopwatch = Stopwatch::start();
     std::thread::sleep(Duration::from_millis(20));
-    let ticks_each = if job.rate == 0 { 0.0 } else { 1e9 / job.rate as f64 / stopwatch.nanos_per_tick() };
+    let ticks_each =
+        if job.rate == 0 { 0.0 } else { 1e9 / job.rate as f64 / stopwatch.nanos_per_tick() };
     let start = stopwatch.ticks();
     for number in 1..=job.count {
         let starts_burst = number % BURST == 0;
@@ -121,7 +122,8 @@ pub fn receive_stream(job: &Job, mut poll: impl FnMut(&mut Tally)) -> Result<()>
             start = Some((Instant::now(), tally.last));
         }
     }
-    let rate = start.map_or(0.0, |(at, early)| (job.count - early) as f64 / at.elapsed().as_secs_f64());
+    let rate =
+        start.map_or(0.0, |(at, early)| (job.count - early) as f64 / at.elapsed().as_secs_f64());
     print([rate, tally.breaks as f64]);
     Ok(())
 }

@@ -57,7 +57,8 @@ fn broadcast(cells: usize, base_len: usize) {
         let (words, shape) = memory(cells, 56 * cells / 2);
         let mut reader = Reader::from_start(View(words.clone()), shape).unwrap();
         let mut writer = Writer::new(words, shape).unwrap();
-        let mut write = move |number| assert!(writer.write(base_len + usize::from(number), fill(number)));
+        let mut write =
+            move |number| assert!(writer.write(base_len + usize::from(number), fill(number)));
         write(1);
         write(2);
         let reading = thread::spawn(move || {

@@ -113,5 +113,8 @@ fn a_planted_system_call_is_caught() {
 #[test]
 fn a_planted_page_fault_is_caught() {
     let mut untouched = vec![0u8; 64 << 20];
-    assert_eq!(outcome(|| std::hint::black_box(&mut untouched)[32 << 20] = 1).code(), Some(FAULTED));
+    assert_eq!(
+        outcome(|| std::hint::black_box(&mut untouched)[32 << 20] = 1).code(),
+        Some(FAULTED)
+    );
 }

@@ -18,7 +18,8 @@ fn a_receive_buffer_that_the_kernel_capped_is_reported() {
     let sizes = wait_for("the report", || {
         let mut sizes = None;
         let polled = subscriber.poll(1, |event| {
-            if let Event::Link { event: LinkEvent::BufferCapped { asked, granted, .. }, .. } = event {
+            if let Event::Link { event: LinkEvent::BufferCapped { asked, granted, .. }, .. } = event
+            {
                 sizes = Some((asked, granted));
             }
         });

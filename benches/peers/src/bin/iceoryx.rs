@@ -17,14 +17,16 @@ fn run<const N: usize>(job: &Job) -> Result<()> {
     let is_stream = job.task == Task::Stream;
     let service = |channel: u16| -> Result<_> {
         let name = format!("tickwire-bench/{channel}");
-        let service = node.service_builder(&name.as_str().try_into()?).publish_subscribe::<[u8; N]>();
+        let service =
+            node.service_builder(&name.as_str().try_into()?).publish_subscribe::<[u8; N]>();
         let service = service.max_publishers(1).max_subscribers(1).history_size(0);
         // With overflow off a stream is flow-controlled, as Aeron's is.
         let service = service.subscriber_max_buffer_size(if is_stream { 1024 } else { 1 });
         Ok(service.enable_safe_overflow(!is_stream).open_or_create()?)
     };
     let (to, from) = (service(job.channels().0)?, service(job.channels().1)?);
-    let (publisher, subscriber) = (to.publisher_builder().create()?, from.subscriber_builder().create()?);
+    let (publisher, subscriber) =
+        (to.publisher_builder().create()?, from.subscriber_builder().create()?);
     while to.dynamic_config().number_of_subscribers() == 0 {
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
@@ -39,7 +41,9 @@ fn run<const N: usize>(job: &Job) -> Result<()> {
     match (job.task, job.is_near) {
         (Task::Stream, true) => timing::send_stream(job, |number, _| send(number))?,
         (Task::Stream, false) => {
-            timing::receive_stream(job, |tally| receive().into_iter().for_each(|it| tally.note(it)))?;
+            timing::receive_stream(job, |tally| {
+                receive().into_iter().for_each(|it| tally.note(it))
+            })?;
         }
         (_, true) => timing::round_trips(job, |step| {
             let is_sent = step.map(send).is_some();

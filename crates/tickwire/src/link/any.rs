@@ -3,6 +3,7 @@
 #![allow(clippy::large_enum_variant, reason = "a box would add a load to each message")]
 
 use super::background::Background;
+use super::kernel;
 #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
 use super::rdma;
 use super::url::Url;

@@ -98,6 +98,7 @@ pub(crate) struct Guest<S> {
     /// The bytes that were waited for, without the preamble.
     pub(crate) bytes: Vec<u8>,
     /// `None` on the first step.
+    #[allow(dead_code, reason = "only the RDMA link has more than one step")]
     pub(crate) state: Option<S>,
     wanted: usize,
     greeted: bool,

@@ -79,7 +79,9 @@ fn show(bench: &Bench, name: &str, it: &Histogram, lost: u64) {
             r#"{{"event":"latency","name":"{name}","count":{count},"mean_ns":{mean},"p50_ns":{p50},"p99_ns":{p99},"p999_ns":{p999},"max_ns":{max},"lost":{lost},"label":"shared memory"}}"#
         );
     } else {
-        println!("{name:<28} p50 {p50} ns, p99 {p99} ns, p99.9 {p999} ns, {lost} lost, shared memory");
+        println!(
+            "{name:<28} p50 {p50} ns, p99 {p99} ns, p99.9 {p999} ns, {lost} lost, shared memory"
+        );
     }
 }
 

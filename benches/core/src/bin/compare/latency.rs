@@ -21,7 +21,8 @@ pub(crate) fn shared_memory(bench: &Bench) -> Result<()> {
     bench.show("shm_p50_vs_floor", "ns", AtMost(1.15), &feed.p50(), &floor.p50());
     bench.show("shm_orders_p50_vs_floor", "ns", Target::None, &orders.p50(), &floor.p50());
     bench.show("shm_timed_p50_vs_untimed", "ns", Target::None, &timed.p50(), &feed.p50());
-    let [feed, aeron] = bench.alternate([FEED, AERON_IPC], Run { size: 64, ..run }, bench.rounds)?;
+    let [feed, aeron] =
+        bench.alternate([FEED, AERON_IPC], Run { size: 64, ..run }, bench.rounds)?;
     bench.show("shm_p50_vs_aeron_64", "ns", AtMost(0.9), &feed.p50(), &aeron.p50());
     Ok(())
 }

@@ -12,7 +12,8 @@ use crate::pair::{AERON_IPC, FEED, FLOOR, ICEORYX, ORDERS, Run};
 
 pub(crate) fn round_trips(bench: &Bench) -> Result<()> {
     let run = Run { wants_samples: true, ..Run::new(Task::RoundTrip, 16, ROUND_TRIPS) };
-    let names = ["Tickwire feed", "Aeron IPC", "Tickwire orders", "iceoryx2", "One bare cache line"];
+    let names =
+        ["Tickwire feed", "Aeron IPC", "Tickwire orders", "iceoryx2", "One bare cache line"];
     let subjects = [FEED, AERON_IPC, ORDERS, ICEORYX, FLOOR];
     let results = bench.alternate(subjects, run, bench.fewer_rounds())?;
     let series = names.into_iter().zip(results).map(|(name, rounds)| {

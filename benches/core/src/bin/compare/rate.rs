@@ -34,7 +34,15 @@ fn ours(bench: &Bench, size: usize) -> Result<f64> {
     anyhow::bail!("every rate down to {} a second had a gap: is the machine busy?", run.rate)
 }
 
-fn compare(bench: &Bench, name: &str, target: Target, size: usize, peer: Subject, count: u64, rounds: u32) -> Result<()> {
+fn compare(
+    bench: &Bench,
+    name: &str,
+    target: Target,
+    size: usize,
+    peer: Subject,
+    count: u64,
+    rounds: u32,
+) -> Result<()> {
     let (mut our_rates, mut their_rates) = (vec![], vec![]);
     for _ in 0..rounds {
         let theirs = stream(bench, peer, Run::new(Task::Stream, size, count))?;
@@ -49,7 +57,15 @@ fn compare(bench: &Bench, name: &str, target: Target, size: usize, peer: Subject
 
 pub(crate) fn small(bench: &Bench) -> Result<()> {
     for (name, size) in [("shm_rate_vs_aeron", 16), ("shm_rate_vs_aeron_64", 64)] {
-        compare(bench, name, Target::AtLeast(2.0), size, AERON_IPC, 30_000_000, bench.fewer_rounds())?;
+        compare(
+            bench,
+            name,
+            Target::AtLeast(2.0),
+            size,
+            AERON_IPC,
+            30_000_000,
+            bench.fewer_rounds(),
+        )?;
     }
     Ok(())
 }

@@ -15,7 +15,8 @@ fn open(job: &Job) -> Result<(Publisher, Subscriber)> {
         _ => format!("shm://bench-{channel}"),
     };
     let (timed, (to, from)) = (job.subject == "feed-timed", job.channels());
-    let mut subscriber = Subscriber::builder().latency(timed).start(Start::Beginning).open(&url(from))?;
+    let mut subscriber =
+        Subscriber::builder().latency(timed).start(Start::Beginning).open(&url(from))?;
     let mut publisher = Publisher::builder().latency(timed).open(&url(to))?;
     // The far side reports its source closed once it has heard the near side, which then starts.
     let mut is_ready = false;
@@ -79,7 +80,11 @@ pub(crate) fn run<const N: usize>(job: &Job) -> Result<()> {
     Ok(publisher.close()?)
 }
 
-fn echo<const N: usize>(job: &Job, publisher: &mut Publisher, subscriber: &mut Subscriber) -> Result<()> {
+fn echo<const N: usize>(
+    job: &Job,
+    publisher: &mut Publisher,
+    subscriber: &mut Subscriber,
+) -> Result<()> {
     job.pin()?;
     let (mut last, mut turns) = (0, 0u32);
     while last != STOP {

@@ -40,7 +40,10 @@ fn configure(job: &Job, is_udp: bool) {
         ("AERON_DIR", &*format!("/dev/shm/aeron-bench-{owner}")),
         ("AERON_THREADING_MODE", if is_udp { "INVOKER" } else { "SHARED" }),
         ("AERON_SHARED_IDLE_STRATEGY", "sleep-ns"),
-        ("AERON_SHARED_IDLE_STRATEGY_INIT_ARGS", if job.task == Task::Stream { "1ms" } else { "10ms" }),
+        (
+            "AERON_SHARED_IDLE_STRATEGY_INIT_ARGS",
+            if job.task == Task::Stream { "1ms" } else { "10ms" },
+        ),
         ("AERON_IPC_TERM_BUFFER_LENGTH", term),
         ("AERON_TERM_BUFFER_LENGTH", "4m"),
         ("AERON_TERM_BUFFER_SPARSE_FILE", "false"),
@@ -82,11 +85,29 @@ impl Session {
 
             let (client, uri, none) = (this.client, channel(from)?, null_mut());
             let stream = from.into();
-            check(aeron_async_add_subscription(&mut adding, client, uri.as_ptr(), stream, None, none, None, none))?;
-            this.wait(|| Ok(check(aeron_async_add_subscription_poll(&mut subscription, adding))? > 0))?;
+            check(aeron_async_add_subscription(
+                &mut adding,
+                client,
+                uri.as_ptr(),
+                stream,
+                None,
+                none,
+                None,
+                none,
+            ))?;
+            this.wait(|| {
+                Ok(check(aeron_async_add_subscription_poll(&mut subscription, adding))? > 0)
+            })?;
             let (mut adding, uri, mut publication) = (null_mut(), channel(to)?, null_mut());
-            check(aeron_async_add_exclusive_publication(&mut adding, client, uri.as_ptr(), to.into()))?;
-            this.wait(|| Ok(check(aeron_async_add_exclusive_publication_poll(&mut publication, adding))? > 0))?;
+            check(aeron_async_add_exclusive_publication(
+                &mut adding,
+                client,
+                uri.as_ptr(),
+                to.into(),
+            ))?;
+            this.wait(|| {
+                Ok(check(aeron_async_add_exclusive_publication_poll(&mut publication, adding))? > 0)
+            })?;
             this.wait(|| Ok(aeron_exclusive_publication_is_connected(publication)))?;
             this.wait(|| Ok(aeron_subscription_image_count(subscription) > 0))?;
             this.publication = publication;
@@ -116,7 +137,8 @@ impl Session {
     /// Claims space in the log, so that the message is written in place, and waits out back-pressure.
     #[inline(always)]
     pub fn send(&self, len: usize, fill: impl FnOnce(&mut [u8])) {
-        let mut claim = aeron_buffer_claim_t { frame_header: null_mut(), data: null_mut(), length: 0 };
+        let mut claim =
+            aeron_buffer_claim_t { frame_header: null_mut(), data: null_mut(), length: 0 };
         // SAFETY: a claim that succeeds lends `len` bytes until it is committed.
         unsafe {
             while aeron_exclusive_publication_try_claim(self.publication, len, &mut claim) < 0 {

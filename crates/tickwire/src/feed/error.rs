@@ -15,6 +15,15 @@ pub enum FeedError {
          stale: check the link"
     )]
     EndNotAnnounced,
+    /// A subscriber's recovery endpoint belongs to another feed.
+    #[error("{endpoint} repairs another stream than {stream}: check the recovery endpoint")]
+    #[non_exhaustive]
+    OtherStream {
+        /// The recovery endpoint.
+        endpoint: String,
+        /// The subscriber's stream.
+        stream: u16,
+    },
 }
 
 /// Refuses a builder's option that is outside its limits.
@@ -28,4 +37,19 @@ pub(super) fn check<T: PartialOrd + Debug>(
     }
     let (least, most) = limits.into_inner();
     Err(Error::Option { name, problem: format!("{value:?} is not from {least:?} to {most:?}") })
+}
+
+/// Refuses a size in messages and bytes that is outside the limits which all buffers share.
+pub(super) fn check_size(
+    name: &'static str,
+    (messages, bytes): (usize, usize),
+    least_bytes: usize,
+) -> Result<(), Error> {
+    check(name, messages, 1..=1 << 24)?;
+    check(name, bytes as u64, least_bytes as u64..=1 << 32)
+}
+
+pub(super) fn needs_recovery(name: &'static str) -> Error {
+    let problem = "snapshots come from a recovery service: set `recovery` too".to_owned();
+    Error::Option { name, problem }
 }

@@ -44,6 +44,23 @@ pub struct Message<'a> {
     pub payload: &'a [u8],
     /// When it was sent or due, by the publisher's clock. `None` if the publisher has latency off.
     pub sent: Option<Timestamp>,
+    /// How it got here.
+    pub origin: Origin,
+    /// Whether a later message with the same key has already been delivered. Only
+    /// [`Delivery::NewestFirst`](super::Delivery::NewestFirst) lets that happen.
+    pub is_superseded: bool,
+}
+
+/// How a message reached its subscriber.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// On line A or line B.
+    Live,
+    /// From the publisher's history.
+    Repair,
+    /// As part of a snapshot. Its sequence is the last one that the snapshot covers.
+    Snapshot,
 }
 
 impl<'a> Message<'a> {
@@ -51,14 +68,25 @@ impl<'a> Message<'a> {
     #[inline]
     pub(super) fn new(sequence: u64, tag: Tag, sent: i64, payload: &'a [u8]) -> Self {
         let sent = (sent != 0).then_some(Timestamp::from_nanos(sent));
-        Self { sequence, payload_type: tag.payload_type, key: tag.key, payload, sent }
+        let Tag { payload_type, key, .. } = tag;
+        Self { sequence, payload_type, key, payload, sent, origin: Origin::Live, is_superseded: false }
+    }
+
+    #[inline]
+    pub(super) fn tag(&self) -> Tag {
+        Tag::new(self.payload_type, self.key)
+    }
+
+    #[inline]
+    pub(super) fn sent_nanos(&self) -> i64 {
+        self.sent.map_or(0, Timestamp::as_nanos)
     }
 
     /// The same message with its payload somewhere else.
     #[inline]
     pub(super) fn with_payload(self, payload: &[u8]) -> Message<'_> {
-        let Self { sequence, payload_type, key, sent, payload: _ } = self;
-        Message { sequence, payload_type, key, payload, sent }
+        let Self { sequence, payload_type, key, sent, origin, is_superseded, payload: _ } = self;
+        Message { sequence, payload_type, key, payload, sent, origin, is_superseded }
     }
 }
 
@@ -73,4 +101,19 @@ pub enum Source {
     Closed,
     /// The publisher has lost its upstream, so silence means nothing.
     Down,
+}
+
+impl Source {
+    pub(super) fn code(self) -> u8 {
+        match self {
+            Self::Live => 0,
+            Self::Closed => 1,
+            Self::Down => 2,
+        }
+    }
+
+    /// A state that this build does not know must not look well.
+    pub(super) fn from_code(code: u8) -> Self {
+        [Self::Live, Self::Closed].into_iter().find(|it| it.code() == code).unwrap_or(Self::Down)
+    }
 }

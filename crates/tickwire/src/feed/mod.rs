@@ -23,22 +23,30 @@
 
 mod error;
 mod health;
+mod memory;
 mod message;
+pub(crate) mod planted;
 mod publish;
+mod recovery;
 mod subscribe;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
 mod tests;
 mod wire;
+mod words;
 
 use std::time::Duration;
 
 pub use error::FeedError;
 pub use health::{Fault, Health};
-pub use message::{Message, Source, Tag};
-pub use publish::{Publisher, PublisherBuilder, PublisherCounters, PublisherEvent};
-pub use subscribe::{Event, Start, Subscriber, SubscriberBuilder, SubscriberCounters};
+pub use message::{Message, Origin, Source, Tag};
+pub use publish::{Inbox, Publisher, PublisherBuilder, PublisherCounters, PublisherEvent};
+pub use recovery::{Snapshot, Snapshots};
+pub use subscribe::{Delivery, Event, Start, Subscriber, SubscriberBuilder, SubscriberCounters};
+
+/// The longest payload in bytes. One that does not fit a packet is split, under one sequence.
+const MAX_MESSAGE_LEN: usize = 1 << 16;
 
 /// One of the two links that a feed may travel on. A feed with one link has only line A.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +60,31 @@ pub enum Line {
 /// How often `poll` runs timers and the links' housekeeping.
 const TICK: Duration = Duration::from_millis(1);
 
-/// A buffer whose pages are already mapped, which zeroed ones would not be.
-fn touched(len: usize) -> Box<[u8]> {
-    vec![0xff; len].into()
+/// A builder's second link or recovery service, which is opened only when the builder is.
+#[derive(Debug)]
+enum Endpoint<T> {
+    Url(String),
+    Made(T),
 }
+
+impl<T> Endpoint<T> {
+    fn open(self, open: impl FnOnce(&str) -> Result<T, crate::Error>) -> Result<T, crate::Error> {
+        match self {
+            Self::Url(url) => open(&url),
+            Self::Made(made) => Ok(made),
+        }
+    }
+}
+
+/// Implements `Debug` as the type's name.
+macro_rules! opaque_debug {
+    ($type:ty) => {
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(stringify!($type))
+            }
+        }
+    };
+}
+
+use opaque_debug;

@@ -21,12 +21,16 @@ pub(super) struct Beacon {
     /// The next sequence at the last tick, and since when it has been that.
     paused: (u64, Time),
     ends_sent: u32,
+    /// How long the publisher stays after its end.
+    pub(super) linger: Duration,
+    leave_at: Time,
+    has_lingered: bool,
 }
 
 impl Beacon {
-    pub(super) fn new(interval: Duration) -> Self {
+    pub(super) fn new(interval: Duration, linger: Duration) -> Self {
         let beat = Beat { number: 0, interval, source: Source::Live, ended: false };
-        Self { beat, due: Time::ZERO, announced: 0, paused: (0, Time::ZERO), ends_sent: 0 }
+        Self { beat, due: Time::ZERO, announced: 0, paused: (0, Time::ZERO), ends_sent: 0, linger, leave_at: Time::NEVER, has_lingered: false }
     }
 
     pub(super) fn set_source(&mut self, source: Source) {
@@ -35,14 +39,15 @@ impl Beacon {
         }
     }
 
-    pub(super) fn end(&mut self) {
+    pub(super) fn end(&mut self, now: Time) {
         if !std::mem::replace(&mut self.beat.ended, true) {
-            self.due = Time::ZERO;
+            (self.due, self.leave_at) = (Time::ZERO, now + self.linger);
         }
+        self.has_lingered = now >= self.leave_at;
     }
 
-    pub(super) fn has_announced_end(&self) -> bool {
-        self.ends_sent >= END_REPEATS
+    pub(super) fn is_finished(&self) -> bool {
+        self.ends_sent >= END_REPEATS && self.has_lingered
     }
 
     /// The heartbeat to send now, if one is due. It stays due until [`Self::sent`].
@@ -59,7 +64,7 @@ impl Beacon {
         self.beat.number += 1;
         self.announced = next;
         self.ends_sent = self.ends_sent.saturating_add(self.beat.ended.into());
-        let is_hurried = self.beat.ended && !self.has_announced_end();
+        let is_hurried = self.beat.ended && self.ends_sent < END_REPEATS;
         let interval = self.beat.interval;
         self.due = now + if is_hurried { END_SPACING.min(interval) } else { interval };
     }

@@ -3,23 +3,34 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use super::Publisher;
+use super::outbox::{Outbox, Transmit};
+use super::report::LiveCounters;
+use super::{Beacon, Publisher};
 use crate::Error;
-use crate::clock::Clock;
-use crate::feed::error::check;
-use crate::feed::wire::INTERVALS;
-use crate::link::{AnySender, Sender};
+use crate::clock::{Clock, Time};
+use crate::feed::error::{check, check_size, needs_recovery};
+use crate::feed::memory::touched;
+use crate::feed::recovery::{Keeper, Serve, Settings, serve};
+use crate::feed::wire::{INTERVALS, MAX_PACKET, MIN_PACKET, Stamp};
+use crate::feed::{Endpoint, MAX_MESSAGE_LEN, Snapshots};
+use crate::link::{AnyConnector, AnySender, Connector, Sender};
+use crate::stats::Board;
 
 /// Options for a [`Publisher`].
 #[derive(Debug)]
 #[must_use]
 pub struct PublisherBuilder {
-    pub(super) stream: u16,
-    pub(super) epoch: Option<u64>,
-    pub(super) first_sequence: u64,
-    pub(super) heartbeat: Duration,
-    pub(super) latency: bool,
-    pub(super) clock: Option<Clock>,
+    stream: u16,
+    epoch: Option<u64>,
+    first_sequence: u64,
+    heartbeat: Duration,
+    line_b: Option<Endpoint<Box<dyn Transmit + Send>>>,
+    recovery: Option<Endpoint<Box<dyn Serve>>>,
+    settings: Settings,
+    linger: Option<Duration>,
+    inbox_size: (usize, usize),
+    latency: bool,
+    clock: Option<Clock>,
 }
 
 impl PublisherBuilder {
@@ -29,6 +40,16 @@ impl PublisherBuilder {
             epoch: None,
             first_sequence: 1,
             heartbeat: Duration::from_millis(100),
+            line_b: None,
+            recovery: None,
+            settings: Settings {
+                history_size: (1 << 18, 64 << 20),
+                rates: (32 << 20, 128 << 20),
+                snapshots: Snapshots::None,
+                snapshot_size: (1 << 15, 16 << 20),
+            },
+            linger: None,
+            inbox_size: (1 << 14, 480),
             latency: true,
             clock: None,
         }
@@ -54,6 +75,79 @@ impl PublisherBuilder {
         self
     }
 
+    /// Lets the simulator reach high sequences without sending all the lower ones.
+    pub(crate) fn first_sequence(mut self, sequence: u64) -> Self {
+        self.first_sequence = sequence;
+        self
+    }
+
+    /// Also sends every packet on a second link, which may be of another kind.
+    pub fn line_b(mut self, url: &str) -> Self {
+        self.line_b = Some(Endpoint::Url(url.to_owned()));
+        self
+    }
+
+    /// Like [`line_b`](Self::line_b), on a link that you have made.
+    pub fn line_b_over(mut self, link: impl Sender + Send + 'static) -> Self {
+        self.line_b = Some(Endpoint::Made(Box::new(link)));
+        self
+    }
+
+    /// Keeps a history, and serves repairs and snapshots at `url` from a thread of its own.
+    pub fn recovery(mut self, url: &str) -> Self {
+        self.recovery = Some(Endpoint::Url(url.to_owned()));
+        self
+    }
+
+    /// Like [`recovery`](Self::recovery), on a listener that you have made. No thread is started:
+    /// the service runs inside `poll`, as a simulation needs.
+    pub fn recovery_over(mut self, listener: impl Connector<Connection: Send> + Send + 'static) -> Self {
+        self.recovery = Some(Endpoint::Made(serve(listener)));
+        self
+    }
+
+    /// How much history is kept for repair. A message takes 32 bytes besides its payload, and both
+    /// numbers are rounded up to a power of two. The default is 262,144 messages and 64 MiB, the
+    /// least is 128 KiB, and the most is 2^24 messages and 4 GiB.
+    pub fn history_size(mut self, messages: usize, bytes: usize) -> Self {
+        self.settings.history_size = (messages, bytes);
+        self
+    }
+
+    /// The most bytes a second that recovery sends to each subscriber, and to all together. The
+    /// default is 32 MiB and 128 MiB, and the least is 10,000.
+    pub fn recovery_rate(mut self, each: u64, all: u64) -> Self {
+        self.settings.rates = (each, all);
+        self
+    }
+
+    /// Which snapshots the recovery service offers. The default is none.
+    pub fn snapshots(mut self, snapshots: Snapshots) -> Self {
+        self.settings.snapshots = snapshots;
+        self
+    }
+
+    /// How much a snapshot may hold. The default is 32,768 messages and 16 MiB of payload, and the
+    /// most is 2^24 messages and 4 GiB.
+    pub fn snapshot_size(mut self, messages: usize, bytes: usize) -> Self {
+        self.settings.snapshot_size = (messages, bytes);
+        self
+    }
+
+    /// How long the publisher stays after its end, up to an hour. The default is 3 s with recovery,
+    /// so that the last messages can be repaired, and otherwise none.
+    pub fn linger(mut self, time: Duration) -> Self {
+        self.linger = Some(time);
+        self
+    }
+
+    /// How many messages the [`Inbox`](super::Inbox) holds, rounded up to a power of two, and how
+    /// long each may be. The default is 16,384 of 480 bytes, and the most is 4 GiB in all.
+    pub fn inbox_size(mut self, messages: usize, max_len: usize) -> Self {
+        self.inbox_size = (messages, max_len);
+        self
+    }
+
     /// Whether each packet carries the time, which costs a clock read. The default is true.
     pub fn latency(mut self, is_on: bool) -> Self {
         self.latency = is_on;
@@ -72,7 +166,7 @@ impl PublisherBuilder {
     /// An option is outside its limits, or an endpoint cannot be opened.
     pub fn open(self, url: &str) -> Result<Publisher, Error> {
         self.check()?;
-        Publisher::start(AnySender::open(url)?, Some(url), self)
+        self.start(AnySender::open(url)?, Some(url))
     }
 
     /// Like [`open`](Self::open), on a link that you have made.
@@ -81,16 +175,73 @@ impl PublisherBuilder {
     /// As for [`open`](Self::open).
     pub fn over<L: Sender>(self, link: L) -> Result<Publisher<L>, Error> {
         self.check()?;
-        Publisher::start(link, None, self)
+        self.start(link, None)
     }
 
     fn check(&self) -> Result<(), Error> {
-        check("heartbeat", self.heartbeat, INTERVALS)
+        let Settings { history_size, rates, snapshots, snapshot_size } = self.settings;
+        let (slots, max_len) = self.inbox_size;
+        check("heartbeat", self.heartbeat, INTERVALS)?;
+        check("linger", self.linger.unwrap_or_default(), Duration::ZERO..=Duration::from_secs(3600))?;
+        check_size("history_size", history_size, 2 * MAX_MESSAGE_LEN)?;
+        check_size("snapshot_size", snapshot_size, 1)?;
+        check("inbox_size", max_len, 0..=MAX_MESSAGE_LEN)?;
+        check_size("inbox_size", (slots, slots.saturating_mul(max_len)), 0)?;
+        check("recovery_rate", rates.0.min(rates.1), 10_000..=u64::MAX)?;
+        if snapshots != Snapshots::None && self.recovery.is_none() {
+            return Err(needs_recovery("snapshots"));
+        }
+        Ok(())
+    }
+
+    fn start<L: Sender>(self, link: L, url: Option<&str>) -> Result<Publisher<L>, Error> {
+        let open = |url: &str| Ok(Box::new(AnySender::open(url)?) as Box<dyn Transmit + Send>);
+        let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
+        let widths = [link.max_len(), line_b.as_ref().map_or(MAX_PACKET, |line| line.max_packet())];
+        let max_packet = widths.into_iter().fold(MAX_PACKET, usize::min);
+        check("over", max_packet, MIN_PACKET..=MAX_PACKET)?;
+        let stamp = Stamp::new(self.stream, self.epoch.unwrap_or_else(fresh_epoch));
+        let clock = self.clock.unwrap_or_default();
+        let (board, counters, _): (_, LiveCounters, _) = Board::open("publisher", url, None);
+        let (counters, served) = counters.split();
+        let mut keeper = None;
+        if let Some(endpoint) = self.recovery {
+            let has_thread = matches!(endpoint, Endpoint::Url(_));
+            let service = endpoint.open(|url| AnyConnector::listen(url).map(serve))?;
+            let run = (stamp, self.first_sequence);
+            let keeper = keeper.insert(Keeper::new(service, self.settings, run, served));
+            if has_thread {
+                keeper.spawn(clock.clone())?;
+            }
+        }
+        let linger = self.linger.unwrap_or(Duration::from_secs(if keeper.is_some() { 3 } else { 0 }));
+        let mut publisher = Publisher {
+            link,
+            stamp,
+            next: self.first_sequence,
+            direct_limit: 0,
+            has_latency: self.latency,
+            has_chores: false,
+            clock,
+            next_tick: Time::ZERO,
+            has_ended: false,
+            beacon: Beacon::new(self.heartbeat, linger),
+            outbox: Outbox::new(max_packet, line_b),
+            long_payload: touched(MAX_MESSAGE_LEN),
+            keeper,
+            inbox: None,
+            inbox_size: self.inbox_size,
+            counters,
+            board,
+        };
+        publisher.beat(publisher.clock.now());
+        tracing::info!(url, stream = stamp.stream, epoch = stamp.epoch, "publishing");
+        Ok(publisher)
     }
 }
 
 /// The time of day, moved on if this process has already used it.
-pub(super) fn fresh_epoch() -> u64 {
+fn fresh_epoch() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
     LAST.fetch_max(now, Ordering::Relaxed);

@@ -1,13 +1,14 @@
 //! What a publisher tells its caller: events and counters.
 
-use crate::feed::Line;
+use crate::feed::recovery::ServiceCounters;
+use crate::feed::{Line, Snapshot};
 use crate::link::LinkEvent;
-use crate::stats::counters;
+use crate::stats::{Counter, counters};
 
 /// What [`Publisher::poll`](super::Publisher::poll) lends its callback.
 #[derive(Debug)]
 #[non_exhaustive]
-pub enum PublisherEvent {
+pub enum PublisherEvent<'a> {
     /// A link changed state.
     #[non_exhaustive]
     Link {
@@ -16,6 +17,16 @@ pub enum PublisherEvent {
         /// The change.
         event: LinkEvent,
     },
+    /// The [`Inbox`](super::Inbox) refused messages: poll more often, or raise `inbox_size`.
+    #[non_exhaustive]
+    InboxOverflow {
+        /// How many it has refused since the last such event.
+        count: u64,
+    },
+    /// A subscriber wants a snapshot. Write your state as of the last message published.
+    SnapshotWanted(&'a mut Snapshot),
+    /// A snapshot was withheld because it would not have been whole: raise `snapshot_size`.
+    SnapshotOverflow,
 }
 
 counters! {
@@ -25,7 +36,49 @@ counters! {
         published,
         /// Heartbeats sent, announcements of the end included.
         heartbeats,
-        /// Times that a message was refused because the link had no room.
+        /// Times that a message was refused because a link had no room.
         full,
+        /// Times that something went on one line only, because the other was jammed.
+        line_skipped,
+        /// Messages that the inbox refused because it was full.
+        inbox_overflow,
+        /// Subscribers connected to the recovery service now.
+        recovery_subscribers: gauge,
+        /// Connections that the recovery service dropped, as too many or for breaking its protocol.
+        recovery_refused,
+        /// Bytes of repairs and snapshots sent.
+        recovery_bytes,
+        /// Messages sent again.
+        repaired,
+        /// Messages that were asked for after they had left the history.
+        repair_gone,
+        /// Snapshots sent.
+        snapshots,
+    }
+}
+
+/// The counters that the publishing thread writes.
+#[derive(Debug)]
+pub(super) struct OwnCounters {
+    pub(super) published: Counter,
+    pub(super) heartbeats: Counter,
+    pub(super) full: Counter,
+    pub(super) line_skipped: Counter,
+    pub(super) inbox_overflow: Counter,
+}
+
+impl LiveCounters {
+    /// Gives each counter to its one writer.
+    pub(super) fn split(self) -> (OwnCounters, ServiceCounters) {
+        let Self { published, heartbeats, full, line_skipped, inbox_overflow, .. } = self;
+        let service = ServiceCounters {
+            subscribers: self.recovery_subscribers,
+            refused: self.recovery_refused,
+            repaired: self.repaired,
+            gone: self.repair_gone,
+            snapshots: self.snapshots,
+            bytes: self.recovery_bytes,
+        };
+        (OwnCounters { published, heartbeats, full, line_skipped, inbox_overflow }, service)
     }
 }

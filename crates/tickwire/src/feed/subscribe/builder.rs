@@ -2,12 +2,22 @@
 
 use std::time::Duration;
 
-use super::Subscriber;
-use super::sequencer::Policy;
+use rustc_hash::FxHashSet;
+
+use super::inputs::Inputs;
+use super::repair::{Dial, Repair, dial};
+use super::sequencer::{Policy, Sequencer};
+use super::{Meter, Subscriber};
 use crate::Error;
-use crate::clock::Clock;
-use crate::feed::error::check;
-use crate::link::{AnyReceiver, Receiver};
+use crate::clock::{Clock, Time};
+use crate::feed::Endpoint;
+use crate::feed::error::{check, check_size, needs_recovery};
+use crate::feed::wire::{MAX_KEYS, VERSION};
+use crate::link::{AnyConnector, AnyReceiver, Connector, Receiver};
+use crate::stats::Board;
+
+/// The most recovery endpoints: a publisher's and its standbys'.
+const MAX_SERVICES: usize = 4;
 
 /// Where a subscriber begins in the first run that it hears.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,8 +26,22 @@ pub enum Start {
     /// At the first sequence that it hears of, in a message or a heartbeat.
     #[default]
     Live,
-    /// At sequence 1. Whatever it cannot get any more is a gap.
+    /// At sequence 1. What the publisher's history cannot supply is a gap.
     Beginning,
+    /// With a snapshot. It takes another after each restart and each gap.
+    Snapshot,
+}
+
+/// What a subscriber does with the messages that follow a missing one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// It holds them until the missing one has come or is declared lost.
+    #[default]
+    InOrder,
+    /// It delivers them at once. The missing one comes later, and says whether it
+    /// [`is_superseded`](crate::feed::Message::is_superseded).
+    NewestFirst,
 }
 
 /// Options for a [`Subscriber`].
@@ -27,9 +51,13 @@ pub struct SubscriberBuilder {
     stream: u16,
     start: Start,
     hold_time: Option<Duration>,
-    hold_size: (usize, usize),
-    pub(super) latency: bool,
-    pub(super) clock: Option<Clock>,
+    hold_size: Option<(usize, usize)>,
+    delivery: Delivery,
+    keys: Option<FxHashSet<u64>>,
+    line_b: Option<Endpoint<Box<dyn Receiver + Send>>>,
+    recovery: Vec<Endpoint<Box<dyn Dial>>>,
+    latency: bool,
+    clock: Option<Clock>,
 }
 
 impl SubscriberBuilder {
@@ -38,7 +66,7 @@ impl SubscriberBuilder {
             stream: 0,
             start: Start::Live,
             hold_time: None,
-            hold_size: (4096, 1 << 20),
+            hold_size: None, delivery: Delivery::InOrder, keys: None, line_b: None, recovery: Vec::new(),
             latency: true,
             clock: None,
         }
@@ -56,17 +84,57 @@ impl SubscriberBuilder {
         self
     }
 
+    /// Whether a missing message holds up later ones. The default is [`Delivery::InOrder`].
+    pub fn delivery(mut self, delivery: Delivery) -> Self {
+        self.delivery = delivery;
+        self
+    }
+
+    /// Delivers only messages with these keys, at most 65,536 of them, live and in snapshots. Every
+    /// gap is still reported, since the keys of lost messages are unknown.
+    pub fn keys(mut self, keys: impl IntoIterator<Item = u64>) -> Self {
+        self.keys.get_or_insert_default().extend(keys);
+        self
+    }
+
+    /// Also listens on a second link, and takes whichever copy of a message comes first.
+    pub fn line_b(mut self, url: &str) -> Self {
+        self.line_b = Some(Endpoint::Url(url.to_owned()));
+        self
+    }
+
+    /// Like [`line_b`](Self::line_b), on a link that you have made.
+    pub fn line_b_over(mut self, link: impl Receiver + Send + 'static) -> Self {
+        self.line_b = Some(Endpoint::Made(Box::new(link)));
+        self
+    }
+
+    /// Gets repairs and snapshots from the publisher's service at `url`, which may start later.
+    /// Call it again for each standby, up to four times in all.
+    pub fn recovery(mut self, url: &str) -> Self {
+        self.recovery.push(Endpoint::Url(url.to_owned()));
+        self
+    }
+
+    /// Like [`recovery`](Self::recovery), on a dialler that you have made.
+    pub fn recovery_over(mut self, dialler: impl Connector<Connection: Send> + Send + 'static) -> Self {
+        self.recovery.push(Endpoint::Made(dial(dialler)));
+        self
+    }
+
     /// How long to wait for a missing message before declaring it lost, up to an hour. The default
-    /// is 2 ms. With zero, a gap is declared as soon as it shows.
+    /// is 2 ms, or 20 ms with line B, or 2 s with recovery. Zero declares a gap as soon as it shows.
     pub fn hold_time(mut self, time: Duration) -> Self {
         self.hold_time = Some(time);
         self
     }
 
     /// How much may be held behind a missing message before that is declared lost. The default is
-    /// 4,096 messages and 1 MiB of payload, and the most is 2^24 messages and 4 GiB.
+    /// 4,096 messages and 1 MiB of payload, or 16 times that with line B or recovery. The most is
+    /// 2^24 messages and 4 GiB. For newest-first delivery, `messages` also limits how many
+    /// different keys may overtake a missing message.
     pub fn hold_size(mut self, messages: usize, bytes: usize) -> Self {
-        self.hold_size = (messages, bytes);
+        self.hold_size = Some((messages, bytes));
         self
     }
 
@@ -89,7 +157,7 @@ impl SubscriberBuilder {
     /// An option is outside its limits, or an endpoint cannot be opened.
     pub fn open(self, url: &str) -> Result<Subscriber, Error> {
         let policy = self.policy()?;
-        Subscriber::start(AnyReceiver::open(url)?, Some(url), policy, self)
+        self.subscribe(AnyReceiver::open(url)?, Some(url), policy)
     }
 
     /// Like [`open`](Self::open), on a link that you have made.
@@ -97,15 +165,53 @@ impl SubscriberBuilder {
     /// # Errors
     /// As for [`open`](Self::open).
     pub fn over<L: Receiver>(self, link: L) -> Result<Subscriber<L>, Error> {
-        Subscriber::start(link, None, self.policy()?, self)
+        let policy = self.policy()?;
+self.subscribe(link, None, policy)
     }
 
     fn policy(&self) -> Result<Policy, Error> {
-        let hold_time = self.hold_time.unwrap_or(Duration::from_millis(2));
-        let (hold_messages, hold_bytes) = self.hold_size;
+        let (has_line_b, has_recovery) = (self.line_b.is_some(), !self.recovery.is_empty());
+        let (millis, size) = match (has_recovery, has_line_b) {
+            (true, _) => (2000, (1 << 16, 16 << 20)),
+            (false, true) => (20, (1 << 16, 16 << 20)),
+            (false, false) => (2, (1 << 12, 1 << 20)),
+        };
+        let hold_time = self.hold_time.unwrap_or(Duration::from_millis(millis));
+        let hold_size = self.hold_size.unwrap_or(size);
         check("hold_time", hold_time, Duration::ZERO..=Duration::from_secs(3600))?;
-        check("hold_size", hold_messages, 1..=1 << 24)?;
-        check("hold_size", hold_bytes as u64, 1..=1 << 32)?;
-        Ok(Policy { stream: self.stream, start: self.start, hold_time, hold_messages, hold_bytes })
+        check_size("hold_size", hold_size, 1)?;
+        check("keys", self.keys.as_ref().map_or(0, FxHashSet::len), 0..=MAX_KEYS)?;
+        check("recovery", self.recovery.len(), 0..=MAX_SERVICES)?;
+        if self.start == Start::Snapshot && !has_recovery {
+            return Err(needs_recovery("start"));
+        }
+        let Self { stream, start, delivery, .. } = *self;
+        Ok(Policy { stream, start, delivery, hold_time, hold_size, has_line_b, has_recovery })
+    }
+
+    fn subscribe<L>(self, line_a: L, url: Option<&str>, policy: Policy) -> Result<Subscriber<L>, Error> {
+        let open = |url: &str| Ok(Box::new(AnyReceiver::open(url)?) as Box<dyn Receiver + Send>);
+        let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
+        let services = self.recovery.into_iter().map(|endpoint| {
+            let name = if let Endpoint::Url(url) = &endpoint { url } else { "the recovery endpoint" };
+            Ok((name.to_owned(), endpoint.open(|url| AnyConnector::dial(url).map(dial))?))
+        });
+        let services = services.collect::<Result<Vec<_>, Error>>()?;
+        let keys = self.keys.iter().flatten().copied().collect();
+        let repair = policy.has_recovery.then(|| Repair::new(services, keys));
+        let histogram = self.latency.then_some("one_way");
+        let (board, counters, recorder) = Board::open("subscriber", url, histogram);
+        tracing::info!(url, stream = policy.stream, "subscribing");
+        Ok(Subscriber {
+            inputs: Inputs { line_a, line_b, repair, turn: 0 },
+            is_particular: self.latency || self.keys.is_some(),
+            sequencer: Sequencer::new(policy, self.keys, counters),
+            meter: Meter { clock: self.clock.unwrap_or_default(), recorder },
+            next_tick: Time::ZERO,
+            last_tick: Time::ZERO,
+            refused_version: VERSION,
+            url: url.unwrap_or("its link").to_owned(),
+            board,
+        })
     }
 }

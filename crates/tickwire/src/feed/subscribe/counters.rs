@@ -5,17 +5,21 @@ use crate::stats::counters;
 counters! {
     /// What a subscriber has seen, as of its last poll.
     pub struct SubscriberCounters, LiveCounters {
-        /// Messages delivered.
+        /// Messages delivered, apart from those in snapshots.
         delivered,
         /// Messages reported lost.
         lost,
         /// Gaps reported.
         gaps,
-        /// Messages that the recovery service supplied.
+        /// Delivered messages that came as repairs.
         recovered,
+        /// Snapshots applied whole.
+        snapshots,
+        /// Messages dropped because their key was not asked for.
+        filtered,
         /// Messages that came after a later one, in time to be delivered.
         reordered,
-        /// Messages dropped because their sequence was already accounted for.
+        /// Messages dropped because their sequence was already accounted for, as second copies are.
         duplicates,
         /// Times that the feed went stale.
         stale,
@@ -33,5 +37,23 @@ counters! {
         ring_dry,
         /// Times that the publisher lapped this reader on shared memory.
         lapped,
+        /// Messages that a line missed because this reader was lapped.
+        missed_lapped,
+        /// Messages that a line missed because its receive ring ran dry or its socket was full.
+        missed_ring_dry,
+        /// Messages that a line missed for no cause that its link knows of.
+        missed_on_the_way,
+        /// Messages that line A had not brought by the time it brought a later one.
+        a_missed,
+        /// Messages that line B had not brought by the time it brought a later one.
+        b_missed,
+        /// With two lines, messages that came first on line A.
+        a_first,
+        /// With two lines, messages that came first on line B.
+        b_first,
+        /// Nanoseconds by which line A has lately been ahead, or 0 if it is behind.
+        a_lead_nanos: gauge,
+        /// Nanoseconds by which line B has lately been ahead, or 0 if it is behind.
+        b_lead_nanos: gauge,
     }
 }

@@ -6,7 +6,8 @@ use crate::link::LinkEvent;
 /// What [`Subscriber::poll`](super::Subscriber::poll) lends its callback.
 ///
 /// Within a run, each sequence from the first up to the highest heard of comes exactly once: as a
-/// message, or inside a gap.
+/// message, inside a gap, or covered by a snapshot. A message that the key filter drops is only
+/// counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -52,6 +53,38 @@ pub enum Event<'a> {
         /// The run's last sequence, or 0 if it had no message.
         last: u64,
     },
+    /// A snapshot's messages follow, and nothing else of the stream until it ends or fails.
+    #[non_exhaustive]
+    SnapshotStarted {
+        /// It stands for every sequence up to and including this one.
+        last: u64,
+    },
+    /// The snapshot was whole. It accounts for all sequences up to `last`, and makes up for any gap.
+    #[non_exhaustive]
+    SnapshotEnded {
+        /// The stream goes on from the sequence after this one.
+        last: u64,
+    },
+    /// A snapshot was refused, cut short or too slow. The stream goes on from where it was, and the
+    /// subscriber asks again later, unless the publisher offers no snapshots.
+    SnapshotFailed,
+    /// One of two lines has carried nothing for five heartbeat intervals.
+    #[non_exhaustive]
+    LineSilent {
+        /// Which one.
+        line: Line,
+    },
+    /// A silent line has been heard again.
+    #[non_exhaustive]
+    LineResumed {
+        /// Which one.
+        line: Line,
+    },
+    /// The recovery service of the current run is connected.
+    RecoveryUp,
+    /// Nothing can be repaired for now. The subscriber keeps dialling, and
+    /// [`recovery_error`](super::Subscriber::recovery_error) says what it last met.
+    RecoveryDown,
     /// A link changed state.
     #[non_exhaustive]
     Link {

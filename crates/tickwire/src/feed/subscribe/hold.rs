@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use crate::feed::Message;
+use crate::feed::memory::{reserved, touched};
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -31,19 +32,14 @@ pub(super) struct Hold {
 }
 
 impl Hold {
-    /// Every buffer is filled once, so that holding a message never faults a page in.
     pub(super) fn new(max_messages: usize, max_bytes: usize) -> Self {
-        let mut arrivals = vec![Entry { message: None, start: 1, len: 0 }; max_messages];
-        let mut by_sequence = vec![Reverse((1, 1)); max_messages];
-        std::hint::black_box((&mut arrivals, &mut by_sequence));
-        arrivals.clear();
-        by_sequence.clear();
+        let blank = Entry { message: None, start: 1, len: 0 };
         Self {
-            ring: crate::feed::touched(max_bytes),
+            ring: touched(max_bytes),
             write: 0,
-            arrivals: arrivals.into(),
+            arrivals: reserved(max_messages, blank).into(),
             retired: 0,
-            by_sequence: by_sequence.into(),
+            by_sequence: reserved(max_messages, Reverse((1, 1))).into(),
             max_messages,
         }
     }

@@ -1,36 +1,41 @@
 //! The receiving end of a feed: the loop over its link, and the short path for a packet in order.
 
+mod assembly;
 mod builder;
-#[allow(dead_code, reason = "nothing counts `recovered` yet")]
 mod counters;
 mod event;
 mod hold;
+mod inputs;
+mod lines;
+mod newest;
+mod repair;
 mod run;
 mod sequencer;
 mod tracker;
 
-pub use builder::{Start, SubscriberBuilder};
+pub use builder::{Delivery, Start, SubscriberBuilder};
 pub use counters::SubscriberCounters;
 pub use event::Event;
 use event::Outlet;
+use inputs::{Inputs, MAX_PACKETS};
 use run::Phase;
-use sequencer::{Policy, Sequencer};
+use sequencer::Sequencer;
 
-use super::{Health, Line, Message, TICK, wire};
+use super::error::needs_recovery;
+use super::{Health, Message, Origin, TICK, wire};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyReceiver, Receiver};
 use crate::stats::{Board, Monitor};
 
-/// The most packets that one poll reads without delivering them, so that a flood cannot hold it.
-const MAX_PACKETS: usize = 1024;
-
 /// Follows a feed, and accounts for each of its sequences exactly once.
 #[derive(Debug)]
 pub struct Subscriber<L = AnyReceiver> {
-    link: L,
+    inputs: Inputs<L>,
     sequencer: Sequencer,
+    /// Whether the short path has to time or filter each message.
+    is_particular: bool,
     meter: Meter,
     next_tick: Time,
     last_tick: Time,
@@ -74,27 +79,6 @@ impl Subscriber {
 }
 
 impl<L: Receiver> Subscriber<L> {
-    fn start(
-        link: L,
-        url: Option<&str>,
-        policy: Policy,
-        options: SubscriberBuilder,
-    ) -> Result<Self, Error> {
-        let histogram = options.latency.then_some("one_way");
-        let (board, counters, recorder) = Board::open("subscriber", url, histogram);
-        tracing::info!(url, stream = policy.stream, "subscribing");
-        Ok(Self {
-            link,
-            sequencer: Sequencer::new(policy, counters),
-            meter: Meter { clock: options.clock.unwrap_or_default(), recorder },
-            next_tick: Time::ZERO,
-            last_tick: Time::ZERO,
-            refused_version: wire::VERSION,
-            url: url.unwrap_or("its link").to_owned(),
-            board,
-        })
-    }
-
     /// Delivers at most `limit` events, and returns how many. It never blocks.
     ///
     /// # Errors
@@ -111,6 +95,7 @@ impl<L: Receiver> Subscriber<L> {
             room = self.read_any(room, &mut on_event);
         }
         let now = self.meter.clock.now();
+        self.sequencer.lines.now = now;
         if now >= self.next_tick {
             room = self.tick(now, room, &mut on_event)?;
         }
@@ -121,25 +106,29 @@ impl<L: Receiver> Subscriber<L> {
     /// having parked it.
     #[inline]
     fn read_in_order(&mut self, room: &mut usize, on_event: &mut impl FnMut(Event<'_>)) -> bool {
-        let Self { link, sequencer, meter, .. } = self;
-        let (limit, mut was_in_order) = (*room, true);
-        while *room > 0 {
-            let Some(packet) = link.try_recv() else { break };
+        let Self { inputs, sequencer, meter, is_particular, .. } = self;
+        let (limit, mut was_in_order, mut filtered) = (*room, true, 0);
+        while *room > 0 && filtered < MAX_PACKETS {
+            let Some(packet) = inputs.line_a.try_recv() else { break };
             let next = sequencer.tracker.head;
-            if let Some(message) = sequencer.stamp.match_message(packet, next) {
-                sequencer.tracker.head = next + 1;
+            let mut deliver = |sequencer: &mut Sequencer, room: &mut usize, message: Message<'_>| {
+                sequencer.tracker.head = message.sequence + 1;
+                if *is_particular {
+                    if !sequencer.wants_key(message.key) {
+                        filtered += 1;
+                        return sequencer.counters.filtered.add(1);
+                    }
+                    meter.record(&message);
+                }
                 *room -= 1;
-                meter.record(&message);
                 on_event(Event::Message(message));
+            };
+            if let Some(message) = sequencer.stamp.match_message(packet, next) {
+                deliver(sequencer, room, message);
             } else if let Some(batch) = sequencer.stamp.match_batch(packet, next)
                 && batch.len() <= *room
             {
-                sequencer.tracker.head = next + batch.len() as u64;
-                *room -= batch.len();
-                for message in batch.messages() {
-                    meter.record(&message);
-                    on_event(Event::Message(message));
-                }
+                batch.messages().for_each(|message| deliver(sequencer, room, message));
             } else {
                 sequencer.park(packet);
                 was_in_order = false;
@@ -155,18 +144,7 @@ impl<L: Receiver> Subscriber<L> {
     /// Reads packets of any kind and in any order. Returns how much of `room` is left.
     #[cold]
     fn read_any(&mut self, room: usize, on_event: &mut dyn FnMut(Event<'_>)) -> usize {
-        self.in_full(room, on_event, |link, sequencer, out| {
-            for _ in 0..MAX_PACKETS {
-                if !sequencer.resume(out) {
-                    return;
-                }
-                let Some(packet) = link.try_recv() else { return };
-                sequencer.offer(packet, out);
-                if sequencer.tracker.first_missing().is_some() {
-                    sequencer.note_losses(link.losses());
-                }
-            }
-        })
+        self.in_full(room, on_event, Inputs::read)
     }
 
     #[cold]
@@ -188,12 +166,8 @@ impl<L: Receiver> Subscriber<L> {
         }
         self.next_tick = now + TICK;
         let read_at = std::mem::replace(&mut self.last_tick, now);
-        Ok(self.in_full(room, on_event, |link, sequencer, out| {
-            if let Some(event) = link.maintain(now) {
-                sequencer.notify(Event::Link { line: Line::A, event });
-            }
-            sequencer.note_losses(link.losses());
-            sequencer.tick(now, read_at);
+        Ok(self.in_full(room, on_event, |inputs, sequencer, out| {
+            inputs.tick(sequencer, now, read_at);
             sequencer.resume(out);
         }))
     }
@@ -203,18 +177,18 @@ impl<L: Receiver> Subscriber<L> {
         &mut self,
         room: usize,
         on_event: &mut dyn FnMut(Event<'_>),
-        work: impl FnOnce(&mut L, &mut Sequencer, &mut Outlet<'_>),
+        work: impl FnOnce(&mut Inputs<L>, &mut Sequencer, &mut Outlet<'_>),
     ) -> usize {
         let callback = &mut |event: Event<'_>| {
-            if let Event::Message(message) = &event {
+            if let Event::Message(message @ Message { origin: Origin::Live, .. }) = &event {
                 self.meter.record(message);
             }
             on_event(event);
         };
         let mut out = Outlet { room, callback };
-        self.sequencer.catch_up();
-        work(&mut self.link, &mut self.sequencer, &mut out);
-        self.sequencer.step_back();
+        self.sequencer.take_over();
+        work(&mut self.inputs, &mut self.sequencer, &mut out);
+        self.sequencer.step_back(self.inputs.is_plain());
         out.room
     }
 
@@ -233,6 +207,21 @@ impl<L: Receiver> Subscriber<L> {
     pub fn clear_gaps(&mut self) {
         self.sequencer.has_lost = false;
         self.sequencer.judge();
+    }
+
+    /// Asks for a snapshot, which comes as events of later polls. Live messages wait for it.
+    ///
+    /// # Errors
+    /// The builder was given no `recovery`.
+    pub fn request_snapshot(&mut self) -> Result<(), Error> {
+        self.inputs.repair.as_ref().ok_or_else(|| needs_recovery("request_snapshot"))?;
+        self.sequencer.want_snapshot();
+        Ok(())
+    }
+
+    /// Why the recovery service is not connected, if it is not and an attempt has failed.
+    pub fn recovery_error(&self) -> Option<&Error> {
+        self.inputs.repair.as_ref()?.error.as_ref()
     }
 
     /// A handle to the counters and the one-way latency, for any thread.

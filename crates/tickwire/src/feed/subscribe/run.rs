@@ -28,6 +28,8 @@ pub(super) enum Phase {
 pub(super) struct Run {
     pub(super) phase: Phase,
     pub(super) source: Source,
+    /// One past the last sequence, once the end has been heard.
+    pub(super) end: Option<u64>,
     /// Whether a packet of the run has come since the last tick.
     pub(super) heard: bool,
     last_heard: Time,
@@ -43,6 +45,7 @@ impl Run {
         Self {
             phase: Phase::Waiting,
             source: Source::Live,
+            end: None,
             heard: false,
             last_heard: Time::ZERO,
             interval: ASSUMED_INTERVAL,
@@ -68,6 +71,7 @@ impl Run {
             }
         }
         (self.phase, self.interval, self.last_beat) = (Phase::Live, ASSUMED_INTERVAL, 0);
+        self.end = None;
     }
 
     /// Takes in a heartbeat, and returns the source's state if that has changed.

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::clock::Time;
+use crate::feed::memory::reserved;
+use crate::feed::planted;
 
 /// A run of missing sequences.
 #[derive(Clone, Copy, Debug)]
@@ -30,9 +32,8 @@ pub(super) struct Tracker {
 impl Tracker {
     pub(super) fn new(max_holes: usize) -> Self {
         let blank = Hole { first: 0, end: 0, noticed: Time::NEVER };
-        let mut holes = VecDeque::from(vec![blank; max_holes]);
-        holes.clear();
-        Self { head: 1, holes, max_holes, given_up: 0 }
+        // One spare, for a message that a run has left half sent.
+        Self { head: 1, holes: reserved(max_holes + 1, blank).into(), max_holes, given_up: 0 }
     }
 
     /// Starts a run in which `first` is the first sequence to account for.
@@ -45,6 +46,12 @@ impl Tracker {
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.holes.len() >= self.max_holes
+    }
+
+    /// Whether only `extend` can go on without making it full.
+    #[inline]
+    pub(super) fn is_nearly_full(&self) -> bool {
+        self.holes.len() + 2 >= self.max_holes
     }
 
     /// The lowest missing sequence.
@@ -60,6 +67,31 @@ impl Tracker {
             self.holes.push_back(Hole { first: self.head, end: next, noticed: Time::NEVER });
             self.head = next;
         }
+    }
+
+    /// Like `announce`, but it grows the last hole if it can, whatever that one's age.
+    pub(super) fn extend(&mut self, next: u64) {
+        match self.holes.back_mut() {
+            Some(last) if last.end == self.head && next > self.head => (last.end, self.head) = (next, next),
+            _ => self.announce(next),
+        }
+    }
+
+    /// The first missing range at or above `from` that is still waited for.
+    #[inline]
+    pub(super) fn missing_from(&self, from: u64, only_dated: bool) -> Option<Range<u64>> {
+        let from = from.max(self.given_up);
+        let hole = self.holes.get(self.holes.partition_point(|hole| hole.end <= from))?;
+        (!only_dated || hole.noticed != Time::NEVER).then(|| hole.first.max(from)..hole.end)
+    }
+
+    /// Accounts for every sequence below `next` as made up for.
+    pub(super) fn cover(&mut self, next: u64) {
+        self.holes.drain(..self.holes.partition_point(|hole| hole.end <= next));
+        if let Some(hole) = self.holes.front_mut() {
+            hole.first = hole.first.max(next);
+        }
+        self.head = self.head.max(next);
     }
 
     #[inline]
@@ -88,7 +120,8 @@ impl Tracker {
                 (false, true) => self.holes[at].end -= 1,
                 (false, false) => {
                     self.holes[at].end = sequence;
-                    self.holes.insert(at + 1, Hole { first: sequence + 1, ..hole });
+                    let first = sequence + 1 + planted::off_by_one(planted::Site::HoleSplit);
+                    self.holes.insert(at + 1, Hole { first: first.min(hole.end - 1), ..hole });
                 }
             }
         }
@@ -104,13 +137,21 @@ impl Tracker {
         self.give_up_below(self.holes.front().map_or(0, |hole| hole.end.min(end)));
     }
 
-    /// Dates new holes, and gives up those that were `patience` old at `read_at`, the last time
-    /// that is known to come before a read of the links.
-    pub(super) fn tick(&mut self, now: Time, read_at: Time, patience: Duration) {
+    /// Starts the clock on holes that have opened since the last call.
+    pub(super) fn date(&mut self, now: Time) {
         let new = self.holes.iter_mut().rev().take_while(|hole| hole.noticed == Time::NEVER);
         new.for_each(|hole| hole.noticed = now);
+    }
+
+    /// Gives up the holes that were `patience` old at `read_at`.
+    pub(super) fn expire(&mut self, read_at: Time, patience: Duration) {
         let expired = self.holes.iter().take_while(|hole| hole.noticed + patience <= read_at);
         self.give_up_below(expired.last().map_or(0, |hole| hole.end));
+    }
+
+    /// Whether `take_lost` has a range to give.
+    pub(super) fn has_lost(&self) -> bool {
+        self.first_missing().is_some_and(|first| first < self.given_up)
     }
 
     /// Accounts for the lowest range that was given up as lost.
@@ -145,6 +186,8 @@ mod tests {
         Admit(u64),
         Announce(u64),
         GiveUpBelow(u64),
+        Extend(u64),
+        Cover(u64),
         Tick,
     }
 
@@ -153,6 +196,8 @@ mod tests {
             8 => (0..120u64).prop_map(Step::Admit),
             1 => (0..120u64).prop_map(Step::Announce),
             1 => (0..60u64).prop_map(Step::GiveUpBelow),
+            1 => (0..120u64).prop_map(Step::Extend),
+            1 => (0..30u64).prop_map(Step::Cover),
             1 => Just(Step::Tick),
         ]
     }
@@ -178,9 +223,15 @@ mod tests {
                     }
                     Step::Announce(offset) => tracker.announce(base + offset),
                     Step::GiveUpBelow(offset) => tracker.give_up_below(base + offset),
+                    Step::Extend(offset) => tracker.extend(base + offset),
+                    Step::Cover(offset) => {
+                        tracker.cover(base + offset);
+                        seen.extend(base..base + offset);
+                    }
                     Step::Tick => {
                         now += Duration::from_millis(1);
-                        tracker.tick(now, now, Duration::from_millis(3));
+                        tracker.date(now);
+                        tracker.expire(now, Duration::from_millis(3));
                     }
                 }
                 if tracker.is_full() {
@@ -191,6 +242,7 @@ mod tests {
                 }
                 let missing = (base..tracker.head).find(|at| !seen.contains(at));
                 prop_assert_eq!(tracker.first_missing(), missing);
+                prop_assert_eq!(tracker.missing_from(0, false).map(|it| it.start), missing);
             }
             tracker.give_up_below(u64::MAX);
             while let Some(lost) = tracker.take_lost() {
@@ -202,14 +254,15 @@ mod tests {
     }
 
     #[test]
-    fn a_hole_is_given_up_only_after_the_links_were_read_past_its_deadline() {
+    fn a_hole_is_given_up_at_its_deadline() {
         let at = |millis: u64| Time::from_nanos(millis * 1_000_000);
         let (mut tracker, patience) = (Tracker::new(4), Duration::from_millis(5));
         tracker.admit(3);
-        tracker.tick(at(10), at(0), patience);
-        tracker.tick(at(900), at(10), patience);
-        assert_eq!(tracker.take_lost(), None);
-        tracker.tick(at(901), at(900), patience);
+tracker.date(at(10));
+tracker.date(at(12));
+tracker.expire(at(14), patience);
+assert_eq!(tracker.take_lost(), None);
+tracker.expire(at(15), patience);
         assert_eq!(tracker.take_lost(), Some(1..3));
     }
 }

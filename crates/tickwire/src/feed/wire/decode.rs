@@ -5,7 +5,7 @@ use std::time::Duration;
 use zerocopy::FromBytes;
 
 use super::{
-    Beat, BeatBody, DETAIL_SHIFT, Header, INTERVALS, MAGIC, MAX_BATCH, MAX_PACKET, MessageHead,
+    Beat, BeatBody, Control, Piece, DETAIL_SHIFT, Header, INTERVALS, MAGIC, MAX_BATCH, MAX_PACKET, MessageHead,
     RecordHead, SEQUENCE_LIMIT, Stamp, VERSION, kind, lead,
 };
 use crate::feed::{Message, Source, Tag};
@@ -32,7 +32,9 @@ pub(in crate::feed) struct Packet<'a> {
 pub(in crate::feed) enum Body<'a> {
     Message(Message<'a>),
     Batch(Records<'a>),
+    Piece(Piece<'a>),
     Beat(Beat),
+    Control(Control<'a>),
 }
 
 impl<'a> Packet<'a> {
@@ -51,6 +53,10 @@ impl<'a> Packet<'a> {
             kind::MESSAGE => message(bytes).map(Body::Message),
             kind::BATCH => Records::check(header, rest).map(Body::Batch),
             kind::HEARTBEAT | kind::END => beat(rest, kind == kind::END).map(Body::Beat),
+            kind::PIECE => Piece::decode(bytes).map(Body::Piece),
+            kind::KEEPALIVE..=kind::SNAPSHOT_REFUSED => {
+                Control::decode(kind, header, rest).map(Body::Control)
+            }
             _ => return Err(Refusal::Foreign),
         };
         let (epoch, sequence) = (header.epoch.get(), header.sequence.get());
@@ -59,13 +65,14 @@ impl<'a> Packet<'a> {
         Ok(Self { epoch, sequence, body })
     }
 
-    /// One past the last sequence that it holds whole.
+    /// One past the last sequence that it holds, or holds the last piece of.
     #[inline]
     pub(in crate::feed) fn end(&self) -> u64 {
         match &self.body {
             Body::Message(_) => self.sequence + 1,
             Body::Batch(records) => self.sequence + records.len() as u64,
-            Body::Beat(_) => self.sequence,
+            Body::Piece(piece) => self.sequence + u64::from(piece.is_last()),
+            Body::Beat(_) | Body::Control(_) => self.sequence,
         }
     }
 }
@@ -104,14 +111,14 @@ impl Stamp {
 
 impl Header {
     #[inline]
-    fn detail(&self) -> u16 {
+    pub(super) fn detail(&self) -> u16 {
         (self.lead.get() >> DETAIL_SHIFT) as u16
     }
 }
 
 impl MessageHead {
     #[inline]
-    fn message<'a>(&self, payload: &'a [u8]) -> Message<'a> {
+    pub(super) fn message<'a>(&self, payload: &'a [u8]) -> Message<'a> {
         let tag = Tag::new(self.header.detail(), self.key.get());
         Message::new(self.header.sequence.get(), tag, self.header.sent.get(), payload)
     }
@@ -126,12 +133,7 @@ fn message(bytes: &[u8]) -> Option<Message<'_>> {
 fn beat(bytes: &[u8], ended: bool) -> Option<Beat> {
     let (body, _added_later) = BeatBody::ref_from_prefix(bytes).ok()?;
     let interval = Duration::from_micros(body.interval_micros.get().into());
-    // A state that this build does not know must not look well.
-    let source = match body.source {
-        0 => Source::Live,
-        1 => Source::Closed,
-        _ => Source::Down,
-    };
+    let source = Source::from_code(body.source);
     let beat = Beat { number: body.number.get(), interval, source, ended };
     INTERVALS.contains(&interval).then_some(beat)
 }

@@ -3,12 +3,11 @@
 use zerocopy::IntoBytes;
 
 use super::{
-    Beat, BeatBody, DETAIL_SHIFT, Header, MAX_BATCH, MESSAGE_HEAD, MessageHead, RecordHead, kind,
+    Beat, BeatBody, DETAIL_SHIFT, HEADER, Header, MAX_BATCH, MESSAGE_HEAD, MessageHead, RecordHead, kind,
     lead,
 };
-use crate::feed::{Source, Tag};
+use crate::feed::Tag;
 
-const HEADER: usize = size_of::<Header>();
 const BEAT: usize = HEADER + size_of::<BeatBody>();
 
 /// The words that every packet of one run shares, worked out once.
@@ -25,7 +24,7 @@ impl Stamp {
     }
 
     #[inline]
-    fn header(&self, lead: u64, detail: u16, sequence: u64, sent: i64) -> Header {
+    pub(super) fn header(&self, lead: u64, detail: u16, sequence: u64, sent: i64) -> Header {
         Header {
             lead: (lead | u64::from(detail) << DETAIL_SHIFT).into(),
             epoch: self.epoch.into(),
@@ -54,11 +53,7 @@ impl Stamp {
         let body = BeatBody {
             number: beat.number.into(),
             interval_micros: u32::try_from(beat.interval.as_micros()).unwrap_or(u32::MAX).into(),
-            source: match beat.source {
-                Source::Live => 0,
-                Source::Closed => 1,
-                Source::Down => 2,
-            },
+            source: beat.source.code(),
             reserved: [0; 3],
         };
         let header = self.header(lead(kind, self.stream), 0, next, 0);

@@ -1,7 +1,9 @@
 //! The layout of a feed's packets, as `docs/wire-feed.md` describes it.
 
+mod control;
 mod decode;
 mod encode;
+mod piece;
 #[cfg(test)]
 mod stored;
 #[cfg(test)]
@@ -12,6 +14,8 @@ use std::time::Duration;
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+pub(super) use control::{Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_KEYS, MAX_UNANSWERED};
+pub(super) use piece::{MAX_PIECES, Piece, packed_len};
 pub(super) use decode::{Body, Packet, Refusal};
 pub(super) use encode::{Batch, Stamp};
 
@@ -20,8 +24,11 @@ use super::Source;
 const MAGIC: [u8; 2] = *b"TW";
 pub(super) const VERSION: u8 = 1;
 
+const HEADER: usize = size_of::<Header>();
 /// The bytes in front of the payload in a one-message packet.
 pub(super) const MESSAGE_HEAD: usize = size_of::<MessageHead>();
+/// The least that a link's largest packet can be.
+pub(super) const MIN_PACKET: usize = 256;
 /// The largest packet, whatever the link would carry.
 pub(super) const MAX_PACKET: usize = 1 << 16;
 /// The most messages in one packet.
@@ -37,6 +44,15 @@ mod kind {
     pub(super) const BATCH: u8 = 2;
     pub(super) const HEARTBEAT: u8 = 3;
     pub(super) const END: u8 = 4;
+    pub(super) const PIECE: u8 = 5;
+    pub(super) const KEEPALIVE: u8 = 16;
+    pub(super) const REPAIR: u8 = 17;
+    pub(super) const GONE: u8 = 18;
+    pub(super) const KEYS: u8 = 19;
+    pub(super) const SNAPSHOT: u8 = 20;
+    pub(super) const SNAPSHOT_BEGIN: u8 = 21;
+    pub(super) const SNAPSHOT_END: u8 = 22;
+    pub(super) const SNAPSHOT_REFUSED: u8 = 23;
 }
 
 /// The start of every packet.

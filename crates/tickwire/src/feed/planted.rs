@@ -1,0 +1,27 @@
+//! Bugs that a test can switch on, to show that the simulator's checker finds them.
+//!
+//! Outside this crate's unit tests there is no switch, and nothing of them is compiled in.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Site {
+    /// Splitting a hole forgets the sequence after the one that came.
+    HoleSplit,
+    /// A snapshot is taken to cover one sequence more than it does.
+    Splice,
+}
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static PLANTED: std::cell::Cell<Option<Site>> = const { std::cell::Cell::new(None) };
+}
+
+#[cfg(test)]
+pub(super) fn off_by_one(site: Site) -> u64 {
+    (PLANTED.get() == Some(site)).into()
+}
+
+#[cfg(not(test))]
+#[inline]
+pub(super) const fn off_by_one(_: Site) -> u64 {
+    0
+}

@@ -1,0 +1,127 @@
+//! Sends staged packets on one line or two, and remembers where each line had no room.
+
+use crate::clock::Time;
+use crate::feed::memory::touched;
+use crate::feed::wire::{MIN_PACKET, packed_len};
+use crate::feed::{MAX_MESSAGE_LEN, opaque_debug};
+use crate::link::{LinkEvent, Sender};
+
+/// A line that has had no room at this many ticks in a row no longer holds the other one back.
+const JAM_TICKS: u8 = 2;
+
+/// A [`Sender`] of any kind.
+pub(super) trait Transmit {
+    fn transmit(&mut self, packet: &[u8]) -> bool;
+    fn max_packet(&self) -> usize;
+    fn upkeep(&mut self, now: Time) -> Option<LinkEvent>;
+}
+
+opaque_debug!(dyn Transmit + Send);
+
+impl<S: Sender> Transmit for S {
+    #[inline]
+    fn transmit(&mut self, packet: &[u8]) -> bool {
+        self.try_send(packet.len(), |buffer| buffer.copy_from_slice(packet)).is_ok()
+    }
+
+    fn max_packet(&self) -> usize {
+        self.max_len()
+    }
+
+    fn upkeep(&mut self, now: Time) -> Option<LinkEvent> {
+        self.maintain(now)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Progress {
+    /// Staged bytes that this line has yet to take.
+    left: usize,
+    ticks_without_room: u8,
+}
+
+impl Progress {
+    #[inline]
+    fn advance(&mut self, line: &mut (impl Transmit + ?Sized), staged: &[u8], max_packet: usize) {
+        while self.left > 0 {
+            let packet = &staged[staged.len() - self.left..][..self.left.min(max_packet)];
+            if !line.transmit(packet) {
+                return;
+            }
+            (self.left, self.ticks_without_room) = (self.left - packet.len(), 0);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Outbox {
+    /// Packets end to end, each `max_packet` bytes long but the last. Write here only after
+    /// [`Self::flush`] has returned true.
+    pub(super) stage: Box<[u8]>,
+    staged: usize,
+    pub(super) max_packet: usize,
+    pub(super) line_b: Option<Box<dyn Transmit + Send>>,
+    lines: [Progress; 2],
+    /// Times that a jammed line was passed over.
+    pub(super) skipped: u64,
+}
+
+impl Outbox {
+    pub(super) fn new(max_packet: usize, line_b: Option<Box<dyn Transmit + Send>>) -> Self {
+        let stage = touched(packed_len(MAX_MESSAGE_LEN, MIN_PACKET));
+        Self { stage, staged: 0, max_packet, line_b, lines: Default::default(), skipped: 0 }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.lines[0].left | self.lines[1].left == 0
+    }
+
+    /// Sends what is left, and returns whether the stage is free.
+    #[inline]
+    pub(super) fn flush(&mut self, line_a: &mut impl Sender) -> bool {
+        self.is_empty() || self.catch_up(line_a)
+    }
+
+    #[cold]
+    fn catch_up(&mut self, line_a: &mut impl Sender) -> bool {
+        self.advance(line_a);
+        let [a, b] = self.lines;
+        let (ahead, behind) = if a.left == 0 { (a, b) } else { (b, a) };
+        let is_jammed = behind.left > 0 && behind.ticks_without_room >= JAM_TICKS;
+        if self.line_b.is_some() && ahead.left == 0 && is_jammed {
+            self.lines.iter_mut().for_each(|line| line.left = 0);
+            self.skipped += 1;
+        }
+        self.is_empty()
+    }
+
+    #[inline]
+    fn advance(&mut self, line_a: &mut impl Sender) {
+        let staged = &self.stage[..self.staged];
+        self.lines[0].advance(line_a, staged, self.max_packet);
+        if let Some(line_b) = &mut self.line_b {
+            self.lines[1].advance(&mut **line_b, staged, self.max_packet);
+        }
+    }
+
+    /// Sends the first `len` bytes of the stage. Returns false, and forgets them, if no line took
+    /// any. Otherwise the rest follows at a later [`Self::flush`].
+    #[inline]
+    pub(super) fn send(&mut self, line_a: &mut impl Sender, len: usize) -> bool {
+        let for_b = if self.line_b.is_some() { len } else { 0 };
+        (self.staged, self.lines[0].left, self.lines[1].left) = (len, len, for_b);
+        self.advance(line_a);
+        let was_refused = (self.lines[0].left, self.lines[1].left) == (len, for_b);
+        if was_refused {
+            self.lines.iter_mut().for_each(|line| line.left = 0);
+        }
+        !was_refused
+    }
+
+    pub(super) fn tick(&mut self) {
+        for line in self.lines.iter_mut().filter(|line| line.left > 0) {
+            line.ticks_without_room = line.ticks_without_room.saturating_add(1);
+        }
+    }
+}

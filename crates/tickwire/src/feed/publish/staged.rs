@@ -1,0 +1,130 @@
+//! The long way to publish: through the outbox, for batches, split messages, line B and history.
+
+use super::Publisher;
+use crate::SendError;
+use crate::feed::wire::{Batch, MESSAGE_HEAD, packed_len};
+use crate::feed::{MAX_MESSAGE_LEN, Message, Tag};
+use crate::link::Sender;
+
+/// The most messages that one poll takes from the inbox.
+const INBOX_TURN: usize = 64;
+
+impl<L: Sender> Publisher<L> {
+    /// Lends the place for a payload of `len` bytes, which `commit` then publishes.
+    #[inline(never)]
+    pub(super) fn stage(&mut self, len: usize) -> Result<&mut [u8], SendError> {
+        if self.has_ended {
+            return Err(SendError::Closed);
+        } else if len > MAX_MESSAGE_LEN {
+            return Err(SendError::TooLarge { len, max: MAX_MESSAGE_LEN });
+        }
+        self.clear_stage()?;
+        Ok(place(&mut self.outbox, &mut self.long_payload, len))
+    }
+
+    #[inline]
+    fn clear_stage(&mut self) -> Result<(), SendError> {
+        if self.outbox.flush(&mut self.link) { Ok(()) } else { Err(self.count(SendError::Full)) }
+    }
+
+    #[inline(never)]
+    pub(super) fn commit(&mut self, tag: Tag, len: usize) -> Result<u64, SendError> {
+        let (sequence, sent, max_packet) = (self.next, self.time_of(tag), self.outbox.max_packet);
+        let packed = packed_len(len, max_packet);
+        let packets = &mut self.outbox.stage[..packed];
+        if packed <= max_packet {
+            self.stamp.message(packets, sequence, tag, sent);
+        } else {
+            let message = Message::new(sequence, tag, sent, &self.long_payload[..len]);
+            self.stamp.pack(&message, max_packet, packets);
+        }
+        self.send_staged(packed)?;
+        self.next += 1;
+        if let Some(keeper) = &mut self.keeper {
+            let payload = place(&mut self.outbox, &mut self.long_payload, len);
+            keeper.keep(&Message::new(sequence, tag, sent, payload));
+        }
+        Ok(sequence)
+    }
+
+    #[inline]
+    fn send_staged(&mut self, len: usize) -> Result<(), SendError> {
+        if !self.outbox.send(&mut self.link, len) {
+            return Err(self.count(SendError::Full));
+        } else if !self.outbox.is_empty() {
+            self.choose_path();
+        }
+        Ok(())
+    }
+
+    /// Packs as many of `messages` as fit into one packet, at most 256, and sends it at once.
+    /// Returns how many were taken from the front: offer the rest again. All carry the first's time.
+    ///
+    /// # Errors
+    /// Any [`SendError`]. Nothing was sent, and no sequence was used.
+    #[inline]
+    pub fn try_publish_batch<P: AsRef<[u8]>>(
+        &mut self,
+        messages: impl IntoIterator<Item = (Tag, P)>,
+    ) -> Result<usize, SendError> {
+        let mut messages = messages.into_iter();
+        let Some((tag, payload)) = messages.next() else { return Ok(0) };
+        self.stage(0)?;
+        let mut batch = Batch::new(&mut self.outbox.stage[..self.outbox.max_packet]);
+        if !batch.push(tag, payload.as_ref()) {
+            return self.try_publish(tag, payload.as_ref()).map(|_| 1);
+        }
+        messages.all(|(tag, payload)| batch.push(tag, payload.as_ref()));
+        let sent = super::time_of(self.has_latency, &self.clock, tag);
+        let (len, count) = batch.finish(&self.stamp, self.next, sent);
+        self.send_staged(len)?;
+        if let Some(keeper) = &mut self.keeper
+            && let Some(records) = self.stamp.match_batch(&self.outbox.stage[..len], self.next)
+        {
+            records.messages().for_each(|message| keeper.keep(&message));
+        }
+        self.next += count as u64;
+        Ok(count)
+    }
+
+    /// Publishes what other threads have queued. What finds no room stays queued.
+    pub(super) fn drain_inbox(&mut self) {
+        for _ in 0..INBOX_TURN {
+            let Some(inbox) = &self.inbox else { return };
+            let Some((tag, len)) = inbox.peek() else { return };
+            if !self.outbox.flush(&mut self.link) {
+                return;
+            }
+            inbox.copy(place(&mut self.outbox, &mut self.long_payload, len));
+            match (self.commit(tag, len), &mut self.inbox) {
+                (Ok(_), Some(inbox)) => inbox.pop(),
+                _ => return,
+            }
+        }
+    }
+
+    /// Sends a heartbeat if one is due. It waits for what is staged, which it would overtake.
+    pub(super) fn beat(&mut self, now: crate::clock::Time) {
+        if let Some(beat) = self.beacon.poll(now, self.next)
+            && self.outbox.flush(&mut self.link)
+        {
+            let packet = self.stamp.beat(self.next, beat);
+            self.outbox.stage[..packet.len()].copy_from_slice(&packet);
+            if self.outbox.send(&mut self.link, packet.len()) {
+                self.beacon.sent(now, self.next);
+                self.counters.heartbeats.add(1);
+            }
+        }
+        self.choose_path();
+    }
+}
+
+/// A payload that fits one packet is written where it will be sent from.
+#[inline]
+fn place<'a>(outbox: &'a mut super::Outbox, long_payload: &'a mut [u8], len: usize) -> &'a mut [u8] {
+    if MESSAGE_HEAD + len <= outbox.max_packet {
+        &mut outbox.stage[MESSAGE_HEAD..][..len]
+    } else {
+        &mut long_payload[..len]
+    }
+}

@@ -1,0 +1,30 @@
+//! The publisher's side of repair and snapshots.
+//!
+//! The publishing thread's `keeper` writes the `history`. The `service` reads it, and has one
+//! `session` for each subscriber. A snapshot is ordered by the service's `shelf`, and written on
+//! the publishing thread by the application or from the `latest` messages.
+
+mod history;
+mod keeper;
+mod latest;
+mod rate;
+mod service;
+mod session;
+mod shelf;
+mod snapshot;
+
+use std::time::Duration;
+
+pub(super) use keeper::{Keeper, Settings};
+pub(super) use service::{Serve, ServiceCounters, serve};
+pub use snapshot::{Snapshot, Snapshots};
+
+use crate::link::Connection;
+
+/// How often each end of a recovery connection shows that it is alive.
+pub(super) const KEEPALIVE: Duration = Duration::from_millis(500);
+
+/// Returns whether the packet was taken. A connection that has ended says so when it is read.
+pub(super) fn send(connection: &mut impl Connection, packet: &[u8]) -> bool {
+    connection.try_send(packet.len(), |buffer| buffer.copy_from_slice(packet)).is_ok()
+}

@@ -1,0 +1,207 @@
+//! The recovery service's dealings with one subscriber.
+
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::rate::Cap;
+use super::service::Desk;
+use super::shelf::{Answer, Edition};
+use super::snapshot::first_message;
+use super::{KEEPALIVE, send};
+use crate::clock::Time;
+use crate::feed::Message;
+use crate::feed::wire::{
+    Body, Control, MAX_CONTROL, MAX_KEYS, MAX_PACKET, MAX_UNANSWERED, Packet, Stamp, packed_len,
+};
+use crate::link::{Connection, Disconnect};
+
+/// A subscriber that says nothing for this long is dropped. It dials again when it wakes.
+const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+/// A message is sent just before it is kept, so a request for it can come a little early.
+const EARLY_LIMIT: Duration = Duration::from_millis(250);
+/// How many packets are read, or sent, before the next subscriber has a turn.
+const TURN: usize = 16;
+
+#[derive(Debug)]
+enum SnapshotState {
+    Idle,
+    Asked { at: Time, next: u64 },
+    /// `left` bytes of it have yet to be looked at, and `count` messages have been sent.
+    Sending { edition: Arc<Edition>, left: usize, count: u64 },
+}
+
+/// Packets that have been written and not yet sent, each `max_packet` bytes but the last.
+#[derive(Debug)]
+struct Output {
+    stamp: Stamp,
+    max_packet: usize,
+    bytes: Vec<u8>,
+    sent: usize,
+}
+
+impl Output {
+    fn message(&mut self, message: &Message<'_>) {
+        self.bytes.resize(packed_len(message.payload.len(), self.max_packet), 0);
+        self.stamp.pack(message, self.max_packet, &mut self.bytes);
+    }
+
+    fn control(&mut self, control: Control<'_>) {
+        self.bytes.extend_from_slice(self.stamp.control(control, &mut [0; MAX_CONTROL]));
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Session<C> {
+    pub(super) connection: C,
+    cap: Cap,
+    output: Output,
+    /// What has been asked for, in order, and when.
+    wanted: VecDeque<(Range<u64>, Time)>,
+    unanswered: u64,
+    keys: HashSet<u64>,
+    is_filtered: bool,
+    snapshot: SnapshotState,
+    heard_at: Time,
+    keepalive_at: Time,
+}
+
+impl<C: Connection> Session<C> {
+    pub(super) fn new(connection: C, desk: &Desk, now: Time) -> Self {
+        let max_packet = connection.max_len().min(MAX_PACKET);
+        Self {
+            connection,
+            cap: Cap::new(desk.rate_each),
+            output: Output { stamp: desk.stamp, max_packet, bytes: Vec::new(), sent: 0 },
+            wanted: VecDeque::new(),
+            unanswered: 0,
+            keys: HashSet::new(),
+            is_filtered: false,
+            snapshot: SnapshotState::Idle,
+            heard_at: now,
+            keepalive_at: now,
+        }
+    }
+
+    /// Reads requests and keeps the connection alive.
+    pub(super) fn listen(&mut self, desk: &mut Desk, now: Time) -> Result<(), Disconnect> {
+        if now >= self.keepalive_at {
+            let mut buffer = [0; MAX_CONTROL];
+            if send(&mut self.connection, desk.stamp.control(Control::Keepalive, &mut buffer)) {
+                self.keepalive_at = now + KEEPALIVE;
+            }
+        }
+        for _ in 0..TURN {
+            let Some(len) = self.connection.try_recv(&mut desk.buffer)? else { break };
+            self.heard_at = now;
+            match Packet::decode(&desk.buffer[..len], desk.stamp.stream) {
+                Ok(Packet { body: Body::Control(Control::Keepalive), .. }) => {}
+                Ok(Packet { body: Body::Control(control), epoch, .. }) if epoch == desk.stamp.epoch => {
+                    self.take_request(control, now).map_err(Disconnect::Protocol)?;
+                }
+                _ => return Err(Disconnect::Protocol("it is not a subscriber of this run")),
+            }
+        }
+        if now.since(self.heard_at) > SILENCE_LIMIT { Err(Disconnect::Silent) } else { Ok(()) }
+    }
+
+    fn take_request(&mut self, control: Control<'_>, now: Time) -> Result<(), &'static str> {
+        match control {
+            Control::Repair { first, count } if self.unanswered + count <= MAX_UNANSWERED => {
+                self.unanswered += count;
+                self.wanted.push_back((first..first + count, now));
+            }
+            Control::Keys(keys) if self.keys.len() + keys.len() <= MAX_KEYS => {
+                self.keys.extend(keys.iter().map(|key| key.get()));
+            }
+            Control::Snapshot { next, is_filtered } if matches!(self.snapshot, SnapshotState::Idle) => {
+                (self.snapshot, self.is_filtered) = (SnapshotState::Asked { at: now, next }, is_filtered);
+            }
+            _ => return Err("it asked for too much, or sent what only a service sends"),
+        }
+        Ok(())
+    }
+
+    /// Sends for one turn, as far as the caps and the link allow. Returns how many packets went.
+    pub(super) fn serve(&mut self, desk: &mut Desk, now: Time) -> usize {
+        for count in 0..TURN {
+            if self.output.sent == self.output.bytes.len() {
+                self.output.bytes.clear();
+                self.output.sent = 0;
+                if !self.write_snapshot(desk, now) {
+                    self.write_repair(desk, now);
+                }
+            }
+            let output = &mut self.output;
+            let Some(packet) = output.bytes[output.sent..].chunks(output.max_packet).next() else {
+                return count;
+            };
+            if !self.cap.allows(now) || !desk.cap.allows(now) || !send(&mut self.connection, packet) {
+                return count;
+            }
+            self.cap.charge(now, packet.len());
+            desk.cap.charge(now, packet.len());
+            desk.counters.bytes.add(packet.len() as u64);
+            output.sent += packet.len();
+        }
+        TURN
+    }
+
+    /// Writes a snapshot's next part, if it has one. Nothing else is sent in the middle of one.
+    fn write_snapshot(&mut self, desk: &mut Desk, now: Time) -> bool {
+        match &mut self.snapshot {
+            SnapshotState::Idle => return false,
+            SnapshotState::Asked { at, next } => match desk.shelf.get(now, *at, *next) {
+                Answer::Wait => return false,
+                Answer::Refused { is_final } => {
+                    self.output.control(Control::SnapshotRefused { is_final });
+                    self.snapshot = SnapshotState::Idle;
+                }
+                Answer::Ready(edition) => {
+                    self.output.control(Control::SnapshotBegin { next: edition.next });
+                    let left = edition.bytes.len();
+                    self.snapshot = SnapshotState::Sending { edition, left, count: 0 };
+                }
+            },
+            SnapshotState::Sending { edition, left, count } => {
+                let mut bytes = &edition.bytes[edition.bytes.len() - *left..];
+                while let Some((message, rest)) = first_message(bytes, *count + 1) {
+                    bytes = rest;
+                    if !self.is_filtered || self.keys.contains(&message.key) {
+                        self.output.message(&message);
+                        (*left, *count) = (rest.len(), *count + 1);
+                        return true;
+                    }
+                }
+                self.output.control(Control::SnapshotEnd);
+                self.snapshot = SnapshotState::Idle;
+                desk.counters.snapshots.add(1);
+            }
+        }
+        true
+    }
+
+    /// Writes the answer for the next sequence that is wanted, if there is one.
+    fn write_repair(&mut self, desk: &mut Desk, now: Time) {
+        let Some((range, asked)) = self.wanted.front_mut() else { return };
+        let (first, is_early) = (range.start, range.start >= desk.history.next());
+        if is_early && now.since(*asked) < EARLY_LIMIT {
+            return;
+        }
+        if let Some(message) = desk.history.read(first, &mut desk.buffer) {
+            self.output.message(&message);
+            desk.counters.repaired.add(1);
+            range.start += 1;
+        } else {
+            let oldest = desk.history.oldest().clamp(first + 1, range.end);
+            range.start = if is_early { range.end } else { oldest };
+            self.output.control(Control::Gone { first, count: range.start - first });
+            desk.counters.gone.add(range.start - first);
+        }
+        self.unanswered -= range.start - first;
+        if range.is_empty() {
+            self.wanted.pop_front();
+        }
+    }
+}

@@ -5,8 +5,8 @@ use crate::clock::{Time, Timestamp};
 /// What a publisher says about a payload: its type, its key, and when it was due.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tag {
-    pub(super) payload_type: u16,
-    pub(super) key: u64,
+    pub(crate) payload_type: u16,
+    pub(crate) key: u64,
     pub(super) due: Option<Time>,
 }
 
@@ -69,7 +69,15 @@ impl<'a> Message<'a> {
     pub(super) fn new(sequence: u64, tag: Tag, sent: i64, payload: &'a [u8]) -> Self {
         let sent = (sent != 0).then_some(Timestamp::from_nanos(sent));
         let Tag { payload_type, key, .. } = tag;
-        Self { sequence, payload_type, key, payload, sent, origin: Origin::Live, is_superseded: false }
+        Self {
+            sequence,
+            payload_type,
+            key,
+            payload,
+            sent,
+            origin: Origin::Live,
+            is_superseded: false,
+        }
     }
 
     #[inline]

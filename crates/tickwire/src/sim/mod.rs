@@ -1,5 +1,10 @@
-//! Links in virtual time, with faults drawn from a seed.
+//! Feeds and orders in virtual time, with faults drawn from a seed.
+//!
+//! A [`Network`] makes links for the very endpoints that run in production, and a
+//! [`FeedScenario`] puts a whole feed and your handler through a storm on one.
 
+mod feed;
 mod network;
 
+pub use feed::{FeedScenario, FeedViolation};
 pub use network::{Faults, Host, Network, SimConnection, SimConnector, SimReceiver, SimSender};

@@ -30,7 +30,16 @@ pub(super) struct Beacon {
 impl Beacon {
     pub(super) fn new(interval: Duration, linger: Duration) -> Self {
         let beat = Beat { number: 0, interval, source: Source::Live, ended: false };
-        Self { beat, due: Time::ZERO, announced: 0, paused: (0, Time::ZERO), ends_sent: 0, linger, leave_at: Time::NEVER, has_lingered: false }
+        Self {
+            beat,
+            due: Time::ZERO,
+            announced: 0,
+            paused: (0, Time::ZERO),
+            ends_sent: 0,
+            linger,
+            leave_at: Time::NEVER,
+            has_lingered: false,
+        }
     }
 
     pub(super) fn set_source(&mut self, source: Source) {

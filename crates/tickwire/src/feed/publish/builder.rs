@@ -101,7 +101,10 @@ impl PublisherBuilder {
 
     /// Like [`recovery`](Self::recovery), on a listener that you have made. No thread is started:
     /// the service runs inside `poll`, as a simulation needs.
-    pub fn recovery_over(mut self, listener: impl Connector<Connection: Send> + Send + 'static) -> Self {
+    pub fn recovery_over(
+        mut self,
+        listener: impl Connector<Connection: Send> + Send + 'static,
+    ) -> Self {
         self.recovery = Some(Endpoint::Made(serve(listener)));
         self
     }
@@ -182,7 +185,11 @@ impl PublisherBuilder {
         let Settings { history_size, rates, snapshots, snapshot_size } = self.settings;
         let (slots, max_len) = self.inbox_size;
         check("heartbeat", self.heartbeat, INTERVALS)?;
-        check("linger", self.linger.unwrap_or_default(), Duration::ZERO..=Duration::from_secs(3600))?;
+        check(
+            "linger",
+            self.linger.unwrap_or_default(),
+            Duration::ZERO..=Duration::from_secs(3600),
+        )?;
         check_size("history_size", history_size, 2 * MAX_MESSAGE_LEN)?;
         check_size("snapshot_size", snapshot_size, 1)?;
         check("inbox_size", max_len, 0..=MAX_MESSAGE_LEN)?;
@@ -214,7 +221,8 @@ impl PublisherBuilder {
                 keeper.spawn(clock.clone())?;
             }
         }
-        let linger = self.linger.unwrap_or(Duration::from_secs(if keeper.is_some() { 3 } else { 0 }));
+        let linger =
+            self.linger.unwrap_or(Duration::from_secs(if keeper.is_some() { 3 } else { 0 }));
         let mut publisher = Publisher {
             link,
             stamp,

@@ -121,7 +121,11 @@ impl<L: Sender> Publisher<L> {
 
 /// A payload that fits one packet is written where it will be sent from.
 #[inline]
-fn place<'a>(outbox: &'a mut super::Outbox, long_payload: &'a mut [u8], len: usize) -> &'a mut [u8] {
+fn place<'a>(
+    outbox: &'a mut super::Outbox,
+    long_payload: &'a mut [u8],
+    len: usize,
+) -> &'a mut [u8] {
     if MESSAGE_HEAD + len <= outbox.max_packet {
         &mut outbox.stage[MESSAGE_HEAD..][..len]
     } else {

@@ -55,7 +55,12 @@ impl<L: Sender> Publisher<L> {
     }
 
     #[cold]
-    fn tick(&mut self, now: Time, limit: usize, on_event: &mut dyn FnMut(PublisherEvent<'_>)) -> usize {
+    fn tick(
+        &mut self,
+        now: Time,
+        limit: usize,
+        on_event: &mut dyn FnMut(PublisherEvent<'_>),
+    ) -> usize {
         self.next_tick = now + TICK;
         let mut count = 0;
         for step in [Self::tend_a, Self::tend_b, Self::tend_inbox, Self::tend_snapshots] {

@@ -22,7 +22,8 @@ impl Slot {
     fn copy(&self, arena: &[u8], snapshot: &mut Snapshot) {
         if self.message.sequence < snapshot.next {
             // A refusal marks the snapshot itself.
-            let _ = snapshot.push_message(&self.message.with_payload(&arena[self.start..][..self.len]));
+            let _ =
+                snapshot.push_message(&self.message.with_payload(&arena[self.start..][..self.len]));
         }
     }
 }

@@ -27,9 +27,16 @@ const TURN: usize = 16;
 #[derive(Debug)]
 enum SnapshotState {
     Idle,
-    Asked { at: Time, next: u64 },
+    Asked {
+        at: Time,
+        next: u64,
+    },
     /// `left` bytes of it have yet to be looked at, and `count` messages have been sent.
-    Sending { edition: Arc<Edition>, left: usize, count: u64 },
+    Sending {
+        edition: Arc<Edition>,
+        left: usize,
+        count: u64,
+    },
 }
 
 /// Packets that have been written and not yet sent, each `max_packet` bytes but the last.
@@ -97,7 +104,9 @@ impl<C: Connection> Session<C> {
             self.heard_at = now;
             match Packet::decode(&desk.buffer[..len], desk.stamp.stream) {
                 Ok(Packet { body: Body::Control(Control::Keepalive), .. }) => {}
-                Ok(Packet { body: Body::Control(control), epoch, .. }) if epoch == desk.stamp.epoch => {
+                Ok(Packet { body: Body::Control(control), epoch, .. })
+                    if epoch == desk.stamp.epoch =>
+                {
                     self.take_request(control, now).map_err(Disconnect::Protocol)?;
                 }
                 _ => return Err(Disconnect::Protocol("it is not a subscriber of this run")),
@@ -115,8 +124,11 @@ impl<C: Connection> Session<C> {
             Control::Keys(keys) if self.keys.len() + keys.len() <= MAX_KEYS => {
                 self.keys.extend(keys.iter().map(|key| key.get()));
             }
-            Control::Snapshot { next, is_filtered } if matches!(self.snapshot, SnapshotState::Idle) => {
-                (self.snapshot, self.is_filtered) = (SnapshotState::Asked { at: now, next }, is_filtered);
+            Control::Snapshot { next, is_filtered }
+                if matches!(self.snapshot, SnapshotState::Idle) =>
+            {
+                (self.snapshot, self.is_filtered) =
+                    (SnapshotState::Asked { at: now, next }, is_filtered);
             }
             _ => return Err("it asked for too much, or sent what only a service sends"),
         }
@@ -137,7 +149,8 @@ impl<C: Connection> Session<C> {
             let Some(packet) = output.bytes[output.sent..].chunks(output.max_packet).next() else {
                 return count;
             };
-            if !self.cap.allows(now) || !desk.cap.allows(now) || !send(&mut self.connection, packet) {
+            if !self.cap.allows(now) || !desk.cap.allows(now) || !send(&mut self.connection, packet)
+            {
                 return count;
             }
             self.cap.charge(now, packet.len());
@@ -194,9 +207,9 @@ impl<C: Connection> Session<C> {
             desk.counters.repaired.add(1);
             range.start += 1;
         } else {
-            let oldest = desk.history.oldest().clamp(first + 1, range.end);
-            range.start = if is_early { range.end } else { oldest };
-            self.output.control(Control::Gone { first, count: range.start - first });
+            let end = if is_early { range.end } else { desk.history.oldest().max(first + 1) };
+            range.start = end.min(range.end);
+            self.output.control(Control::Gone { count: range.start - first, end });
             desk.counters.gone.add(range.start - first);
         }
         self.unanswered -= range.start - first;

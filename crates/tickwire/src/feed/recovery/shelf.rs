@@ -50,7 +50,9 @@ impl Shelf {
         }
         let is_recent = self.arrived + SPACING > asked;
         match &self.newest {
-            Some(edition) if is_recent && edition.next >= next => return Answer::Ready(edition.clone()),
+            Some(edition) if is_recent && edition.next >= next => {
+                return Answer::Ready(edition.clone());
+            }
             None if self.arrived > asked => return Answer::Refused { is_final: false },
             _ => {}
         }
@@ -67,7 +69,8 @@ impl Shelf {
     /// Takes in what the publisher has written.
     pub(super) fn poll(&mut self, now: Time) {
         let Some(snapshot) = self.hatch.written.take() else { return };
-        let edition = || Arc::new(Edition { next: snapshot.next, bytes: snapshot.bytes[..].into() });
+        let edition =
+            || Arc::new(Edition { next: snapshot.next, bytes: snapshot.bytes[..].into() });
         (self.newest, self.arrived) = (snapshot.is_sound().then(edition), now);
         self.copies.extend(self.newest.as_ref().map(Arc::downgrade));
         self.buffer = Some(snapshot);

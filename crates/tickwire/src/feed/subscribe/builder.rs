@@ -66,7 +66,11 @@ impl SubscriberBuilder {
             stream: 0,
             start: Start::Live,
             hold_time: None,
-            hold_size: None, delivery: Delivery::InOrder, keys: None, line_b: None, recovery: Vec::new(),
+            hold_size: None,
+            delivery: Delivery::InOrder,
+            keys: None,
+            line_b: None,
+            recovery: Vec::new(),
             latency: true,
             clock: None,
         }
@@ -117,7 +121,10 @@ impl SubscriberBuilder {
     }
 
     /// Like [`recovery`](Self::recovery), on a dialler that you have made.
-    pub fn recovery_over(mut self, dialler: impl Connector<Connection: Send> + Send + 'static) -> Self {
+    pub fn recovery_over(
+        mut self,
+        dialler: impl Connector<Connection: Send> + Send + 'static,
+    ) -> Self {
         self.recovery.push(Endpoint::Made(dial(dialler)));
         self
     }
@@ -166,7 +173,7 @@ impl SubscriberBuilder {
     /// As for [`open`](Self::open).
     pub fn over<L: Receiver>(self, link: L) -> Result<Subscriber<L>, Error> {
         let policy = self.policy()?;
-self.subscribe(link, None, policy)
+        self.subscribe(link, None, policy)
     }
 
     fn policy(&self) -> Result<Policy, Error> {
@@ -189,11 +196,17 @@ self.subscribe(link, None, policy)
         Ok(Policy { stream, start, delivery, hold_time, hold_size, has_line_b, has_recovery })
     }
 
-    fn subscribe<L>(self, line_a: L, url: Option<&str>, policy: Policy) -> Result<Subscriber<L>, Error> {
+    fn subscribe<L>(
+        self,
+        line_a: L,
+        url: Option<&str>,
+        policy: Policy,
+    ) -> Result<Subscriber<L>, Error> {
         let open = |url: &str| Ok(Box::new(AnyReceiver::open(url)?) as Box<dyn Receiver + Send>);
         let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
         let services = self.recovery.into_iter().map(|endpoint| {
-            let name = if let Endpoint::Url(url) = &endpoint { url } else { "the recovery endpoint" };
+            let name =
+                if let Endpoint::Url(url) = &endpoint { url } else { "the recovery endpoint" };
             Ok((name.to_owned(), endpoint.open(|url| AnyConnector::dial(url).map(dial))?))
         });
         let services = services.collect::<Result<Vec<_>, Error>>()?;

@@ -78,7 +78,12 @@ fn read_line(
     had_packet.is_some()
 }
 
-fn tend_line(link: &mut (impl Receiver + ?Sized), line: Line, sequencer: &mut Sequencer, now: Time) {
+fn tend_line(
+    link: &mut (impl Receiver + ?Sized),
+    line: Line,
+    sequencer: &mut Sequencer,
+    now: Time,
+) {
     if let Some(event) = link.maintain(now) {
         sequencer.notify(Event::Link { line, event });
     }

@@ -54,9 +54,15 @@ impl Lines {
 
     /// Notes a packet that holds `sequences`. Returns whether it ends a silence of its line.
     #[inline]
-    pub(super) fn hear(&mut self, line: Line, sequences: Range<u64>, counters: &mut LiveCounters) -> bool {
+    pub(super) fn hear(
+        &mut self,
+        line: Line,
+        sequences: Range<u64>,
+        counters: &mut LiveCounters,
+    ) -> bool {
         let state = &mut self.states[line as usize];
-        let (missed, is_new) = (sequences.start.saturating_sub(state.next), sequences.end > state.next);
+        let (missed, is_new) =
+            (sequences.start.saturating_sub(state.next), sequences.end > state.next);
         if missed > 0 {
             state.unexplained = state.unexplained.saturating_add(missed);
             [&mut counters.a_missed, &mut counters.b_missed][line as usize].add(missed);
@@ -73,11 +79,14 @@ impl Lines {
     #[inline]
     fn time(&mut self, line: Line, end: u64) {
         match self.probe {
-            None if end > self.states[1 - line as usize].next => self.probe = Some((line, end, self.now)),
+            None if end > self.states[1 - line as usize].next => {
+                self.probe = Some((line, end, self.now))
+            }
             Some((leader, probed, since)) if leader != line && end >= probed => {
                 if end == probed {
                     let sign = if leader == Line::A { 1 } else { -1 };
-                    self.lead_nanos += (sign * self.now.nanos_since(since) - self.lead_nanos) / SMOOTHING;
+                    self.lead_nanos +=
+                        (sign * self.now.nanos_since(since) - self.lead_nanos) / SMOOTHING;
                 }
                 self.probe = None;
             }
@@ -99,7 +108,12 @@ impl Lines {
 
     /// Puts what a line has missed down to whatever its link has reported since the last time.
     /// Returns whether that was being lapped.
-    pub(super) fn explain(&mut self, line: Line, losses: Losses, counters: &mut LiveCounters) -> bool {
+    pub(super) fn explain(
+        &mut self,
+        line: Line,
+        losses: Losses,
+        counters: &mut LiveCounters,
+    ) -> bool {
         self.states[line as usize].reported = losses;
         let [a, b] = self.states.map(|state| state.reported);
         counters.lapped.set(a.lapped + b.lapped);

@@ -111,18 +111,19 @@ impl<L: Receiver> Subscriber<L> {
         while *room > 0 && filtered < MAX_PACKETS {
             let Some(packet) = inputs.line_a.try_recv() else { break };
             let next = sequencer.tracker.head;
-            let mut deliver = |sequencer: &mut Sequencer, room: &mut usize, message: Message<'_>| {
-                sequencer.tracker.head = message.sequence + 1;
-                if *is_particular {
-                    if !sequencer.wants_key(message.key) {
-                        filtered += 1;
-                        return sequencer.counters.filtered.add(1);
+            let mut deliver =
+                |sequencer: &mut Sequencer, room: &mut usize, message: Message<'_>| {
+                    sequencer.tracker.head = message.sequence + 1;
+                    if *is_particular {
+                        if !sequencer.wants_key(message.key) {
+                            filtered += 1;
+                            return sequencer.counters.filtered.add(1);
+                        }
+                        meter.record(&message);
                     }
-                    meter.record(&message);
-                }
-                *room -= 1;
-                on_event(Event::Message(message));
-            };
+                    *room -= 1;
+                    on_event(Event::Message(message));
+                };
             if let Some(message) = sequencer.stamp.match_message(packet, next) {
                 deliver(sequencer, room, message);
             } else if let Some(batch) = sequencer.stamp.match_batch(packet, next)

@@ -60,6 +60,11 @@ impl Tracker {
         self.holes.front().map(|hole| hole.first)
     }
 
+    /// When the oldest hole was noticed.
+    pub(super) fn waiting_since(&self) -> Time {
+        self.holes.front().map_or(Time::NEVER, |hole| hole.noticed)
+    }
+
     /// Notes that every sequence below `next` has been published.
     #[inline]
     pub(super) fn announce(&mut self, next: u64) {
@@ -72,7 +77,9 @@ impl Tracker {
     /// Like `announce`, but it grows the last hole if it can, whatever that one's age.
     pub(super) fn extend(&mut self, next: u64) {
         match self.holes.back_mut() {
-            Some(last) if last.end == self.head && next > self.head => (last.end, self.head) = (next, next),
+            Some(last) if last.end == self.head && next > self.head => {
+                (last.end, self.head) = (next, next)
+            }
             _ => self.announce(next),
         }
     }
@@ -258,11 +265,11 @@ mod tests {
         let at = |millis: u64| Time::from_nanos(millis * 1_000_000);
         let (mut tracker, patience) = (Tracker::new(4), Duration::from_millis(5));
         tracker.admit(3);
-tracker.date(at(10));
-tracker.date(at(12));
-tracker.expire(at(14), patience);
-assert_eq!(tracker.take_lost(), None);
-tracker.expire(at(15), patience);
+        tracker.date(at(10));
+        tracker.date(at(12));
+        tracker.expire(at(14), patience);
+        assert_eq!(tracker.take_lost(), None);
+        tracker.expire(at(15), patience);
         assert_eq!(tracker.take_lost(), Some(1..3));
     }
 }

@@ -17,17 +17,31 @@ pub(in crate::feed) const MAX_UNANSWERED: u64 = 4096;
 pub(in crate::feed) enum Control<'a> {
     Keepalive,
     /// Asks for messages. Each is answered once, in order: by itself, or by a `Gone`.
-    Repair { first: u64, count: u64 },
-    Gone { first: u64, count: u64 },
+    Repair {
+        first: u64,
+        count: u64,
+    },
+    /// Answers for `count` sequences that are not held. Nothing below `end` is.
+    Gone {
+        count: u64,
+        end: u64,
+    },
     /// Adds to the keys that this connection's snapshots are limited to.
     Keys(&'a [U64]),
     /// Asks for a snapshot that covers at least the sequences below `next`.
-    Snapshot { next: u64, is_filtered: bool },
+    Snapshot {
+        next: u64,
+        is_filtered: bool,
+    },
     /// The messages up to `SnapshotEnd` stand for all sequences below `next`.
-    SnapshotBegin { next: u64 },
+    SnapshotBegin {
+        next: u64,
+    },
     SnapshotEnd,
     /// `is_final` if this run will never have one.
-    SnapshotRefused { is_final: bool },
+    SnapshotRefused {
+        is_final: bool,
+    },
 }
 
 impl<'a> Control<'a> {
@@ -40,7 +54,7 @@ impl<'a> Control<'a> {
         Some(match kind {
             kind::KEEPALIVE => Self::Keepalive,
             kind::REPAIR => Self::Repair { first: sequence, count: count()? },
-            kind::GONE => Self::Gone { first: sequence, count: count()? },
+            kind::GONE => Self::Gone { count: count()?, end: sequence },
             kind::KEYS => Self::Keys(<[U64]>::ref_from_bytes(body).ok()?),
             kind::SNAPSHOT => Self::Snapshot { next: sequence, is_filtered: flag },
             kind::SNAPSHOT_BEGIN => Self::SnapshotBegin { next: sequence },
@@ -61,7 +75,7 @@ impl Stamp {
         let (kind, flag, sequence, body): (_, _, _, &[U64]) = match control {
             Control::Keepalive => (kind::KEEPALIVE, false, 1, &[]),
             Control::Repair { first, count } => (kind::REPAIR, false, first, &[count.into()]),
-            Control::Gone { first, count } => (kind::GONE, false, first, &[count.into()]),
+            Control::Gone { count, end } => (kind::GONE, false, end, &[count.into()]),
             Control::Keys(keys) => (kind::KEYS, false, 1, keys),
             Control::Snapshot { next, is_filtered } => (kind::SNAPSHOT, is_filtered, next, &[]),
             Control::SnapshotBegin { next } => (kind::SNAPSHOT_BEGIN, false, next, &[]),

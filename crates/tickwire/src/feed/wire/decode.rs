@@ -5,8 +5,8 @@ use std::time::Duration;
 use zerocopy::FromBytes;
 
 use super::{
-    Beat, BeatBody, Control, Piece, DETAIL_SHIFT, Header, INTERVALS, MAGIC, MAX_BATCH, MAX_PACKET, MessageHead,
-    RecordHead, SEQUENCE_LIMIT, Stamp, VERSION, kind, lead,
+    Beat, BeatBody, Control, DETAIL_SHIFT, Header, INTERVALS, MAGIC, MAX_BATCH, MAX_PACKET,
+    MessageHead, Piece, RecordHead, SEQUENCE_LIMIT, Stamp, VERSION, kind, lead,
 };
 use crate::feed::{Message, Source, Tag};
 

@@ -3,8 +3,8 @@
 use zerocopy::IntoBytes;
 
 use super::{
-    Beat, BeatBody, DETAIL_SHIFT, HEADER, Header, MAX_BATCH, MESSAGE_HEAD, MessageHead, RecordHead, kind,
-    lead,
+    Beat, BeatBody, DETAIL_SHIFT, HEADER, Header, MAX_BATCH, MESSAGE_HEAD, MessageHead, RecordHead,
+    kind, lead,
 };
 use crate::feed::Tag;
 

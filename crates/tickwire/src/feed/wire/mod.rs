@@ -15,9 +15,9 @@ use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub(super) use control::{Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_KEYS, MAX_UNANSWERED};
-pub(super) use piece::{MAX_PIECES, Piece, packed_len};
 pub(super) use decode::{Body, Packet, Refusal};
 pub(super) use encode::{Batch, Stamp};
+pub(super) use piece::{MAX_PIECES, Piece, packed_len};
 
 use super::Source;
 

@@ -39,7 +39,12 @@ impl<'a> Piece<'a> {
         let rest = total.checked_sub(index * stride).filter(|&rest| rest > 0)?;
         let is_split = total <= MAX_MESSAGE_LEN && (MIN_STRIDE..total).contains(&stride);
         let part = piece.head.message(payload);
-        (is_split && payload.len() == rest.min(stride)).then_some(Self { part, total, stride, index })
+        (is_split && payload.len() == rest.min(stride)).then_some(Self {
+            part,
+            total,
+            stride,
+            index,
+        })
     }
 
     pub(in crate::feed) fn count(&self) -> usize {
@@ -63,13 +68,19 @@ pub(in crate::feed) const fn packed_len(len: usize, max_packet: usize) -> usize 
 impl Stamp {
     /// Writes a message as one packet or as pieces. `packets` is [`packed_len`] bytes long, and
     /// each `max_packet` bytes of it become one packet.
-    pub(in crate::feed) fn pack(&self, message: &Message<'_>, max_packet: usize, packets: &mut [u8]) {
+    pub(in crate::feed) fn pack(
+        &self,
+        message: &Message<'_>,
+        max_packet: usize,
+        packets: &mut [u8],
+    ) {
         let (sequence, sent) = (message.sequence, message.sent_nanos());
         if packets.len() <= max_packet {
             self.message(packets, sequence, message.tag(), sent).copy_from_slice(message.payload);
             return;
         }
-        let header = self.header(lead(kind::PIECE, self.stream), message.payload_type, sequence, sent);
+        let header =
+            self.header(lead(kind::PIECE, self.stream), message.payload_type, sequence, sent);
         let stride = max_packet - PIECE_HEAD;
         let pieces = packets.chunks_mut(max_packet).zip(message.payload.chunks(stride));
         for (index, (packet, part)) in (0u16..).zip(pieces) {

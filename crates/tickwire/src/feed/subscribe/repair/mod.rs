@@ -44,12 +44,22 @@ pub(super) struct Repair {
 
 impl Repair {
     pub(super) fn new(links: Vec<(String, Box<dyn Dial>)>, mut keys: Vec<u64>) -> Self {
-        let service = |(name, link): (String, Box<dyn Dial>)| {
-            Service { name, buffer: touched(link.max_len()), link, talk: None, dial_at: Time::ZERO }
+        let service = |(name, link): (String, Box<dyn Dial>)| Service {
+            name,
+            buffer: touched(link.max_len()),
+            link,
+            talk: None,
+            dial_at: Time::ZERO,
         };
         keys.sort_unstable();
         let (services, keys) = (links.into_iter().map(service), keys.into_iter().map(U64::new));
-        Self { services: services.collect(), keys: keys.collect(), now: Time::ZERO, is_up: None, error: None }
+        Self {
+            services: services.collect(),
+            keys: keys.collect(),
+            now: Time::ZERO,
+            is_up: None,
+            error: None,
+        }
     }
 
     #[inline]
@@ -96,7 +106,8 @@ impl Repair {
         let talks = self.services.iter().filter_map(|service| service.talk.as_ref());
         let is_up = { talks }.any(|talk| talk.serves(sequencer));
         // A service that is not there yet is no news, and nor is one that left after its feed.
-        let is_wrong = self.error.as_ref().is_some_and(|error| !matches!(error, Error::Unreachable { .. }));
+        let is_wrong =
+            self.error.as_ref().is_some_and(|error| !matches!(error, Error::Unreachable { .. }));
         let is_news = is_up || self.is_up.is_some() || is_wrong;
         if is_news && self.is_up != Some(is_up) && sequencer.run.phase != Phase::Ended {
             self.is_up = Some(is_up);
@@ -110,7 +121,12 @@ impl Repair {
 
 impl Service {
     #[inline]
-    fn read(&mut self, sequencer: &mut Sequencer, out: &mut Outlet<'_>, now: Time) -> Result<bool, Error> {
+    fn read(
+        &mut self,
+        sequencer: &mut Sequencer,
+        out: &mut Outlet<'_>,
+        now: Time,
+    ) -> Result<bool, Error> {
         let Some(talk) = self.talk.as_mut().filter(|talk| talk.should_read()) else {
             return Ok(false);
         };
@@ -130,7 +146,8 @@ impl Service {
     }
 
     fn tick(&mut self, sequencer: &mut Sequencer, now: Time) -> Result<(), Error> {
-        if self.talk.is_none() && now >= self.dial_at && self.link.connect().transpose()?.is_some() {
+        if self.talk.is_none() && now >= self.dial_at && self.link.connect().transpose()?.is_some()
+        {
             self.talk = Some(Talk::new(now));
         }
         match &mut self.talk {
@@ -154,8 +171,12 @@ impl Service {
 fn explain(refusal: Refusal, endpoint: &str, stream: u16) -> Error {
     let peer = endpoint.to_owned();
     match refusal {
-        Refusal::Version(theirs) => Error::WireVersion { peer, ours: VERSION.into(), theirs: theirs.into() },
+        Refusal::Version(theirs) => {
+            Error::WireVersion { peer, ours: VERSION.into(), theirs: theirs.into() }
+        }
         Refusal::OtherStream => FeedError::OtherStream { endpoint: peer, stream }.into(),
-        Refusal::Foreign | Refusal::Malformed => Error::NotTickwire { peer, expected: "recovery service" },
+        Refusal::Foreign | Refusal::Malformed => {
+            Error::NotTickwire { peer, expected: "recovery service" }
+        }
     }
 }

@@ -123,9 +123,9 @@ impl Talk {
             Body::Beat(_) => return Err(OUT_OF_TURN),
         };
         match (control, self.snapshot) {
-            (Control::Gone { first, count }, _) => {
+            (Control::Gone { count, end }, _) => {
                 self.answered(count)?;
-                sequencer.hear_gone(first + count);
+                sequencer.hear_gone(end);
             }
             (Control::SnapshotBegin { next }, Snapshot::Asked { next: least }) if next >= least => {
                 self.snapshot = Snapshot::Coming;
@@ -151,7 +151,13 @@ impl Talk {
     }
 
     /// Asks for a snapshot if one is wanted, and otherwise for what is missing.
-    pub(super) fn ask(&mut self, link: &mut dyn Dial, sequencer: &mut Sequencer, keys: &[U64], now: Time) {
+    pub(super) fn ask(
+        &mut self,
+        link: &mut dyn Dial,
+        sequencer: &mut Sequencer,
+        keys: &[U64],
+        now: Time,
+    ) {
         self.is_used = true;
         if self.snapshot != Snapshot::Idle {
             return;

@@ -10,7 +10,12 @@ use crate::feed::{Message, Origin};
 impl Sequencer {
     /// Delivers, holds or drops one message. Returns false if it must be offered again.
     #[inline]
-    pub(super) fn admit(&mut self, mut message: Message<'_>, via: Via, out: &mut Outlet<'_>) -> bool {
+    pub(super) fn admit(
+        &mut self,
+        mut message: Message<'_>,
+        via: Via,
+        out: &mut Outlet<'_>,
+    ) -> bool {
         match via {
             Via::Line(_) => {}
             Via::Repair => message.origin = Origin::Repair,
@@ -25,8 +30,9 @@ impl Sequencer {
             let is_next = self.tracker.first_missing().unwrap_or(self.tracker.head) == sequence;
             let is_due = self.splice == Splice::Off && (is_next || self.newest.is_some());
             let is_wanted = self.wants_key(message.key);
-            let fits = is_next || !(self.is_deferring() && self.tracker.is_nearly_full());
-            if fits && (is_due || !is_wanted || self.hold.push(message)) {
+            if !self.should_defer(sequence, is_next)
+                && (is_due || !is_wanted || self.hold.push(message))
+            {
                 self.count_arrival(sequence, via);
                 self.tracker.admit(sequence);
                 if !is_wanted {
@@ -46,6 +52,15 @@ impl Sequencer {
         false
     }
 
+    /// Whether to treat a message as if it had not come, and leave it to the recovery service.
+    #[inline]
+    fn should_defer(&self, sequence: u64, is_next: bool) -> bool {
+        // Once it had been held, the later messages of its key might have been forgotten.
+        let is_overtaken =
+            self.newest.is_some() && self.splice != Splice::Off && sequence < self.spliced_at;
+        is_overtaken || (!is_next && self.is_deferring() && self.tracker.is_nearly_full())
+    }
+
     #[inline]
     fn count_arrival(&mut self, sequence: u64, via: Via) {
         if let Via::Line(line) = via {
@@ -60,7 +75,8 @@ impl Sequencer {
     /// caller has room for more, in which case there is room for another hole and another key.
     #[inline]
     pub(super) fn release(&mut self, out: &mut Outlet<'_>) -> bool {
-        let is_idle = self.is_complete() && self.notices.is_empty() && self.run.phase != Phase::Ending;
+        let is_idle =
+            self.is_complete() && self.notices.is_empty() && self.run.phase != Phase::Ending;
         if is_idle { out.room > 0 } else { self.release_slowly(out) }
     }
 
@@ -74,7 +90,10 @@ impl Sequencer {
                 out.emit(notice);
             } else if self.splice != Splice::Off {
                 return true;
-            } else if self.hold.first().is_some_and(|first| may_overtake || wall.is_none_or(|it| first < it))
+            } else if self
+                .hold
+                .first()
+                .is_some_and(|first| may_overtake || wall.is_none_or(|it| first < it))
                 && let Some(message) = self.hold.pop()
             {
                 deliver(message, wall, &mut self.newest, &mut self.counters, out);
@@ -110,6 +129,9 @@ impl Sequencer {
 
     /// The recovery service no longer has the sequences below `end`.
     pub(in crate::feed::subscribe) fn hear_gone(&mut self, end: u64) {
+        // A late joiner that is still losing ground after the hold time would trail for ever.
+        self.is_catching_up &=
+            self.progress.1 < self.tracker.waiting_since() + self.policy.hold_time;
         self.progress.0 = true;
         self.tracker.give_up_below(end);
     }

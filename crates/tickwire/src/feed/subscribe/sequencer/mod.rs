@@ -78,6 +78,8 @@ pub(super) struct Sequencer {
     newest: Option<Newest>,
     assembly: Assembly,
     pub(super) splice: Splice,
+    /// `tracker.head` when the snapshot was asked for.
+    spliced_at: u64,
     need: splice::Need,
     /// A late joiner is being repaired up to the live stream. While that makes progress, nothing is
     /// given up, and what cannot be held is left to be repaired too.
@@ -96,7 +98,11 @@ pub(super) struct Sequencer {
 }
 
 impl Sequencer {
-    pub(super) fn new(policy: Policy, keys: Option<FxHashSet<u64>>, counters: LiveCounters) -> Self {
+    pub(super) fn new(
+        policy: Policy,
+        keys: Option<FxHashSet<u64>>,
+        counters: LiveCounters,
+    ) -> Self {
         let (messages, bytes) = policy.hold_size;
         Self {
             is_plain: false,
@@ -111,6 +117,7 @@ impl Sequencer {
             newest: (policy.delivery == Delivery::NewestFirst).then(|| Newest::new(messages)),
             assembly: Assembly::new(),
             splice: Splice::Off,
+            spliced_at: 0,
             need: splice::Need::default(),
             is_catching_up: false,
             progress: (false, Time::ZERO),
@@ -191,7 +198,8 @@ impl Sequencer {
         }
         self.tracker.date(now);
         self.tick_splice(now, read_at);
-        self.is_catching_up &= self.is_waiting() && self.progress.1 + self.policy.hold_time > read_at;
+        self.is_catching_up &=
+            self.is_waiting() && self.progress.1 + self.policy.hold_time > read_at;
         if !self.is_deferring() {
             self.tracker.expire(read_at, self.policy.hold_time);
         }

@@ -65,7 +65,12 @@ impl Sequencer {
 
     /// Returns whether the packet belongs to the run that is followed, now if not before.
     #[inline]
-    fn hear_line(&mut self, line: Line, packet: &Packet<'_>, out: &mut Outlet<'_>) -> Result<bool, Blocked> {
+    fn hear_line(
+        &mut self,
+        line: Line,
+        packet: &Packet<'_>,
+        out: &mut Outlet<'_>,
+    ) -> Result<bool, Blocked> {
         if matches!(packet.body, Body::Control(_)) {
             self.refuse(Refusal::Foreign);
             return Ok(false);

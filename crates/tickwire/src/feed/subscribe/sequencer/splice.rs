@@ -21,7 +21,9 @@ pub(in crate::feed::subscribe) enum Splice {
     Off,
     Waiting,
     /// The snapshot stands for the sequences below `next`.
-    Applying { next: u64 },
+    Applying {
+        next: u64,
+    },
 }
 
 /// Whether and when to ask for a snapshot.
@@ -58,6 +60,7 @@ impl Sequencer {
 
     pub(in crate::feed::subscribe) fn await_snapshot(&mut self) {
         (self.splice, self.progress.0) = (Splice::Waiting, true);
+        self.spliced_at = self.tracker.head;
     }
 
     pub(in crate::feed::subscribe) fn begin_snapshot(&mut self, next: u64) {
@@ -113,7 +116,9 @@ impl Sequencer {
     }
 
     pub(super) fn tick_splice(&mut self, now: Time, read_at: Time) {
-        if self.splice != Splice::Off && self.progress.1 + PATIENCE.max(self.policy.hold_time) <= read_at {
+        if self.splice != Splice::Off
+            && self.progress.1 + PATIENCE.max(self.policy.hold_time) <= read_at
+        {
             self.fail_snapshot();
             self.progress.1 = now;
         }

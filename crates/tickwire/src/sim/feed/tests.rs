@@ -1,0 +1,69 @@
+//! The feed over many seeds, and the checker against planted bugs.
+
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::feed::Origin;
+use crate::feed::planted::{PLANTED, Site};
+
+/// `TICKWIRE_SEEDS=FIRST..END` runs other seeds.
+fn seeds() -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("TICKWIRE_SEEDS") else { return 0..1000 };
+    let (first, end) = text.split_once("..").expect("FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+fn kind(event: Event<'_>) -> &'static str {
+    match event {
+        Event::Message(message) if message.is_superseded => "superseded",
+        Event::Message(message) if message.sequence > 1 << 32 => "past 2^32",
+        Event::Message(message) if message.payload.len() > 1024 => "split",
+        Event::Message(message) if message.origin == Origin::Repair => "repaired",
+        Event::Gap { .. } => "gap",
+        Event::Restarted { .. } => "restart",
+        Event::Stale { .. } => "stale",
+        Event::LineSilent { .. } => "silent line",
+        Event::SnapshotEnded { .. } => "snapshot",
+        Event::SnapshotFailed => "failed snapshot",
+        Event::RecoveryDown => "recovery down",
+        _ => "other",
+    }
+}
+
+#[test]
+fn a_thousand_seeds_account_for_each_sequence_once_and_catch_up() {
+    let mut seen = BTreeMap::<_, u64>::new();
+    for seed in seeds() {
+        let outcome =
+            FeedScenario::new(seed).run(|_, event| *seen.entry(kind(event)).or_default() += 1);
+        outcome.unwrap_or_else(|violation| panic!("{violation}"));
+    }
+    let is_varied = seen.len() == 12 && seen.values().all(|&count| count >= 20);
+    assert!(is_varied || seeds().count() < 1000, "the seeds have grown tame: {seen:?}");
+}
+
+#[test]
+fn a_seed_repeats_its_events() {
+    let events = |seed| {
+        let mut events = vec![];
+        FeedScenario::new(seed)
+            .run(|number, event| events.push(format!("{number} {event:?}")))
+            .unwrap();
+        events
+    };
+    assert!(events(5) == events(5) && events(5) != events(6));
+}
+
+#[test]
+fn the_checker_catches_each_planted_bug_and_names_a_seed_that_repeats_it() {
+    for site in [Site::HoleSplit, Site::Splice] {
+        let run = |seed| FeedScenario::new(seed).run(|_, _| {});
+        PLANTED.set(Some(site));
+        let caught = (0..20).find_map(|seed| run(seed).err()).expect("a violation");
+        assert!(caught.problem.contains("was passed over in silence"), "{caught}");
+        assert!(caught.to_string().contains(&format!("FeedScenario::new({})", caught.seed)));
+        assert_eq!(run(caught.seed).as_ref(), Err(&caught));
+        PLANTED.set(None);
+        assert_eq!(run(caught.seed), Ok(()));
+    }
+}

@@ -1,0 +1,179 @@
+//! Joining late, from the history or from a snapshot, and filtering by key.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use tickwire::feed::{Fault, PublisherEvent, Snapshots, Start, Subscriber, Tag};
+
+use crate::world::{MILLI, World, payload, sequences};
+
+fn with_snapshots() -> World {
+    World::with_repair(|builder| builder.snapshots(Snapshots::LastOfEachKey))
+}
+
+fn fault(world: &World) -> Option<Fault> {
+    world.members[0].subscriber.health().fault()
+}
+
+fn story(world: &mut World, millis: u64) -> String {
+    world.after(millis).replace("RecoveryUp ", "")
+}
+
+#[test]
+fn a_late_joiner_gets_the_whole_history_though_that_outlasts_its_hold() {
+    let mut world = World::with_repair(|builder| builder.recovery_rate(560_000, 560_000));
+    world.publish(3000);
+    world.join_with_repair(|it| it.start(Start::Beginning).hold_time(30 * MILLI).hold_size(8, 999));
+    for _ in 0..600 {
+        world.publish(2);
+        world.run(1);
+    }
+    assert!(sequences(&world.after(5)).into_iter().eq(1..=4200));
+}
+
+#[test]
+fn a_late_joiner_that_cannot_catch_up_skips_to_the_live_stream() {
+    let mut world =
+        World::with_repair(|it| it.recovery_rate(56_000, 56_000).history_size(512, 1 << 17));
+    world.publish(500);
+    world
+        .join_with_repair(|it| it.start(Start::Beginning).hold_time(100 * MILLI).hold_size(8, 999));
+    for _ in 0..1000 {
+        world.publish(3);
+        world.run(1);
+    }
+    let seen = world.counters();
+    assert!(seen.delivered + seen.lost == 3500 && seen.delivered > 2000, "{seen:?}");
+}
+
+#[test]
+fn a_snapshot_is_spliced_to_the_live_stream_with_no_hole_and_no_duplicate() {
+    let mut world = with_snapshots();
+    world.publish(10);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    world.publish(1);
+    assert_eq!((&*world.after(1), fault(&world)), ("started(11)", Some(Fault::Gap)));
+    world.run_until("snapshot(");
+    world.publish(2);
+    assert_eq!(story(&mut world, 5), "snapshot(11) s9 s10 s11 s8 spliced(11) 12 13");
+    assert_eq!(fault(&world), None);
+}
+
+#[test]
+fn a_gap_opens_while_a_snapshot_is_being_applied() {
+    let mut world = World::with_repair(|it| {
+        it.snapshots(Snapshots::LastOfEachKey).recovery_rate(10_000, 10_000)
+    });
+    world.publish(4);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    world.run_until("s1");
+    assert!(!world.members[0].words.contains(&"s4".to_owned()));
+    world.publish(1);
+    world.lose(2);
+    world.publish(1);
+    assert_eq!(story(&mut world, 100), "started(5) snapshot(4) s1 s2 s3 s4 spliced(4) 5 6r 7r 8");
+}
+
+#[test]
+fn a_snapshot_that_is_cut_short_fails_and_is_taken_again() {
+    let mut world = World::with_repair(|it| {
+        it.snapshots(Snapshots::LastOfEachKey).recovery_rate(10_000, 10_000)
+    });
+    world.publish(4);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    world.run_until("s1");
+    world.host.break_connections();
+    world.publish(1);
+    assert!(world.after(50).contains("SnapshotFailed 5"));
+    assert_eq!(fault(&world), Some(Fault::Gap));
+    assert_eq!(story(&mut world, 500), "snapshot(5) s5 s2 s3 s4 spliced(5)");
+    assert_eq!(fault(&world), None);
+}
+
+#[test]
+fn a_snapshot_clears_a_gap_that_could_not_be_repaired() {
+    let mut world =
+        World::with_repair(|it| it.snapshots(Snapshots::LastOfEachKey).history_size(1, 1 << 17));
+    world.join_with_repair(|builder| builder);
+    world.settle();
+    world.lose(2);
+    world.publish(1);
+    assert_eq!((&*world.after(5), fault(&world)), ("gap(1+2) 3", Some(Fault::Gap)));
+    world.members[0].subscriber.request_snapshot().unwrap();
+    assert_eq!((&*world.after(9), fault(&world)), ("snapshot(3) s1 s2 s3 spliced(3)", None));
+}
+
+#[test]
+fn the_application_supplies_a_snapshot_and_an_unfinished_one_is_withheld() {
+    let mut world = World::with_repair(|builder| builder.snapshots(Snapshots::Application));
+    world.publish(7);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    assert_eq!(story(&mut world, 150), "started(8) SnapshotFailed");
+    world.on_event = Box::new(|event| {
+        if let PublisherEvent::SnapshotWanted(snapshot) = event {
+            snapshot.push(Tag::RAW, &payload(snapshot.last_sequence() * 100, 5000)).unwrap();
+            snapshot.complete();
+        }
+    });
+    assert_eq!(story(&mut world, 500), "snapshot(7) s700 spliced(7)");
+}
+
+#[test]
+fn a_snapshot_that_would_miss_a_key_is_refused_and_the_publisher_is_told() {
+    let mut world =
+        World::with_repair(|it| it.snapshots(Snapshots::LastOfEachKey).snapshot_size(3, 999));
+    let was_told = Rc::new(Cell::new(false));
+    let told = was_told.clone();
+    world.on_event =
+        Box::new(move |event| told.set(matches!(event, PublisherEvent::SnapshotOverflow)));
+    world.publish(4);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    assert_eq!(story(&mut world, 150), "started(5) SnapshotFailed");
+    assert!(was_told.get() && fault(&world) == Some(Fault::Gap));
+}
+
+#[test]
+fn a_publisher_with_no_snapshots_is_asked_only_once() {
+    let mut world = World::with_repair(|builder| builder);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    world.publish(1);
+    assert_eq!(story(&mut world, 3000), "started(1) SnapshotFailed 1");
+    let error = Subscriber::builder().start(Start::Snapshot).over(world.host.receiver("a"));
+    assert!(error.unwrap_err().to_string().contains("set `recovery` too"));
+}
+
+#[test]
+fn twenty_instruments_out_of_sixteen_thousand_are_all_that_is_sent_and_delivered() {
+    let mut world = with_snapshots();
+    let tick_all = |world: &mut World| {
+        for key in 1..=16_000 {
+            let sequence = world.publisher.next_sequence();
+            world.publisher.try_publish(Tag::new(300, key), &payload(sequence, 16)).unwrap();
+            world.run(u64::from(key % 500 == 0));
+        }
+    };
+    tick_all(&mut world);
+    let keys = (1..=20).map(|at| at * 800);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot).keys(keys.clone()));
+    let snapshot: Vec<_> = keys.clone().map(|key| format!("s{key}")).collect();
+    assert!(
+        world
+            .after(300)
+            .ends_with(&format!("snapshot(16000) {} spliced(16000)", snapshot.join(" ")))
+    );
+    assert_eq!(world.publisher.monitor().counters().recovery_bytes, 20 * 56 + 2 * 32);
+    tick_all(&mut world);
+    assert!(sequences(&world.after(1)).into_iter().eq(keys.map(|key| 16_000 + key)));
+    assert_eq!(world.counters().filtered, 15_980);
+}
+
+#[test]
+fn a_filter_does_not_hide_a_gap() {
+    let mut world = World::new(|builder, _| builder);
+    world.join(|builder, _| builder.keys([0]));
+    world.settle();
+    world.publish(1);
+    world.lose(1);
+    world.publish(3);
+    assert_eq!(world.after(5), "gap(2+1) 4");
+}

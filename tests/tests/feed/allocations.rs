@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use tickwire::clock::ManualClock;
 use tickwire::feed::{Delivery, Event, Publisher, Snapshots, Start, Subscriber, Tag};
+use tickwire::link::{AnySender, Sender};
 use tickwire_tests::{allocations_in, shm_url, wait_until};
 
 struct Pair {
@@ -73,4 +75,26 @@ fn nor_do_a_repair_and_a_snapshot() {
         assert_eq!((allocations, monitor.counters().lost), (0, 0));
         assert!(monitor.counters().recovered > 15_000);
     }
+}
+
+#[test]
+fn a_packet_that_claims_a_sequence_near_the_limit_neither_allocates_nor_stops_the_feed() {
+    let url = shm_url();
+    let mut link = AnySender::open(&url).unwrap();
+    let builder = Subscriber::builder().recovery(&shm_url()).clock(ManualClock::new().clock());
+    let mut subscriber = builder.open(&url).unwrap();
+    subscriber.poll(8, |_| {}).unwrap();
+    let mut delivered = 0;
+    let allocations = allocations_in(|| {
+        for sequence in [u64::MAX, 1, u64::MAX - 1, (1 << 63) - 1, 2] {
+            let words = [u64::from_le_bytes(*b"TW\x01\x01\0\0\0\0"), 9, sequence, 0, 0]
+                .map(u64::to_le_bytes);
+            link.try_send(40, |packet| packet.copy_from_slice(words.as_flattened())).unwrap();
+            subscriber
+                .poll(8, |event| delivered += u64::from(matches!(event, Event::Message(_))))
+                .unwrap();
+        }
+    });
+    assert_eq!((allocations, delivered, subscriber.monitor().counters().malformed), (0, 2, 3));
+    assert_eq!(subscriber.health().fault(), None);
 }

@@ -1,7 +1,8 @@
 //! A sequenced feed from one [`Publisher`] to any number of [`Subscriber`]s.
 //!
 //! The publisher never waits for a subscriber. A subscriber gets each sequence exactly once: as a
-//! message, or inside a gap with its exact range.
+//! message, or inside a gap with its exact range. The builders add a second line, repair from the
+//! publisher's history, snapshots and a filter by key.
 //!
 //! ```
 //! use tickwire::feed::{Event, Publisher, Start, Subscriber, Tag};
@@ -50,6 +51,7 @@ const MAX_MESSAGE_LEN: usize = 1 << 16;
 
 /// One of the two links that a feed may travel on. A feed with one link has only line A.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Line {
     /// The link that the endpoint was opened on.
     A,

@@ -42,6 +42,20 @@ impl Queue {
 
 /// Lets other threads publish, with no lock, allocation or system call. The publisher's next
 /// [`poll`](super::Publisher::poll) sends what they put in, each thread's messages in order.
+///
+/// ```
+/// use tickwire::feed::{Publisher, Tag};
+///
+/// # let url = &format!("shm://doc-inbox-{}", std::process::id());
+/// let mut publisher = Publisher::open(url)?;
+/// let inbox = publisher.inbox();
+/// let broker = std::thread::spawn(move || inbox.try_publish(Tag::new(256, 7), b"a tick"));
+/// while !broker.is_finished() {
+///     publisher.poll(8, |event| eprintln!("{event:?}"))?;
+/// }
+/// publisher.close()?;
+/// # Ok::<(), tickwire::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Inbox(Arc<Queue>);
 

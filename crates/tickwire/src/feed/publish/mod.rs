@@ -72,7 +72,7 @@ impl<L: Sender> Publisher<L> {
     ///
     /// # Errors
     /// Any [`SendError`]. Nothing was sent, and no sequence was used.
-    #[inline]
+    #[inline(always)]
     pub fn try_publish(&mut self, tag: Tag, payload: &[u8]) -> Result<u64, SendError> {
         self.try_publish_with(tag, payload.len(), |buffer| buffer.copy_from_slice(payload))
     }
@@ -82,7 +82,7 @@ impl<L: Sender> Publisher<L> {
     ///
     /// # Errors
     /// Any [`SendError`]. Nothing was sent and no sequence was used, though `fill` may have run.
-    #[inline]
+    #[inline(always)]
     pub fn try_publish_with(
         &mut self,
         tag: Tag,
@@ -91,7 +91,8 @@ impl<L: Sender> Publisher<L> {
     ) -> Result<u64, SendError> {
         if len >= self.direct_limit || len >= MAX_PACKET {
             fill(self.stage(len)?);
-            return self.commit(tag, len);
+            self.commit(tag.payload_type, tag.key, tag.due, len)?;
+            return Ok(self.next - 1);
         }
         let (stamp, sequence, sent) = (self.stamp, self.next, self.time_of(tag));
         let write = |packet: &mut [u8]| fill(stamp.message(packet, sequence, tag, sent));

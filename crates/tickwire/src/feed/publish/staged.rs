@@ -1,7 +1,8 @@
 //! The long way to publish: through the outbox, for batches, split messages, line B and history.
 
-use super::Publisher;
+use super::{Outbox, Publisher};
 use crate::SendError;
+use crate::clock::Time;
 use crate::feed::wire::{Batch, MESSAGE_HEAD, packed_len};
 use crate::feed::{MAX_MESSAGE_LEN, Message, Tag};
 use crate::link::Sender;
@@ -27,8 +28,16 @@ impl<L: Sender> Publisher<L> {
         if self.outbox.flush(&mut self.link) { Ok(()) } else { Err(self.count(SendError::Full)) }
     }
 
+    /// Takes the tag in parts, so that the short path need not build one in memory for it.
     #[inline(never)]
-    pub(super) fn commit(&mut self, tag: Tag, len: usize) -> Result<u64, SendError> {
+    pub(super) fn commit(
+        &mut self,
+        payload_type: u16,
+        key: u64,
+        due: Option<Time>,
+        len: usize,
+    ) -> Result<(), SendError> {
+        let tag = Tag { payload_type, key, due };
         let (sequence, sent, max_packet) = (self.next, self.time_of(tag), self.outbox.max_packet);
         let packed = packed_len(len, max_packet);
         let packets = &mut self.outbox.stage[..packed];
@@ -44,7 +53,7 @@ impl<L: Sender> Publisher<L> {
             let payload = place(&mut self.outbox, &mut self.long_payload, len);
             keeper.keep(&Message::new(sequence, tag, sent, payload));
         }
-        Ok(sequence)
+        Ok(())
     }
 
     #[inline]
@@ -96,15 +105,15 @@ impl<L: Sender> Publisher<L> {
                 return;
             }
             inbox.copy(place(&mut self.outbox, &mut self.long_payload, len));
-            match (self.commit(tag, len), &mut self.inbox) {
-                (Ok(_), Some(inbox)) => inbox.pop(),
+            match (self.commit(tag.payload_type, tag.key, tag.due, len), &mut self.inbox) {
+                (Ok(()), Some(inbox)) => inbox.pop(),
                 _ => return,
             }
         }
     }
 
     /// Sends a heartbeat if one is due. It waits for what is staged, which it would overtake.
-    pub(super) fn beat(&mut self, now: crate::clock::Time) {
+    pub(super) fn beat(&mut self, now: Time) {
         if let Some(beat) = self.beacon.poll(now, self.next)
             && self.outbox.flush(&mut self.link)
         {
@@ -121,11 +130,7 @@ impl<L: Sender> Publisher<L> {
 
 /// A payload that fits one packet is written where it will be sent from.
 #[inline]
-fn place<'a>(
-    outbox: &'a mut super::Outbox,
-    long_payload: &'a mut [u8],
-    len: usize,
-) -> &'a mut [u8] {
+fn place<'a>(outbox: &'a mut Outbox, long_payload: &'a mut [u8], len: usize) -> &'a mut [u8] {
     if MESSAGE_HEAD + len <= outbox.max_packet {
         &mut outbox.stage[MESSAGE_HEAD..][..len]
     } else {

@@ -212,14 +212,19 @@ impl SubscriberBuilder {
         let services = services.collect::<Result<Vec<_>, Error>>()?;
         let keys = self.keys.iter().flatten().copied().collect();
         let repair = policy.has_recovery.then(|| Repair::new(services, keys));
+        let is_particular = self.latency || self.keys.is_some();
         let histogram = self.latency.then_some("one_way");
         let (board, counters, recorder) = Board::open("subscriber", url, histogram);
         tracing::info!(url, stream = policy.stream, "subscribing");
         Ok(Subscriber {
             inputs: Inputs { line_a, line_b, repair, turn: 0 },
-            is_particular: self.latency || self.keys.is_some(),
             sequencer: Sequencer::new(policy, self.keys, counters),
-            meter: Meter { clock: self.clock.unwrap_or_default(), recorder },
+            meter: Meter {
+                clock: self.clock.unwrap_or_default(),
+                recorder,
+                is_particular,
+                detours: 0,
+            },
             next_tick: Time::ZERO,
             last_tick: Time::ZERO,
             refused_version: VERSION,

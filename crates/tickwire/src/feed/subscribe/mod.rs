@@ -7,6 +7,7 @@ mod event;
 mod hold;
 mod inputs;
 mod lines;
+mod meter;
 mod newest;
 mod repair;
 mod run;
@@ -18,14 +19,14 @@ pub use counters::SubscriberCounters;
 pub use event::Event;
 use event::Outlet;
 use inputs::{Inputs, MAX_PACKETS};
+use meter::Meter;
 use run::Phase;
 use sequencer::Sequencer;
 
 use super::error::needs_recovery;
 use super::{Health, Message, Origin, TICK, wire};
 use crate::Error;
-use crate::clock::{Clock, Time};
-use crate::latency::Recorder;
+use crate::clock::Time;
 use crate::link::{AnyReceiver, Receiver};
 use crate::stats::{Board, Monitor};
 
@@ -34,8 +35,6 @@ use crate::stats::{Board, Monitor};
 pub struct Subscriber<L = AnyReceiver> {
     inputs: Inputs<L>,
     sequencer: Sequencer,
-    /// Whether the short path has to time or filter each message.
-    is_particular: bool,
     meter: Meter,
     next_tick: Time,
     last_tick: Time,
@@ -43,24 +42,6 @@ pub struct Subscriber<L = AnyReceiver> {
     refused_version: u8,
     url: String,
     board: Board<SubscriberCounters>,
-}
-
-/// Times messages as they are delivered.
-#[derive(Debug)]
-struct Meter {
-    clock: Clock,
-    recorder: Option<Recorder>,
-}
-
-impl Meter {
-    #[inline]
-    fn record(&mut self, message: &Message<'_>) {
-        if let Some(recorder) = &mut self.recorder
-            && let Some(sent) = message.sent
-        {
-            recorder.record(self.clock.timestamp(self.clock.now()).nanos_since(sent));
-        }
-    }
 }
 
 impl Subscriber {
@@ -84,68 +65,73 @@ impl<L: Receiver> Subscriber<L> {
     /// # Errors
     /// [`Error::WireVersion`], once, if the only publisher to be heard speaks another version. The
     /// subscriber can still be polled.
-    #[inline]
+    #[inline(always)]
     pub fn poll(
         &mut self,
         limit: usize,
         mut on_event: impl FnMut(Event<'_>),
     ) -> Result<usize, Error> {
-        let mut room = limit;
-        if !self.sequencer.is_plain || !self.read_in_order(&mut room, &mut on_event) {
-            room = self.read_any(room, &mut on_event);
+        let (mut count, is_done) = self.read_in_order(limit, &mut on_event);
+        if !is_done {
+            return self.poll_in_full(limit - count, &mut on_event).map(|more| count + more);
         }
         let now = self.meter.clock.now();
-        self.sequencer.lines.now = now;
         if now >= self.next_tick {
-            room = self.tick(now, room, &mut on_event)?;
+            count += self.tick(now, limit - count, &mut on_event)?;
         }
-        Ok(limit - room)
+        Ok(count)
     }
 
-    /// Delivers packets for as long as each is the next in order. Returns false if one was not,
-    /// having parked it.
-    #[inline]
-    fn read_in_order(&mut self, room: &mut usize, on_event: &mut impl FnMut(Event<'_>)) -> bool {
-        let Self { inputs, sequencer, meter, is_particular, .. } = self;
-        let (limit, mut was_in_order, mut filtered) = (*room, true, 0);
-        while *room > 0 && filtered < MAX_PACKETS {
+    /// Delivers packets for as long as each is the next in order. Returns how many events that
+    /// made, and false if anything else needs attention.
+    #[inline(always)]
+    fn read_in_order(
+        &mut self,
+        limit: usize,
+        on_event: &mut impl FnMut(Event<'_>),
+    ) -> (usize, bool) {
+        let Self { inputs, sequencer, meter, .. } = self;
+        let (mut count, mut is_done) = (0, sequencer.is_plain);
+        while is_done && count < limit {
             let Some(packet) = inputs.line_a.try_recv() else { break };
             let next = sequencer.tracker.head;
-            let mut deliver =
-                |sequencer: &mut Sequencer, room: &mut usize, message: Message<'_>| {
-                    sequencer.tracker.head = message.sequence + 1;
-                    if *is_particular {
-                        if !sequencer.wants_key(message.key) {
-                            filtered += 1;
-                            return sequencer.counters.filtered.add(1);
-                        }
-                        meter.record(&message);
-                    }
-                    *room -= 1;
-                    on_event(Event::Message(message));
-                };
             if let Some(message) = sequencer.stamp.match_message(packet, next) {
-                deliver(sequencer, room, message);
-            } else if let Some(batch) = sequencer.stamp.match_batch(packet, next)
-                && batch.len() <= *room
+                sequencer.tracker.head = next + 1;
+                if !meter.is_particular || meter.passes(sequencer, &message) {
+                    count += 1;
+                    on_event(Event::Message(message));
+                    continue;
+                }
+            } else if let Some(more) = meter.read_batch(sequencer, packet, limit - count, on_event)
             {
-                batch.messages().for_each(|message| deliver(sequencer, room, message));
+                count += more;
             } else {
                 sequencer.park(packet);
-                was_in_order = false;
+                is_done = false;
+            }
+            // A run of filtered messages must not hold the caller for ever.
+            meter.detours = (meter.detours + 1) % MAX_PACKETS;
+            if meter.detours == 0 {
                 break;
             }
         }
-        if *room != limit {
-            sequencer.counters.delivered.add((limit - *room) as u64);
+        if count > 0 {
+            sequencer.counters.delivered.add(count as u64);
         }
-        was_in_order
+        (count, is_done)
     }
 
-    /// Reads packets of any kind and in any order. Returns how much of `room` is left.
+    /// Polls for packets of any kind and in any order.
     #[cold]
-    fn read_any(&mut self, room: usize, on_event: &mut dyn FnMut(Event<'_>)) -> usize {
-        self.in_full(room, on_event, Inputs::read)
+    fn poll_in_full(
+        &mut self,
+        room: usize,
+        on_event: &mut dyn FnMut(Event<'_>),
+    ) -> Result<usize, Error> {
+        let count = self.in_full(room, on_event, Inputs::read);
+        let now = self.meter.clock.now();
+        self.sequencer.lines.now = now;
+        Ok(count + if now < self.next_tick { 0 } else { self.tick(now, room - count, on_event)? })
     }
 
     #[cold]
@@ -163,7 +149,7 @@ impl<L: Receiver> Subscriber<L> {
             return Err(Error::WireVersion { peer, ours, theirs });
         }
         if !self.sequencer.can_tick() {
-            return Ok(room);
+            return Ok(0);
         }
         self.next_tick = now + TICK;
         let read_at = std::mem::replace(&mut self.last_tick, now);
@@ -173,7 +159,7 @@ impl<L: Receiver> Subscriber<L> {
         }))
     }
 
-    /// Runs `work` with the sequencer in charge. Returns how much of `room` is left.
+    /// Runs `work` with the sequencer in charge. Returns how many events that made.
     fn in_full(
         &mut self,
         room: usize,
@@ -190,7 +176,7 @@ impl<L: Receiver> Subscriber<L> {
         self.sequencer.take_over();
         work(&mut self.inputs, &mut self.sequencer, &mut out);
         self.sequencer.step_back(self.inputs.is_plain());
-        out.room
+        room - out.room
     }
 
     /// Whether [`Event::Ended`] has been delivered, and no new run has begun since.

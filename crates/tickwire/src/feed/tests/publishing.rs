@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::SendError;
 use crate::feed::testing::{Pipe, Rig};
-use crate::feed::{Health, Publisher, Subscriber, Tag};
+use crate::feed::{Health, Inbox, Publisher, Subscriber, Tag};
 
 #[test]
 fn a_refused_message_uses_no_sequence() {
@@ -54,5 +54,5 @@ const _: fn() = || {
     fn moves<T: Send>() {}
     fn shares<T: Clone + Send + Sync>() {}
     moves::<(Publisher, Subscriber)>();
-    shares::<Health>();
+    shares::<(Health, Inbox)>();
 };

@@ -79,6 +79,19 @@ fn a_packet_that_claims_a_huge_sequence_does_not_stop_the_feed() {
 }
 
 #[test]
+fn the_sequence_passes_two_to_the_thirty_second() {
+    let mut rig = Rig::new(Subscriber::builder());
+    let builder = Publisher::builder().first_sequence((1 << 32) - 2).clock(rig.clock.clock());
+    rig.publisher = builder.over(rig.sent.clone()).unwrap();
+    let packets = rig.publish(5);
+    assert_eq!(
+        rig.deliver([2, 3, 5, 6].map(|at| &packets[at])),
+        "started(4294967294) 4294967294 4294967295"
+    );
+    assert_eq!(rig.wait(5, true), "gap(4294967296+1) 4294967297 4294967298");
+}
+
+#[test]
 fn a_real_jump_of_billions_is_believed_once_the_feed_is_stale() {
     let mut rig = from_the_beginning();
     rig.limit = 1;

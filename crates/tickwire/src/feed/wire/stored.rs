@@ -41,6 +41,34 @@ fn batch() {
 }
 
 #[test]
+fn piece() {
+    let (stored, payload) = (sample("piece"), (0..=255).collect::<Vec<u8>>());
+    let message = Message::new(5, Tag::new(300, 42), SENT, &payload);
+    let part = message.with_payload(&payload[208..]);
+    assert_eq!(body(&stored, 5), Body::Piece(Piece { part, total: 256, stride: 208, index: 1 }));
+    let mut written = vec![0; packed_len(256, 256)];
+    STAMP.pack(&message, 256, &mut written);
+    assert_eq!(stored, written[256..]);
+}
+
+#[test]
+fn control() {
+    for (name, sequence, control) in [
+        ("keepalive", 1, Control::Keepalive),
+        ("repair", 5, Control::Repair { first: 5, count: 3 }),
+        ("gone", 7, Control::Gone { count: 2, end: 7 }),
+        ("keys", 1, Control::Keys(&[42.into(), 43.into()])),
+        ("snapshot", 8, Control::Snapshot { next: 8, is_filtered: true }),
+        ("snapshot_begin", 9, Control::SnapshotBegin { next: 9 }),
+        ("snapshot_end", 1, Control::SnapshotEnd),
+        ("snapshot_refused", 1, Control::SnapshotRefused { is_final: true }),
+    ] {
+        assert_eq!(body(&sample(name), sequence), Body::Control(control));
+        assert_eq!(sample(name), STAMP.control(control, &mut [0; MAX_CONTROL]));
+    }
+}
+
+#[test]
 fn heartbeat_and_end() {
     for (name, number, ended) in [("heartbeat", 3, false), ("end", 4, true)] {
         let interval = Duration::from_millis(100);

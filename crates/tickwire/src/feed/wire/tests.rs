@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::feed::testing::seeded;
-use crate::feed::{Message, Tag};
+use crate::feed::{MAX_MESSAGE_LEN, Message, Tag};
 
 fn payload() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(any::<u8>(), 0..40)
@@ -81,8 +81,44 @@ proptest! {
     }
 
     #[test]
+    fn pieces_read_back_and_no_damage_makes_one_overrun_its_message(
+        (len, max_packet) in (1000..=MAX_MESSAGE_LEN, MIN_PACKET..1000),
+        (at, byte) in (40..48usize, any::<u8>()),
+    ) {
+        let payload: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
+        let mut packets = vec![0; packed_len(len, max_packet)];
+        Stamp::new(3, 9).pack(&Message::new(5, Tag::RAW, 7, &payload), max_packet, &mut packets);
+        let mut joined = vec![];
+        for packet in packets.chunks_mut(max_packet) {
+            let Body::Piece(piece) = Packet::decode(packet, 3).unwrap().body else { panic!() };
+            prop_assert_eq!((piece.index * piece.stride, piece.total), (joined.len(), len));
+            joined.extend_from_slice(piece.part.payload);
+            prop_assert_eq!(piece.is_last(), joined.len() == len);
+            packet[at] = byte;
+            if let Ok(Packet { body: Body::Piece(piece), .. }) = Packet::decode(packet, 3) {
+                prop_assert!(piece.index * piece.stride + piece.part.payload.len() <= piece.total);
+                prop_assert!(piece.total <= MAX_MESSAGE_LEN && piece.count() <= MAX_PIECES);
+            }
+        }
+        prop_assert!(joined == payload);
+    }
+
+    #[test]
+    fn a_request_reads_back_only_within_its_limits(
+        first in prop_oneof![0..9u64, any::<u64>()],
+        count in prop_oneof![0..5000u64, any::<u64>()],
+    ) {
+        for control in [Control::Repair { first, count }, Control::Gone { count, end: first }] {
+            let mut buffer = [0; MAX_CONTROL];
+            let read = Packet::decode(Stamp::new(3, 9).control(control, &mut buffer), 3);
+            let is_sound = (1..SEQUENCE_LIMIT).contains(&first) && (1..=4096).contains(&count);
+            prop_assert_eq!(read.ok().map(|it| it.body), is_sound.then_some(Body::Control(control)));
+        }
+    }
+
+    #[test]
     fn any_bytes_give_a_refusal_or_a_packet_within_limits(
-        kind in 0..12u8,
+        kind in 0..26u8,
         detail in 0..3u8,
         rest in prop::collection::vec(prop_oneof![Just(0), 0..4u8, any::<u8>()], 0..100),
     ) {

@@ -21,7 +21,8 @@ pub(super) struct Plan {
     pub(super) is_lossless: bool,
     pub(super) start: Option<Start>,
     pub(super) delivery: Option<Delivery>,
-    may_filter: bool,
+    /// The messages are the simulator's own, so their keys and sizes are known.
+    is_generated: bool,
 }
 
 #[derive(Debug)]
@@ -49,8 +50,13 @@ impl Plan {
             is_lossless: has_recovery && network.chance(0.3),
             start: scenario.start,
             delivery: scenario.delivery,
-            may_filter: scenario.payloads.is_none(),
+            is_generated: scenario.payloads.is_none(),
         }
+    }
+
+    /// Enough for all that a scenario publishes.
+    fn ample_bytes(&self) -> usize {
+        if self.is_generated { 1 << 20 } else { 8 << 20 }
     }
 
     /// Runs take turns at two recovery endpoints, as a publisher and its standby would.
@@ -66,16 +72,15 @@ impl Plan {
             builder = builder.line_b_over(host.sender(LINES[1]));
         }
         if self.has_recovery {
-            let (history, bytes, rate) = if self.is_lossless {
-                (4096, 16 << 20, 1 << 30)
-            } else {
-                (pick(network, &[16, 128, 4096]), 128 << 10, pick(network, &[200_000, 1 << 30]))
-            };
-            let bytes = if self.may_filter { bytes.min(1 << 20) } else { bytes };
-            builder =
-                builder.recovery_over(host.listen(LINES[run % 2])).history_size(history, bytes);
-            builder = builder.recovery_rate(rate, 2 * rate).snapshots(Snapshots::LastOfEachKey);
-            builder = builder.snapshot_size(4096, if self.may_filter { 1 << 18 } else { 16 << 20 });
+            let (mut history, mut rate) = ((4096, self.ample_bytes()), 1 << 30);
+            if !self.is_lossless {
+                history = (pick(network, &[16, 128, 4096]), 128 << 10);
+                rate = pick(network, &[self.ample_bytes() as u64 / 5, rate]);
+            }
+            builder = builder.recovery_over(host.listen(LINES[run % 2]));
+            builder = builder.history_size(history.0, history.1).recovery_rate(rate, 2 * rate);
+            builder = builder.snapshots(Snapshots::LastOfEachKey);
+            builder = builder.snapshot_size(4096, self.ample_bytes());
         }
         builder.linger(Duration::from_secs(60)).over(host.sender(LINES[0]))
     }
@@ -87,7 +92,7 @@ impl Plan {
         let delivery =
             self.delivery.unwrap_or(pick(network, &[Delivery::InOrder, Delivery::NewestFirst]));
         let (millis, messages, bytes) = if self.is_lossless {
-            (10_000, 4096, if self.may_filter { 1 << 20 } else { 16 << 20 })
+            (10_000, 4096, self.ample_bytes())
         } else {
             (
                 pick(network, &[0, 3, 50]),
@@ -99,7 +104,7 @@ impl Plan {
         let mut builder = Subscriber::builder().clock(network.clock()).latency(false);
         builder = builder.start(start).delivery(delivery);
         builder = builder.hold_time(Duration::from_millis(millis)).hold_size(messages, bytes);
-        let keys: Option<BTreeSet<_>> = (self.may_filter && network.chance(0.25))
+        let keys: Option<BTreeSet<_>> = (self.is_generated && network.chance(0.25))
             .then(|| (0..KEYS).filter(|_| network.chance(0.3)).collect());
         if let Some(keys) = &keys {
             builder = builder.keys(keys.iter().copied());

@@ -61,7 +61,8 @@ impl<'a> FeedScenario<'a> {
     }
 
     /// Publishes your messages instead of generated ones. `write` gets a sequence and an empty
-    /// vector for its payload, and returns its tag. No subscriber then filters by key.
+    /// vector for a payload of up to 4,096 bytes, and returns its tag. No subscriber then filters
+    /// by key.
     pub fn payloads(mut self, write: impl FnMut(u64, &mut Vec<u8>) -> Tag + 'a) -> Self {
         self.payloads = Some(Box::new(write));
         self
@@ -71,7 +72,7 @@ impl<'a> FeedScenario<'a> {
     /// restarted gets a new number. If `handler` panics, the seed is printed.
     ///
     /// # Errors
-    /// The feed broke one of its guarantees, or a payload of yours could not be published.
+    /// The feed broke one of its guarantees, or a payload of yours was too long.
     pub fn run(self, mut handler: impl FnMut(usize, Event<'_>)) -> Result<(), FeedViolation> {
         let seed = NameOnPanic(self.seed);
         script::run(self, &mut handler).map_err(|problem| FeedViolation { seed: seed.0, problem })

@@ -19,6 +19,8 @@ const REST_STEPS: usize = 60;
 /// How long subscribers have to catch up, and later to end.
 const PATIENCE_STEPS: usize = 30_000;
 const SUBSCRIBERS: usize = 3;
+/// The longest payload that a scenario's buffers are sized for.
+const MAX_LEN: usize = 4096;
 const MAX_JITTER: u64 = 4;
 
 type Outcome = Result<(), String>;
@@ -215,6 +217,9 @@ impl Script<'_, '_> {
                 Some(write) => write(sequence, &mut payload),
                 None => generate(&self.network, sequence, &mut payload),
             };
+            if payload.len() > MAX_LEN {
+                return Err(format!("a payload has {} bytes: keep to {MAX_LEN}", payload.len()));
+            }
             self.backlog.push_back((tag, payload));
         }
         while let Some((tag, payload)) = self.backlog.front() {

@@ -43,6 +43,29 @@ fn a_thousand_seeds_account_for_each_sequence_once_and_catch_up() {
 }
 
 #[test]
+fn a_team_can_run_its_own_payloads_and_options() {
+    let scenario = |seed, len| {
+        let scenario = FeedScenario::new(seed).start(Start::Snapshot).delivery(Delivery::InOrder);
+        scenario.payloads(move |sequence, payload| {
+            payload.resize(len, sequence as u8);
+            Tag::new(999, sequence)
+        })
+    };
+    let mut messages = 0;
+    for seed in 0..20 {
+        let handler = |_, event: Event<'_>| {
+            if let Event::Message(message) = event {
+                assert_eq!((message.payload_type, message.payload.len()), (999, 4096));
+                messages += 1;
+            }
+        };
+        assert_eq!(scenario(seed, 4096).run(handler), Ok(()));
+    }
+    assert!(messages > 5000);
+    assert!(scenario(0, 4097).run(|_, _| {}).unwrap_err().problem.contains("keep to 4096"));
+}
+
+#[test]
 fn a_seed_repeats_its_events() {
     let events = |seed| {
         let mut events = vec![];

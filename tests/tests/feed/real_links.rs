@@ -60,6 +60,29 @@ fn over_shared_memory() {
     long_messages_come_live_from_the_history_and_in_a_snapshot(&shm_url(), &shm_url());
 }
 
+#[test]
+fn over_udp_and_tcp() {
+    let [feed, recovery] = ["udp", "tcp"].map(|kind| format!("{kind}://127.0.0.1:{}", free_port()));
+    long_messages_come_live_from_the_history_and_in_a_snapshot(&feed, &recovery);
+}
+
+#[test]
+fn two_lines_may_be_of_different_kinds() {
+    let (a, b) = (shm_url(), format!("udp://127.0.0.1:{}", free_port()));
+    let mut subscriber = Subscriber::builder().line_b(&b).start(Start::Beginning).open(&a).unwrap();
+    let mut publisher = Publisher::builder().line_b(&b).open(&a).unwrap();
+    let monitor = subscriber.monitor();
+    for sequence in 1..=20 {
+        assert_eq!(publisher.try_publish(Tag::RAW, &[7; 16]), Ok(sequence));
+        wait_until("both copies", || {
+            subscriber.poll(8, |_| {}).unwrap();
+            monitor.counters().duplicates == sequence
+        });
+    }
+    let seen = monitor.counters();
+    assert_eq!((seen.delivered, seen.a_first + seen.b_first, seen.lost), (20, 20, 0));
+}
+
 /// These need an RDMA device.
 mod rdma {
     use super::*;

@@ -1,0 +1,71 @@
+//! What is allowed in a plan, but is seldom what its author wants.
+
+use super::Plan;
+use super::model::{Link, Partition, Traffic};
+use super::source::{Source, in_order};
+use crate::Problem;
+use crate::check::commas;
+use crate::document::Document;
+
+pub(super) fn find(document: Document, source: &Source, plan: &Plan) -> Vec<Problem> {
+    let mut found = Vec::new();
+    let subnet = source.subnet.get_ref();
+    if let (Some(list), [only]) = (&subnet.managers, &plan.managers[..]) {
+        let message = format!(
+            "{} is the single subnet manager, and while it is down no port comes up and nobody \
+             joins a group: add a standby",
+            only.name
+        );
+        found.push(document.problem(&list.span(), message));
+    }
+    if let Some(key) = subnet.congestion_control.as_ref().filter(|on| *on.get_ref()) {
+        let has_bulk = plan.partitions.iter().any(|partition| partition.traffic.is_bulk());
+        let message = match (plan.link, has_bulk) {
+            (Link::Roce, _) => "on RoCE, congestion control is set on the cards and the switches",
+            (_, false) => "congestion control slows only tenants and storage, and there are none",
+            _ => "OpenSM calls its congestion control experimental: try it before you trade on it",
+        };
+        found.push(document.problem(&key.span(), message));
+    }
+    for ((name, given), partition) in in_order(&source.partitions).into_iter().zip(&plan.partitions)
+    {
+        let place = given.lane.as_ref().unwrap_or(&given.sl).span();
+        found.extend(sharing(plan, partition).map(|message| document.problem(&place, message)));
+        let mut members = partition.full.iter().chain(&partition.limited);
+        let has_rate = given.rate_gbps.is_some() || members.any(|host| host.rate_gbps.is_some());
+        if plan.link == Link::Infiniband && !partition.groups.is_empty() && !has_rate {
+            let message = format!(
+                "the groups of {} get the lowest rate, 10 Gb/s, which paces the publisher: \
+                 set `rate_gbps` under [subnet]",
+                partition.name
+            );
+            found.push(document.problem(&name.span(), message));
+        }
+    }
+    found.sort();
+    found
+}
+
+fn sharing(plan: &Plan, partition: &Partition) -> Option<String> {
+    let Partition { name, lane, traffic, .. } = partition;
+    let neighbours = |wanted: &dyn Fn(Traffic) -> bool| -> Vec<&str> {
+        let same_lane = plan.partitions.iter().filter(|it| it.lane == *lane && it.name != *name);
+        same_lane.filter(|it| wanted(it.traffic)).map(|it| it.name.as_str()).collect()
+    };
+    let (others, effect) = match traffic {
+        Traffic::Orders => {
+            let mut others = neighbours(&|other| other != Traffic::Orders);
+            others.extend((*lane == 0).then_some("all unplanned traffic"));
+            (others, "orders will queue behind that traffic")
+        }
+        Traffic::Storage | Traffic::Tenant => (
+            neighbours(&|other| !matches!(other, Traffic::Orders | Traffic::Storage)),
+            "a weight holds only between lanes",
+        ),
+        _ => return None,
+    };
+    let others = (!others.is_empty()).then(|| commas(others))?;
+    Some(format!(
+        "{name} shares lane {lane} with {others}, and {effect}: give it a lane of its own"
+    ))
+}

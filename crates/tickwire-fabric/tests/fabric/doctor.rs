@@ -1,0 +1,232 @@
+//! `doctor` on a made-up host that is healthy, and then has one thing wrong at a time.
+
+use std::fs;
+
+use tempfile::TempDir;
+use tickwire_fabric::Status::{self, Fail, Pass, Unknown, Warn};
+use tickwire_fabric::doctor::Doctor;
+use tickwire_fabric::{Check, Error};
+
+use crate::{PLAN, find};
+
+/// The host `algo` of the stored plan. `CARD` and `PORT` stand for their folders.
+const HEALTHY: &[(&str, &str)] = &[
+    ("CARD/fw_ver", "20.39.1002"),
+    ("CARD/board_id", "MT_0000000223"),
+    ("CARD/device/numa_node", "1"),
+    ("CARD/device/local_cpulist", "4-7"),
+    ("CARD/device/msi_irqs/90", "msix"),
+    ("CARD/device/current_link_width", "16"),
+    ("CARD/device/max_link_width", "16"),
+    ("CARD/device/current_link_speed", "16.0 GT/s PCIe"),
+    ("CARD/device/max_link_speed", "16.0 GT/s PCIe"),
+    ("CARD/device/sriov_numvfs", "0"),
+    ("PORT/state", "4: ACTIVE"),
+    ("PORT/phys_state", "5: LinkUp"),
+    ("PORT/link_layer", "InfiniBand"),
+    ("PORT/rate", "100 Gb/sec (4X EDR)"),
+    ("PORT/lid", "0x7"),
+    ("PORT/sm_lid", "0x1"),
+    ("PORT/pkeys/0", "0x7fff"),
+    ("PORT/pkeys/1", "0x0000"),
+    ("PORT/pkeys/2", "0x0345"),
+    ("PORT/pkeys/10", "0x0020"),
+    ("PORT/gids/0", "fe80:0000:0000:0000:0002:c903:0000:0d01"),
+    ("PORT/counters/symbol_error", "0"),
+    ("PORT/counters/port_xmit_wait", "812"),
+    (
+        "sys/class/net/ib0.8345/address",
+        "00:00:10:87:fe:80:00:00:00:00:00:00:00:02:c9:03:00:00:0d:01",
+    ),
+    ("sys/class/net/ib0.8345/pkey", "0x8345"),
+    ("sys/class/net/ib0.8345/mode", "datagram"),
+    ("sys/class/net/ib0.8345/mtu", "2044"),
+    ("sys/class/net/ib0.8345/operstate", "up"),
+    ("sys/devices/system/cpu/online", "0-7"),
+    ("sys/devices/system/cpu/isolated", "6"),
+    ("sys/devices/system/cpu/nohz_full", "6"),
+    ("sys/devices/system/cpu/cpu6/cpufreq/scaling_governor", "performance"),
+    ("sys/devices/system/clocksource/clocksource0/current_clocksource", "tsc"),
+    ("proc/irq/90/smp_affinity_list", "4-5"),
+    ("proc/meminfo", "HugePages_Total: 64\nHugePages_Free: 60\nHugepagesize: 2048 kB"),
+    ("proc/self/limits", "Max locked memory   unlimited   unlimited   bytes"),
+];
+
+fn host(changes: &[(&str, &str)]) -> TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (file, text) in HEALTHY.iter().chain(changes) {
+        let file =
+            file.replace("PORT", "CARD/ports/1").replace("CARD", "sys/class/infiniband/mlx5_0");
+        let path = root.path().join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+    root
+}
+
+fn examine(doctor: Doctor, changes: &[(&str, &str)]) -> Vec<Check> {
+    let checks = doctor.root(host(changes).path()).run().unwrap();
+    assert!(
+        checks.iter().all(|check| (check.status == Pass) == check.advice.is_empty()),
+        "{checks:#?}"
+    );
+    checks
+}
+
+fn planned() -> Doctor {
+    Doctor::new().plan(PLAN.parse().unwrap())
+}
+
+/// The checks that did not pass, but for the MTU, which no copy shows.
+fn findings(checks: &[Check]) -> Vec<(&str, Status)> {
+    let found = checks.iter().filter(|check| check.status != Pass && check.name != "mtu");
+    found.map(|check| (check.name, check.status)).collect()
+}
+
+#[test]
+fn a_healthy_host_passes_with_and_without_its_plan() {
+    assert_eq!(findings(&examine(Doctor::new(), &[])), []);
+    let checks = examine(planned(), &[]);
+    assert_eq!(findings(&checks), []);
+    assert_eq!(find(&checks, "plan", None).found, "mlx5_0/1 is algo");
+    assert_eq!(find(&checks, "mtu", Some("mlx5_0/1")).status, Unknown);
+    let table = "0x7fff limited at index 0, 0x0345 limited at index 2, 0x0020 limited at index 10";
+    assert_eq!(find(&checks, "pkeys", Some("mlx5_0/1")).found, table);
+}
+
+#[test]
+fn each_fault_is_found_by_its_own_check_and_no_other() {
+    let cpu = |file| format!("sys/devices/system/cpu/{file}");
+    for (file, text, name, status, words) in [
+        ("PORT/state", "1: DOWN", "state", Fail, "DOWN"),
+        ("PORT/state", "2: INIT", "state", Fail, "INIT"),
+        ("PORT/rate", "100 Gb/sec (1X NDR)", "width", Fail, "fallen to 1X"),
+        ("PORT/rate", "56 Gb/sec (4X FDR)", "rate", Fail, "the plan has 100"),
+        ("PORT/rate", "200 Gb/sec (4X HDR)", "rate", Warn, "the plan has 100"),
+        ("PORT/sm_lid", "0x0", "subnet_manager", Fail, "LID 0x0"),
+        ("PORT/pkeys/10", "0x0000", "pkeys", Fail, "0x0020 limited is missing"),
+        ("PORT/pkeys/10", "0x8020", "pkeys", Fail, "0x0020 full is planned as limited"),
+        ("PORT/pkeys/1", "0x8099", "pkeys", Fail, "0x0099 full is not in the plan"),
+        ("PORT/pkeys/0", "0xffff", "pkeys", Fail, "0x7fff full is planned as limited"),
+        ("PORT/counters/symbol_error", "3", "counters", Warn, "symbol_error is 3"),
+        ("PORT/counters/symbol_error", "N/A (no PMA)", "counters", Unknown, "cannot be read"),
+        (
+            "PORT/counters/local_link_integrity_errors",
+            "15",
+            "counters",
+            Warn,
+            "stuck at its maximum",
+        ),
+        ("CARD/device/local_cpulist", "0-3", "numa", Warn, "cores 6 are not"),
+        ("CARD/device/current_link_width", "8", "pcie", Warn, "x8"),
+        ("CARD/device/current_link_speed", "8.0 GT/s PCIe", "pcie", Warn, "at 8 GT/s"),
+        ("CARD/device/sriov_numvfs", "4", "sriov", Warn, "4 virtual functions"),
+        ("proc/irq/90/effective_affinity_list", "6", "interrupts", Warn, "go to cores 6: 90"),
+        ("proc/self/limits", "Max locked memory 65536 65536 bytes", "memlock", Fail, "64 KiB"),
+        (
+            "proc/self/limits",
+            "Max locked memory 8388608 8388608 bytes",
+            "memlock",
+            Warn,
+            "8192 KiB",
+        ),
+        (
+            "proc/meminfo",
+            "HugePages_Total: 8\nHugePages_Free: 0\nHugepagesize: 2048",
+            "huge_pages",
+            Warn,
+            "0 of 8",
+        ),
+        (&cpu("nohz_full"), "(null)", "isolation", Warn, "timer ticks"),
+        (&cpu("online"), "0-3", "isolation", Fail, "not online"),
+        (
+            &cpu("cpu6/cpufreq/scaling_governor"),
+            "powersave",
+            "governor",
+            Warn,
+            "powersave on cores 6",
+        ),
+        (
+            "sys/devices/system/clocksource/clocksource0/current_clocksource",
+            "hpet",
+            "clock_source",
+            Warn,
+            "hpet",
+        ),
+        ("sys/class/net/ib0.8345/operstate", "down", "ipoib", Fail, "none is up in marketdata"),
+        ("sys/class/net/ib0.8345/mtu", "1020", "ipoib", Warn, "MTU 1020"),
+    ] {
+        let checks = examine(planned(), &[(file, text)]);
+        assert_eq!(findings(&checks), [(name, status)], "{file} = {text}");
+        let found = &checks.iter().find(|check| check.name == name).unwrap().found;
+        assert!(found.contains(words), "{file}: {found}");
+    }
+}
+
+#[test]
+fn nothing_passes_on_files_that_cannot_be_read() {
+    for garbage in ["", "\u{0}\u{1}", "-99999999999999999999999999999999999999999: X"] {
+        // Free text cannot be told from garbage.
+        let is_free = |file: &str| ["fw_ver", "board_id"].iter().any(|end| file.ends_with(end));
+        let spoilt =
+            HEALTHY.iter().map(|&(file, _)| (file, if is_free(file) { "" } else { garbage }));
+        let checks = examine(planned(), &spoilt.collect::<Vec<_>>());
+        assert!(
+            checks.len() >= 20 && checks.iter().all(|check| check.status != Pass),
+            "{checks:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_swapped_card_is_not_in_the_plan() {
+    let checks = examine(planned(), &[("PORT/gids/0", "fe80::2:c903:0:9999")]);
+    let check = find(&checks, "plan", None);
+    assert!(check.status == Fail && check.found.contains("0x0002c90300009999"), "{check:?}");
+}
+
+#[test]
+fn a_split_hdr_port_and_a_25_gigabit_roce_port_are_not_narrow() {
+    assert_eq!(findings(&examine(planned(), &[("PORT/rate", "100 Gb/sec (2X HDR)")])), []);
+    let mut roce = vec![
+        ("PORT/link_layer", "Ethernet"),
+        ("PORT/rate", "25 Gb/sec (1X EDR)"),
+        ("PORT/lid", "0x0"),
+        ("PORT/sm_lid", "0x0"),
+        ("PORT/gids/3", "0000:0000:0000:0000:0000:ffff:c000:0201"),
+        ("PORT/gid_attrs/types/3", "RoCE v2"),
+    ];
+    let not_in_a_copy = [("pfc", Unknown), ("ets", Unknown), ("dcbx", Unknown)];
+    assert_eq!(findings(&examine(Doctor::new(), &roce)), not_in_a_copy);
+    roce.push(("PORT/gid_attrs/types/3", "IB/RoCE v1"));
+    assert_eq!(findings(&examine(Doctor::new(), &roce))[0], ("gid_type", Fail));
+}
+
+#[test]
+fn an_unused_port_fails_unless_the_plan_or_the_caller_leaves_it_out() {
+    let spare = [("CARD/ports/2/state", "1: DOWN"), ("CARD/ports/2/counters/link_downed", "0")];
+    assert_eq!(findings(&examine(Doctor::new(), &spare)), [("state", Fail)]);
+    assert_eq!(findings(&examine(planned(), &spare)), [("state", Warn)]);
+    assert_eq!(findings(&examine(Doctor::new().device("mlx5_0/1"), &spare)), []);
+    assert_eq!(findings(&examine(Doctor::new().device("mlx5_9"), &spare)), [("devices", Fail)]);
+}
+
+#[test]
+fn firmware_is_compared_only_within_a_board() {
+    let second = |board| {
+        let files = [("fw_ver", "20.1.1"), ("board_id", board)];
+        let files = files.map(|(file, text)| (format!("sys/class/infiniband/mlx5_1/{file}"), text));
+        let checks = examine(Doctor::new(), &files.each_ref().map(|(file, text)| (&**file, *text)));
+        find(&checks, "firmware", Some("mlx5_0")).status
+    };
+    assert_eq!([second("MT_0000000223"), second("MT_0000000010")], [Warn, Pass]);
+}
+
+#[test]
+fn an_empty_root_is_an_error_and_a_host_with_no_card_fails() {
+    let root = tempfile::tempdir().unwrap();
+    assert!(matches!(Doctor::new().root(root.path()).run(), Err(Error::Option(_))));
+    fs::create_dir(root.path().join("sys")).unwrap();
+    let checks = Doctor::new().root(root.path()).run().unwrap();
+    assert_eq!(find(&checks, "devices", None).status, Fail);
+}

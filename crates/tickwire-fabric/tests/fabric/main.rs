@@ -1,5 +1,6 @@
 //! The fabric library through its public API.
 
+mod accept;
 mod doctor;
 mod folder;
 mod plan;

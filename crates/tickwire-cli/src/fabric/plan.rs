@@ -1,0 +1,147 @@
+//! `tickwire plan`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde_json::json;
+use tickwire_fabric::Status;
+use tickwire_fabric::plan::{Change, Membership, Plan, Update};
+
+use super::checks;
+use crate::output::{self, Output};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The plan. With no --out it is only checked and explained.
+    #[arg(required_unless_present_any = ["example", "rollback"])]
+    file: Option<PathBuf>,
+    /// Write OpenSM's files here. Those that are replaced are kept in DIR/previous.
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Show what would change in the output folder, and write nothing.
+    #[arg(long, requires = "out")]
+    dry_run: bool,
+    /// Bring back the files from before the last change.
+    #[arg(long, requires = "out", conflicts_with_all = ["file", "verify"])]
+    rollback: bool,
+    /// Compare the live subnet with the plan, through infiniband-diags.
+    #[arg(long, conflicts_with_all = ["out", "interface"])]
+    verify: bool,
+    /// The local device or port that --verify asks through, such as mlx5_0/1.
+    #[arg(long, value_name = "NAME", requires = "verify")]
+    device: Option<String>,
+    /// Print the dcb commands for this RoCE interface.
+    #[arg(long, value_name = "NAME", value_parser = interface)]
+    interface: Option<String>,
+    /// Print a futures desk's plan to start from.
+    #[arg(long, exclusive = true)]
+    example: bool,
+}
+
+/// The name goes into commands that somebody will paste into a root shell.
+fn interface(name: &str) -> Result<String, &'static str> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let is_name = (1..16).contains(&name.len()) && name.chars().all(allowed);
+    is_name.then(|| name.to_owned()).ok_or("give an interface's name, such as eth2")
+}
+
+pub(super) fn run(args: &Args, out: &mut Output) -> anyhow::Result<ExitCode> {
+    let Some(file) = &args.file else {
+        match &args.out {
+            Some(folder) => {
+                let written = write(Update::rollback(folder)?, folder, args.dry_run)?;
+                print_written(out, &written)?;
+            }
+            None => out.write_all(Plan::EXAMPLE.as_bytes())?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
+    let plan = Plan::open(file)?;
+    if args.verify {
+        // What could not be compared has not been verified.
+        let checks = plan.verify(args.device.as_deref())?;
+        return checks::report(out, &checks, Status::Unknown, |_| None);
+    }
+    // The files come first, so that a reader who stops early does not leave them unwritten.
+    let written = match &args.out {
+        Some(folder) if !plan.is_roce() => Some(write(plan.update(folder)?, folder, args.dry_run)?),
+        _ => None,
+    };
+    print_memberships(out, &plan)?;
+    if plan.is_roce() || args.interface.is_some() {
+        out.text("\nOn each RoCE host, as root, with the same priorities set on the switches:")?;
+        for command in plan.dcb_commands(args.interface.as_deref().unwrap_or("INTERFACE")) {
+            out.event("command", json!({ "command": command }), format_args!("  {command}"))?;
+        }
+    }
+    if let Some(written) = written {
+        print_written(out, &written)?;
+    }
+    out.flush()?;
+    for warning in plan.warnings() {
+        let (line, message) = (warning.line, &warning.message);
+        match out.is_json() {
+            true => out.event("warning", json!({ "line": line, "message": message }), "")?,
+            false => output::note(format_args!("warning: {}, line {line}: {message}", file.display())),
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_memberships(out: &mut Output, plan: &Plan) -> io::Result<()> {
+    let memberships = plan.memberships();
+    for of_host in memberships.chunk_by(|a, b| a.host == b.host) {
+        if !out.is_json() {
+            out.text(&of_host[0].host)?;
+        }
+        for Membership { host, partition, is_full, peers, urls, .. } in of_host {
+            let member = if *is_full { "full" } else { "limited" };
+            let reach = if peers.is_empty() { "nobody".to_owned() } else { peers.join(", ") };
+            let text = urls.iter().fold(
+                format!("  {partition} ({member}) talks to {reach}"),
+                |text, url| format!("{text}\n    {url}"),
+            );
+            let fields = json!({
+                "host": host, "partition": partition, "member": member, "peers": peers, "urls": urls,
+            });
+            out.event("membership", fields, text)?;
+        }
+    }
+    if memberships.iter().flat_map(|it| &it.urls).any(|url| url.contains("=ADDRESS")) {
+        out.text("ADDRESS is the host's own address in that partition: list it under `addresses`.")?;
+    }
+    out.text(match plan.is_roce() {
+        true => "RoCE has no partitions to enforce this: use VLANs or the switches' access lists.",
+        false => "The managers also talk to every host, through the default partition.",
+    })
+}
+
+struct Written {
+    changes: Vec<Change>,
+    outcome: String,
+}
+
+fn write(update: Update, folder: &Path, dry_run: bool) -> anyhow::Result<Written> {
+    let (changes, place) = (update.changes(), folder.display());
+    let outcome = if changes.is_empty() {
+        format!("{place} is up to date.")
+    } else if dry_run {
+        "Nothing was written.".to_owned()
+    } else if let Some(kept) = update.apply()? {
+        let undo = format!("tickwire plan --rollback --out {place}");
+        format!("The previous files are in {}, and `{undo}` brings them back.", kept.display())
+    } else {
+        format!("Copy the files in {place} to every manager.")
+    };
+    Ok(Written { changes, outcome })
+}
+
+fn print_written(out: &mut Output, written: &Written) -> io::Result<()> {
+    for Change { file, action, diff, .. } in &written.changes {
+        let shown = if *action == "change" { format!("\n{}", diff.trim_end()) } else { String::new() };
+        let fields = json!({ "file": file, "action": action, "diff": diff });
+        out.event("change", fields, format_args!("{action} {file}{shown}"))?;
+    }
+    out.text(&written.outcome)
+}

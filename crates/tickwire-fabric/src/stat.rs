@@ -27,7 +27,8 @@ pub fn prometheus(endpoints: &[Endpoint]) -> String {
     *count += &format!("tickwire_endpoints {}\n", endpoints.len());
     for endpoint in endpoints {
         let url = endpoint.url.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-        let labels = format!(r#"url="{url}",pid="{}",serial="{}""#, endpoint.process, endpoint.serial);
+        let labels =
+            format!(r#"url="{url}",pid="{}",serial="{}""#, endpoint.process, endpoint.serial);
         let metric = |name: &str| identifier(&format!("tickwire_{}_{name}", endpoint.role));
 
         for counter in &endpoint.counters {
@@ -53,8 +54,11 @@ pub fn prometheus(endpoints: &[Endpoint]) -> String {
             let sum = if count == 0 { 0.0 } else { histogram.mean() * count as f64 };
             *lines += &format!("{name}_sum{{{labels}}} {}\n", seconds(sum));
             *lines += &format!("{name}_count{{{labels}}} {count}\n");
-            *families.open(&negative, "counter", "Samples below zero: the hosts' clocks disagree.") +=
-                &format!("{negative}{{{labels}}} {}\n", histogram.negative());
+            *families.open(
+                &negative,
+                "counter",
+                "Samples below zero: the hosts' clocks disagree.",
+            ) += &format!("{negative}{{{labels}}} {}\n", histogram.negative());
         }
     }
     families.0.into_values().collect()

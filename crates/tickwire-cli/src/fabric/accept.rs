@@ -53,7 +53,8 @@ struct Measuring {
 }
 
 fn limit(text: &str) -> Result<(String, f64), &'static str> {
-    let pair = text.split_once('=').and_then(|(name, it)| Some((name.to_owned(), it.parse().ok()?)));
+    let pair =
+        text.split_once('=').and_then(|(name, it)| Some((name.to_owned(), it.parse().ok()?)));
     pair.ok_or("give a figure's name and a number, such as latency_p99_us=8")
 }
 
@@ -73,7 +74,8 @@ pub(super) fn run(args: &Args, out: &mut Output) -> anyhow::Result<ExitCode> {
     let report = accept.measure(&args.endpoint)?;
     // The figures are printed even if they cannot be saved, and saved even if nobody reads them.
     let saved = options.save.as_ref().map(|file| report.save(file));
-    let status = checks::report(out, &limits.judge(&report), Status::Fail, |it| report.figure(it.name));
+    let status =
+        checks::report(out, &limits.judge(&report), Status::Fail, |it| report.figure(it.name));
     saved.transpose()?;
     status
 }

@@ -25,7 +25,11 @@ pub(super) fn report(
     }
 }
 
-fn print(out: &mut Output, checks: &[Check], value: impl Fn(&Check) -> Option<f64>) -> io::Result<()> {
+fn print(
+    out: &mut Output,
+    checks: &[Check],
+    value: impl Fn(&Check) -> Option<f64>,
+) -> io::Result<()> {
     let has_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let width = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
     let mut place = None;
@@ -33,7 +37,7 @@ fn print(out: &mut Output, checks: &[Check], value: impl Fn(&Check) -> Option<f6
         let Check { name, device, status, found, advice, .. } = check;
         if !out.is_json() && place != device.as_ref() {
             place = device.as_ref();
-            out.text(format_args!("\n{}", place.map_or("this host", String::as_str)))?;
+            out.text(format_args!("\n{}", place.map_or("general", String::as_str)))?;
         }
         let colour = match status {
             Status::Pass => 32,
@@ -56,7 +60,8 @@ fn print(out: &mut Output, checks: &[Check], value: impl Fn(&Check) -> Option<f6
         }
         out.event("check", fields, text)?;
     }
-    let count = |status| format!("{} {status}", checks.iter().filter(|it| it.status == status).count());
+    let count =
+        |status| format!("{} {status}", checks.iter().filter(|it| it.status == status).count());
     let counts = [Status::Pass, Status::Warn, Status::Fail, Status::Unknown].map(count);
     if !out.is_json() {
         out.text(format_args!("\n{}", counts.join(", ")))?;

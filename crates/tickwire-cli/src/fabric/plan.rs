@@ -83,7 +83,9 @@ pub(super) fn run(args: &Args, out: &mut Output) -> anyhow::Result<ExitCode> {
         let (line, message) = (warning.line, &warning.message);
         match out.is_json() {
             true => out.event("warning", json!({ "line": line, "message": message }), "")?,
-            false => output::note(format_args!("warning: {}, line {line}: {message}", file.display())),
+            false => {
+                output::note(format_args!("warning: {}, line {line}: {message}", file.display()))
+            }
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -98,10 +100,11 @@ fn print_memberships(out: &mut Output, plan: &Plan) -> io::Result<()> {
         for Membership { host, partition, is_full, peers, urls, .. } in of_host {
             let member = if *is_full { "full" } else { "limited" };
             let reach = if peers.is_empty() { "nobody".to_owned() } else { peers.join(", ") };
-            let text = urls.iter().fold(
-                format!("  {partition} ({member}) talks to {reach}"),
-                |text, url| format!("{text}\n    {url}"),
-            );
+            let text = urls
+                .iter()
+                .fold(format!("  {partition} ({member}) talks to {reach}"), |text, url| {
+                    format!("{text}\n    {url}")
+                });
             let fields = json!({
                 "host": host, "partition": partition, "member": member, "peers": peers, "urls": urls,
             });
@@ -109,7 +112,9 @@ fn print_memberships(out: &mut Output, plan: &Plan) -> io::Result<()> {
         }
     }
     if memberships.iter().flat_map(|it| &it.urls).any(|url| url.contains("=ADDRESS")) {
-        out.text("ADDRESS is the host's own address in that partition: list it under `addresses`.")?;
+        out.text(
+            "ADDRESS is the host's own address in that partition: list it under `addresses`.",
+        )?;
     }
     out.text(match plan.is_roce() {
         true => "RoCE has no partitions to enforce this: use VLANs or the switches' access lists.",
@@ -139,7 +144,8 @@ fn write(update: Update, folder: &Path, dry_run: bool) -> anyhow::Result<Written
 
 fn print_written(out: &mut Output, written: &Written) -> io::Result<()> {
     for Change { file, action, diff, .. } in &written.changes {
-        let shown = if *action == "change" { format!("\n{}", diff.trim_end()) } else { String::new() };
+        let shown =
+            if *action == "change" { format!("\n{}", diff.trim_end()) } else { String::new() };
         let fields = json!({ "file": file, "action": action, "diff": diff });
         out.event("change", fields, format_args!("{action} {file}{shown}"))?;
     }

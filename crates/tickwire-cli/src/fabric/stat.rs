@@ -81,11 +81,17 @@ fn print(out: &mut Output, now: &[Endpoint], before: &[Endpoint], gap: Duration)
 
 /// Counters that are 0 share a line. From the second reading on there are rates, and the
 /// percentiles of the interval beside those of the whole run.
-fn table(out: &mut Output, now: &Endpoint, before: Option<&Endpoint>, gap: Duration) -> io::Result<()> {
+fn table(
+    out: &mut Output,
+    now: &Endpoint,
+    before: Option<&Endpoint>,
+    gap: Duration,
+) -> io::Result<()> {
     let mut zeros = Vec::new();
     for (index, counter) in now.counters.iter().enumerate() {
         let earlier = before.and_then(|it| it.counters.get(index)).filter(|it| !it.is_gauge);
-        let rate = earlier.map(|it| counter.value.saturating_sub(it.value) as f64 / gap.as_secs_f64());
+        let rate =
+            earlier.map(|it| counter.value.saturating_sub(it.value) as f64 / gap.as_secs_f64());
         let rate = rate.map(|rate| format!(" {rate:>11.0}/s")).unwrap_or_default();
         match counter.value {
             0 => zeros.push(counter.name.as_str()),

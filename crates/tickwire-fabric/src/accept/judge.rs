@@ -62,7 +62,8 @@ impl Limits {
 
     /// One check for each figure and, with a baseline, one that says what differs from its hosts.
     pub fn judge(&self, report: &Report) -> Vec<Check> {
-        let figures = Figure::ALL.map(|figure| self.verdict(figure, report).named(figure.name(), None));
+        let figures =
+            Figure::ALL.map(|figure| self.verdict(figure, report).named(figure.name(), None));
         let changes = self.baseline.iter().map(|it| changes(it, report).named("baseline", None));
         figures.into_iter().chain(changes).collect()
     }
@@ -120,17 +121,23 @@ fn show(value: f64) -> String {
 
 fn advice(figure: Figure) -> &'static str {
     match figure {
-        Figure::Mean => "pin both sides with --core on the card's NUMA node, and run doctor on both",
-        Figure::P99 => "look for interrupts, timer ticks and power saving on those cores, with doctor",
+        Figure::Mean => {
+            "pin both sides with --core on the card's NUMA node, and run doctor on both"
+        }
+        Figure::P99 => {
+            "look for interrupts, timer ticks and power saving on those cores, with doctor"
+        }
         Figure::Bandwidth => "check the link's width, rate and MTU, and the PCIe slot, with doctor",
-        Figure::Cpu | Figure::Kernel => "a card needs no system call: use --idle spin, on real hardware",
+        Figure::Cpu | Figure::Kernel => {
+            "a card needs no system call: use --idle spin, on real hardware"
+        }
         Figure::FloodRate => "check the group's rate in the plan, and the server's core",
         Figure::Loss => "check that both feeds name one group and partition, then doctor --watch",
         Figure::FloodP99 => "give orders a lane of their own, and check it with plan --verify",
     }
 }
 
-fn changes(baseline: &Report, now: &Report) -> Verdict {
+fn changes(Report(baseline): &Report, Report(now): &Report) -> Verdict {
     let mut notes = differences("here", &baseline.local, &now.local);
     notes.extend(differences("on the server", &baseline.peer, &now.peer));
     let found = match notes.is_empty() {
@@ -141,7 +148,10 @@ fn changes(baseline: &Report, now: &Report) -> Verdict {
         return pass(found);
     }
     let [before, now] = [&baseline.setup, &now.setup].map(|it| {
-        format!("{}:// with {}-byte messages and a flood of {}", it.link, it.bulk_bytes, it.flood_rate)
+        format!(
+            "{}:// with {}-byte messages and a flood of {}",
+            it.link, it.bulk_bytes, it.flood_rate
+        )
     });
     warn(
         format!("the baseline ran on {before}, and this run on {now}; {found}"),

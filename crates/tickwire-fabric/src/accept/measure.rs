@@ -27,22 +27,19 @@ struct Session<'a> {
     client: Client,
     reply: Vec<u8>,
     subscriber: Option<Subscriber>,
-    /// Whether the subscriber is polled: not during the measurements that it would slow.
-    is_listening: bool,
     has_heard: bool,
     delivered: u64,
 }
 
 pub(super) fn run(accept: &Accept, url: &str) -> Result<Report, Error> {
-    let subscriber = Subscriber::builder().stream(wire::STREAM).start(Start::Beginning);
-    let subscriber = accept.feed.as_deref().map(|url| subscriber.latency(false).open(url));
+    // A bad feed is found now. It is joined for good later, when its ring will be polled.
+    drop(accept.feed.as_deref().map(subscribe).transpose()?);
     let mut session = Session {
         accept,
         clock: Clock::new(),
-        subscriber: subscriber.transpose()?,
+        subscriber: None,
         client: Client::builder().latency(false).open(url)?,
         reply: Vec::with_capacity(1024),
-        is_listening: false,
         has_heard: false,
         delivered: 0,
     };
@@ -57,15 +54,19 @@ pub(super) fn run(accept: &Accept, url: &str) -> Result<Report, Error> {
     report.set(Figure::Mean, one_way_us(quiet.mean()));
     report.set(Figure::P99, one_way_us(quiet.percentile(99.0) as f64));
     session.bandwidth(bulk_bytes, &mut report)?;
-    if session.subscriber.is_some() {
+    if let Some(feed) = &accept.feed {
         if !welcome.has_feed {
             session.ask(Request::Done)?;
             return Err(Error::Peer("the other side has no feed: give both sides --feed".into()));
         }
-        session.flood(&mut report)?;
+        session.flood(feed, &mut report)?;
     }
     session.ask(Request::Done)?;
     Ok(report)
+}
+
+fn subscribe(url: &str) -> Result<Subscriber, tickwire::Error> {
+    Subscriber::builder().stream(wire::STREAM).start(Start::Beginning).latency(false).open(url)
 }
 
 /// Half a round trip, since the two hosts' clocks differ.
@@ -84,7 +85,9 @@ impl Session<'_> {
             self.client.wait_connected(Duration::from_secs(1))?;
         }
         match self.ask(Request::Hello { version: wire::VERSION }) {
-            Err(Error::Peer(cause)) => Err(Error::Peer(format!("{} ({cause})", wire::not_accept()))),
+            Err(Error::Peer(cause)) => {
+                Err(Error::Peer(format!("{} ({cause})", wire::not_accept())))
+            }
             reply => Welcome::decode(reply?),
         }
     }
@@ -106,7 +109,7 @@ impl Session<'_> {
             }
             _ => {}
         })?;
-        if let Some(subscriber) = self.subscriber.as_mut().filter(|_| self.is_listening) {
+        if let Some(subscriber) = &mut self.subscriber {
             work += subscriber.poll(16, |event| match event {
                 Event::Message(_) => self.delivered += 1,
                 Event::Started { .. } => self.has_heard = true,
@@ -184,8 +187,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn flood(&mut self, report: &mut Report) -> Result<(), Error> {
-        self.is_listening = true;
+    fn flood(&mut self, feed: &str, report: &mut Report) -> Result<(), Error> {
+        self.subscriber = Some(subscribe(feed)?);
         let deadline = self.clock.now() + JOIN_LIMIT;
         while !self.has_heard && self.clock.now() < deadline {
             self.step()?;

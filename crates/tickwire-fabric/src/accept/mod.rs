@@ -101,7 +101,9 @@ impl Accept {
     pub fn measure(&self, url: &str) -> Result<Report, Error> {
         if !(Duration::from_millis(100)..=MAX_PHASE).contains(&self.phase) {
             let phase = self.phase;
-            return Err(Error::Option(format!("a phase of {phase:?} is not from 0.1 to 600 seconds")));
+            return Err(Error::Option(format!(
+                "a phase of {phase:?} is not from 0.1 to 600 seconds"
+            )));
         }
         if self.flood_rate == 0 {
             return Err(Error::Option("a flood needs at least 1 message a second".to_owned()));

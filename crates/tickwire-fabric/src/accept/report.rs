@@ -59,8 +59,12 @@ pub(super) struct Setup {
 }
 
 /// The figures of one run, with both hosts' firmware, driver and kernel versions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report(pub(super) Record);
+
+/// A report as its file has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub(super) struct Record {
     version: u32,
     pub(super) setup: Setup,
     figures: BTreeMap<String, f64>,
@@ -70,16 +74,16 @@ pub struct Report {
 
 impl Report {
     pub(super) fn new(setup: Setup, local: Versions, peer: Versions) -> Self {
-        Self { version: VERSION, setup, figures: BTreeMap::new(), local, peer }
+        Self(Record { version: VERSION, setup, figures: BTreeMap::new(), local, peer })
     }
 
     pub(super) fn set(&mut self, figure: Figure, value: f64) {
-        self.figures.insert(figure.name().to_owned(), value);
+        self.0.figures.insert(figure.name().to_owned(), value);
     }
 
     /// A figure by the name of its check, such as `latency_p99_us`, if it was measured.
     pub fn figure(&self, name: &str) -> Option<f64> {
-        self.figures.get(name).copied().filter(|value| value.is_finite() && *value >= 0.0)
+        self.0.figures.get(name).copied().filter(|value| value.is_finite() && *value >= 0.0)
     }
 
     /// Reads a baseline.
@@ -89,9 +93,10 @@ impl Report {
     pub fn open(file: impl AsRef<Path>) -> Result<Self, Error> {
         let file = file.as_ref();
         let document = Document { file, text: &document::read(file)? };
-        let report: Self = document.parse("baseline", VERSION)?;
+        let report = Self(document.parse("baseline", VERSION)?);
         // Every run measures these. Without them a comparison would pass whatever had happened.
-        let mut always = [Figure::Mean, Figure::P99, Figure::Bandwidth].map(Figure::name).into_iter();
+        let mut always =
+            [Figure::Mean, Figure::P99, Figure::Bandwidth].map(Figure::name).into_iter();
         match always.find(|name| report.figure(name).is_none()) {
             Some(name) => {
                 let message = format!("the baseline has no usable {name}: save a new one");
@@ -107,7 +112,7 @@ impl Report {
     /// The file cannot be written.
     pub fn save(&self, file: impl AsRef<Path>) -> Result<(), Error> {
         let file = file.as_ref();
-        let text = toml::to_string(self).map_err(std::io::Error::other);
+        let text = toml::to_string(&self.0).map_err(std::io::Error::other);
         document::replace(file, text.map_err(Error::io("write", file))?.as_bytes())
     }
 }

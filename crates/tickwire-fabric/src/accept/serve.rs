@@ -90,7 +90,8 @@ impl Session {
             Request::Bulk => &payload[..1],
             Request::Flood { rate, limit } => {
                 let (now, interval) = (self.clock.now(), Duration::from_secs(1).checked_div(rate)?);
-                self.flood = Some(Flood { interval, due: now, end: now + limit.min(MAX_PHASE * 2) });
+                self.flood =
+                    Some(Flood { interval, due: now, end: now + limit.min(MAX_PHASE * 2) });
                 &payload[..1]
             }
             Request::Calm => {

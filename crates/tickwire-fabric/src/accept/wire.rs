@@ -61,7 +61,9 @@ impl Request {
             FLOOD => Self::Flood { rate: word(1)?, limit: Duration::from_secs(word(5)?.into()) },
             CALM => Self::Calm,
             DONE => Self::Done,
-            _ => Self::Hello { version: u16::from_le_bytes(*bytes.strip_prefix(HELLO)?.first_chunk()?) },
+            _ => Self::Hello {
+                version: u16::from_le_bytes(*bytes.strip_prefix(HELLO)?.first_chunk()?),
+            },
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::check::{Reading, Verdict, unknown};
@@ -34,6 +34,13 @@ impl Node {
         unknown(found, "check it by hand: this driver, kernel or copy does not show it")
     }
 
+    fn failed(&self, error: &io::Error) -> Verdict {
+        match error.kind() {
+            io::ErrorKind::NotFound => self.unread("it is not there"),
+            kind => self.unread(kind),
+        }
+    }
+
     pub(crate) fn text(&self) -> Reading<String> {
         // Opening a pipe or a device in a copied tree could wait for ever.
         if self.0.metadata().is_ok_and(|metadata| !metadata.is_file()) {
@@ -42,7 +49,7 @@ impl Node {
         let mut bytes = Vec::new();
         let read =
             File::open(&self.0).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
-        read.map_err(|error| self.unread(error.kind()))?;
+        read.map_err(|error| self.failed(&error))?;
         let text = String::from_utf8_lossy(&bytes);
         Ok(text.replace(|c: char| c.is_control() && c != '\n', " ").trim().to_owned())
     }
@@ -74,7 +81,7 @@ impl Node {
 
     /// A folder's entries, with numbers in numeric order.
     pub(crate) fn names(&self) -> Reading<Vec<String>> {
-        let entries = self.0.read_dir().map_err(|error| self.unread(error.kind()))?.flatten();
+        let entries = self.0.read_dir().map_err(|error| self.failed(&error))?.flatten();
         let mut names: Vec<_> =
             entries.filter_map(|it| it.file_name().into_string().ok()).collect();
         names.sort_by_key(|name| (name.parse::<u64>().ok(), name.clone()));

@@ -30,7 +30,10 @@ fn the_stored_baseline_opens_and_is_saved_unchanged() {
     let file = tempfile::NamedTempFile::new().unwrap();
     report.save(&file).unwrap();
     let without_comment: Vec<_> = BASELINE.lines().filter(|line| !line.starts_with('#')).collect();
-    assert_eq!(std::fs::read_to_string(&file).unwrap().lines().collect::<Vec<_>>(), without_comment);
+    assert_eq!(
+        std::fs::read_to_string(&file).unwrap().lines().collect::<Vec<_>>(),
+        without_comment
+    );
 }
 
 #[test]

@@ -1,0 +1,22 @@
+//! Tests of `tickwire doctor`, `plan`, `accept` and `stat`.
+
+mod accept;
+mod commands;
+mod ibsim;
+mod lab;
+#[allow(dead_code, reason = "the helpers for tick files are not used here")]
+#[path = "../files/program.rs"]
+mod program;
+mod stat;
+mod tools;
+
+use serde_json::Value;
+
+/// The one check of this name at this place, among the JSON lines of `output`.
+#[track_caller]
+fn check(output: &str, name: &str, device: Option<&str>) -> Value {
+    let mut checks = program::events(output, "check");
+    checks.retain(|check| check["name"] == name && check["device"].as_str() == device);
+    assert_eq!(checks.len(), 1, "{name} at {device:?} in:\n{output}");
+    checks.remove(0)
+}

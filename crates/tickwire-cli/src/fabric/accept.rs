@@ -74,8 +74,12 @@ pub(super) fn run(args: &Args, out: &mut Output) -> anyhow::Result<ExitCode> {
     let report = accept.measure(&args.endpoint)?;
     // The figures are printed even if they cannot be saved, and saved even if nobody reads them.
     let saved = options.save.as_ref().map(|file| report.save(file));
-    let status =
-        checks::report(out, &limits.judge(&report), Status::Fail, |it| report.figure(it.name));
+    let status = checks::report(
+        out,
+        &limits.judge(&report),
+        |check| check.status == Status::Fail,
+        |it| report.figure(it.name),
+    );
     saved.transpose()?;
     status
 }

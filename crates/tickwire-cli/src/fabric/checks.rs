@@ -8,15 +8,14 @@ use tickwire_fabric::{Check, Status};
 
 use crate::output::Output;
 
-/// Prints the checks, each with its `value` if it has one. The status is 1 if any is as bad as
-/// `failing`.
+/// Prints the checks, each with its `value` if it has one. The status is 1 if any `fails`.
 pub(super) fn report(
     out: &mut Output,
     checks: &[Check],
-    failing: Status,
+    fails: impl Fn(&Check) -> bool,
     value: impl Fn(&Check) -> Option<f64>,
 ) -> anyhow::Result<ExitCode> {
-    let has_failed = checks.iter().any(|check| check.status >= failing);
+    let has_failed = checks.iter().any(fails);
     match print(out, checks, value) {
         Ok(()) => Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
         // A closed pipe is no error, but it must not turn a failed check into a success.

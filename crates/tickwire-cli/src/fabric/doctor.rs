@@ -58,5 +58,5 @@ pub(super) fn run(args: Args, out: &mut Output) -> anyhow::Result<ExitCode> {
         doctor = doctor.watch(interval);
     }
     let failing = if args.strict { Status::Unknown } else { Status::Fail };
-    checks::report(out, &doctor.run()?, failing, |_| None)
+    checks::report(out, &doctor.run()?, |check| check.status >= failing, |_| None)
 }

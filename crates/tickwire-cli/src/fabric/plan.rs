@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
-use tickwire_fabric::Status;
 use tickwire_fabric::plan::{Change, Membership, Plan, Update};
+use tickwire_fabric::{Check, Status};
 
 use super::checks;
 use crate::output::{self, Output};
@@ -59,9 +59,13 @@ pub(super) fn run(args: &Args, out: &mut Output) -> anyhow::Result<ExitCode> {
     };
     let plan = Plan::open(file)?;
     if args.verify {
-        // What could not be compared has not been verified.
         let checks = plan.verify(args.device.as_deref())?;
-        return checks::report(out, &checks, Status::Unknown, |_| None);
+        // What could not be compared has not been verified. But no host need see every group.
+        let fails = |check: &Check| match check.status {
+            Status::Unknown => check.name != "group",
+            status => status != Status::Pass,
+        };
+        return checks::report(out, &checks, fails, |_| None);
     }
     // The files come first, so that a reader who stops early does not leave them unwritten.
     let written = match &args.out {

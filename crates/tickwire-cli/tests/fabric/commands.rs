@@ -44,7 +44,7 @@ fn the_example_is_written_changed_and_rolled_back() {
 fn a_refused_plan_writes_nothing() {
     let folder = folder_with_plan(&Plan::EXAMPLE.replace("0x0020", "0x0010"));
     run(folder.path(), "plan plan.toml --out out")
-        .says(1, &["plan.toml, line 43: duplicate P_Key"]);
+        .says(1, &["plan.toml, line 46: duplicate P_Key"]);
     assert!(!folder.path().join("out").exists());
     run(folder.path(), "plan absent.toml").says(1, &["cannot read absent.toml"]);
 }

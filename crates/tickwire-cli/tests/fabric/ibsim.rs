@@ -115,19 +115,19 @@ impl Fabric {
         Ran { status: output.status.code(), stdout, stderr }
     }
 
-    /// What a program of infiniband-diags prints on the host `feed`.
-    pub(crate) fn ask(&self, line: &str) -> String {
-        self.run("feed", &line.split(' ').collect::<Vec<_>>()).stdout
+    /// What a program of infiniband-diags prints on `host`.
+    pub(crate) fn ask(&self, host: &str, line: &str) -> String {
+        self.run(host, &line.split(' ').collect::<Vec<_>>()).stdout
     }
 
     pub(crate) fn lid(&self, name: &str) -> String {
-        let ports = self.ask("ibnetdiscover -p");
+        let ports = self.ask("feed", "ibnetdiscover -p");
         let line = ports.lines().find(|line| line.contains(&format!("( '{name}' -"))).unwrap();
         line.split_whitespace().nth(1).unwrap().to_owned()
     }
 
-    pub(crate) fn verify(&self) -> Ran {
-        self.run("feed", &[PROGRAM, "plan", "plan.toml", "--verify", "--json"])
+    pub(crate) fn verify(&self, host: &str) -> Ran {
+        self.run(host, &[PROGRAM, "plan", "plan.toml", "--verify", "--json"])
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) fn busy_feed(url: &str) -> (Publisher, Subscriber) {
     for _ in 0..3 {
         publisher.try_publish(Tag::RAW, b"tick").unwrap();
     }
+    publisher.poll(1, |_| {}).unwrap();
     let mut delivered = 0;
     wait_until("three messages", || {
         subscriber

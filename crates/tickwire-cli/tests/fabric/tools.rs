@@ -27,7 +27,7 @@ fn assert_as_planned(fabric: &Fabric) {
         ("sm2", "0x8040 0xffff"),
         ("outsider", "0x7fff"),
     ] {
-        let table = fabric.ask(&format!("smpquery pkeys {}", fabric.lid(host)));
+        let table = fabric.ask("sm2", &format!("smpquery pkeys {}", fabric.lid(host)));
         let mut pkeys: Vec<_> =
             table.split_whitespace().filter(|it| it.starts_with("0x") && *it != "0x0000").collect();
         pkeys.sort_unstable();
@@ -36,8 +36,9 @@ fn assert_as_planned(fabric: &Fabric) {
 
     let path = |from, to, pkey| {
         let (from, to) = (fabric.lid(from), fabric.lid(to));
-        let record =
-            squeezed(&fabric.ask(&format!("saquery PR --slid {from} --dlid {to} --pkey {pkey}")));
+        let record = squeezed(
+            &fabric.ask("sm2", &format!("saquery PR --slid {from} --dlid {to} --pkey {pkey}")),
+        );
         record.lines().find_map(|line| line.strip_prefix("sl0x")?.parse::<u8>().ok())
     };
     assert_eq!(path("feed", "strat1", "0x8010"), Some(1));
@@ -46,9 +47,9 @@ fn assert_as_planned(fabric: &Fabric) {
     assert_eq!(path("strat1", "strat2", "0x8020"), None);
     assert_eq!(path("feed", "outsider", "0x8010"), None);
 
-    let lanes = squeezed(&fabric.ask(&format!("smpquery sl2vl {} 6", fabric.lid("edge1"))));
+    let lanes = squeezed(&fabric.ask("sm2", &format!("smpquery sl2vl {} 6", fabric.lid("edge1"))));
     assert!(lanes.contains("in1,out6:|0|1|2|3|4|5|0|0|0|0|0|0|0|0|0|0|"), "{lanes}");
-    let group = squeezed(&fabric.ask("saquery MCMR --mgid ff12:4001:8010::f01:102"));
+    let group = squeezed(&fabric.ask("feed", "saquery MCMR --mgid ff12:4001:8010::f01:102"));
     for field in ["qkey0x1234567", "SL0x1", "mtu0x84", "rate0x90", "pkey0x8010"] {
         assert!(group.lines().any(|line| line == field), "no {field} in {group}");
     }
@@ -67,15 +68,19 @@ fn opensm_sets_the_subnet_up_as_planned_and_so_does_its_standby() {
     let master = fabric.manager("sm1", "SUBNET UP");
     let _standby = fabric.manager("sm2", "Entering STANDBY");
     assert_as_planned(&fabric);
-    let verified = fabric.verify();
+    let verified = fabric.verify("feed");
     assert_eq!((not_passed(&verified), verified.status), (vec![], Some(0)), "{verified:?}");
     assert_eq!(verified.events("check").len(), 1 + 10 * 3 + 3 * 2 + 2);
+    // Only a partition's members are shown its groups, and a manager need not be one.
+    let on_manager = fabric.verify("sm1").ok();
+    let hidden = ["239.1.1.1", "239.1.1.2"].map(|it| format!("unknown group marketdata {it}"));
+    assert_eq!(not_passed(&on_manager), hidden);
 
     drop(master);
     fabric.wait_for_log("sm2", "SUBNET UP");
-    assert!(fabric.ask("sminfo").contains(&format!("guid {:#x},", port_guid("sm2"))));
+    assert!(fabric.ask("sm2", "sminfo").contains(&format!("guid {:#x},", port_guid("sm2"))));
     assert_as_planned(&fabric);
-    assert_eq!(not_passed(&fabric.verify()), ["warn managers null"]);
+    assert_eq!(not_passed(&fabric.verify("feed")), ["warn managers null"]);
 }
 
 #[test]
@@ -97,22 +102,24 @@ fn verify_catches_files_that_were_edited_by_hand() {
     edit("partitions.conf", &format!("{strategy:#018x}=limited ;"), &promoted);
     let intruder = format!("outsider ({outsider:#018x})");
     let expected = [format!("fail pkeys {intruder}"), "fail pkeys strat2".to_owned()];
-    patiently("the edit to show", || not_passed(&fabric.verify()) == expected);
-    let ran = fabric.verify().says(1, &[]);
+    patiently("the edit to show", || not_passed(&fabric.verify("feed")) == expected);
+    let ran = fabric.verify("feed").says(1, &[]);
     let found = |host| check(&ran.stdout, "pkeys", Some(host))["found"].clone();
     assert_eq!(found("strat2"), "0x0020 full is planned as limited");
     assert_eq!(found(&intruder), "0x0020 limited is not in the plan");
 
     edit("opensm-sm1.conf", "qos_sl2vl 0,1,2,", "qos_sl2vl 0,1,1,");
     let is_caught = |check: &String| check.starts_with("fail sl2vl edge0");
-    patiently("the new lanes to show", || not_passed(&fabric.verify()).iter().any(is_caught));
+    patiently("the new lanes to show", || not_passed(&fabric.verify("feed")).iter().any(is_caught));
 }
 
 #[test]
 #[ignore = "needs opensm, ibsim and infiniband-diags"]
-fn opensm_knows_every_option_and_verify_finds_a_node_guid_and_a_missing_group() {
+fn opensm_knows_every_option() {
     let plan = Plan::EXAMPLE.replace("congestion_control = false", "congestion_control = true");
-    let fabric = Fabric::start(&plan.replace("0x0002c90300000071", "0x0002c90300000070"));
+    // The tables are not verified here. ibsim takes the congestion settings for P_Key and
+    // SL-to-VL tables, which have the same attribute numbers in another management class.
+    let fabric = Fabric::start(&plan);
     let _master = fabric.manager("sm1", "SUBNET UP");
     let (log, options) = (fabric.log("sm1"), fabric.path().join("out/opensm-sm1.conf"));
     for line in fs::read_to_string(options)
@@ -121,17 +128,27 @@ fn opensm_knows_every_option_and_verify_finds_a_node_guid_and_a_missing_group() 
         .filter(|it| it.starts_with(char::is_alphabetic))
     {
         let key = line.split(' ').next().unwrap();
-        assert!(log.contains(&format!("Loading Cached Option:{key} = ")), "{key} in {log}");
+        // OpenSM does not echo a value that is its default.
+        assert!(
+            key == "part_enforce" || log.contains(&format!("Loading Cached Option:{key} = ")),
+            "{key} in {log}"
+        );
     }
     assert!(
         !["Unrecognized", "Invalid", "PARSE", "ERR AC"].iter().any(|it| log.contains(it)),
         "{log}"
     );
+}
 
+#[test]
+#[ignore = "needs opensm, ibsim and infiniband-diags"]
+fn verify_finds_a_node_guid_and_a_missing_group() {
+    let fabric = Fabric::start(&Plan::EXAMPLE.replace("0x0002c90300000071", "0x0002c90300000070"));
+    let _master = fabric.manager("sm1", "SUBNET UP");
     let plan = fabric.path().join("plan.toml");
     fs::write(&plan, fs::read_to_string(&plan).unwrap().replace("239.1.1.2", "239.9.9.9")).unwrap();
     let expected = ["warn managers null", "fail host risk", "fail group marketdata 239.9.9.9"];
-    assert_eq!(not_passed(&fabric.verify()), expected);
+    assert_eq!(not_passed(&fabric.verify("feed")), expected);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Plan;
 use super::diags::{Diags, Manager, Port, field};
 use super::model::{Arbitration, Partition, Q_KEY};
-use crate::check::{Reading, commas, fail, joined, named, pass, warn};
+use crate::check::{Reading, Verdict, commas, fail, joined, named, pass, unknown, warn};
 use crate::{Check, Status, pkeys};
 
 const RESTORE: &str = "install the files that `tickwire plan` writes on every manager, and restart \
@@ -77,7 +77,7 @@ fn managers(plan: &Plan, diags: &Diags, ports: &[Port]) -> Reading {
     }
 }
 
-fn judge_managers(plan: &Plan, live: &[Manager]) -> crate::check::Verdict {
+fn judge_managers(plan: &Plan, live: &[Manager]) -> Verdict {
     let name = |guid| plan.host(guid).map_or(format!("{guid:#018x}"), |host| host.name.clone());
     let describe = |it: &Manager| {
         let role = if it.is_master { "master" } else { "standby" };
@@ -146,6 +146,12 @@ fn weights(plan: &Plan, diags: &Diags, ports: &[&Port]) -> Reading {
 }
 
 fn multicast(diags: &Diags, partition: &Partition, mgid: &str) -> Reading {
+    // A port is shown only the groups of its own partitions, and each has a broadcast group.
+    let broadcast = format!("ff12:401b:{:04x}::ffff:ffff", partition.pkey | pkeys::FULL);
+    if field(&diags.group(&broadcast)?, "qkey").is_none() {
+        let advice = format!("to check it, run this on a member of {}", partition.name);
+        return Err(unknown("this host is not shown the partition's groups", advice));
+    }
     let record = diags.group(mgid)?;
     // The top two bits of the MTU and the rate are a selector.
     let planned = [
@@ -158,8 +164,7 @@ fn multicast(diags: &Diags, partition: &Partition, mgid: &str) -> Reading {
     let mut wrong = Vec::new();
     for (name, value, mask) in planned {
         let Some(found) = field(&record, name) else {
-            let advice = format!("run this on a manager's host, or on a member; then {RESTORE}");
-            return Ok(fail(format!("the subnet administrator shows no group {mgid}"), advice));
+            return Ok(fail(format!("there is no group {mgid}"), RESTORE));
         };
         if found & mask != value {
             wrong.push(format!("{name} is {:#x} and is planned as {value:#x}", found & mask));

@@ -64,9 +64,8 @@ impl Session {
     fn on_event(&mut self, event: ServerEvent<'_>, responder: &mut Responder) {
         match event {
             ServerEvent::Request { ticket, payload, .. } => {
-                if self.answer(ticket, payload, responder).is_none() {
-                    responder.disconnect(ticket.client());
-                }
+                let answered = self.answer(ticket, payload, responder);
+                answered.unwrap_or_else(|| responder.disconnect(ticket.client()));
             }
             ServerEvent::Disconnected { client, cause, .. } if Some(client) == self.client => {
                 let early = || Error::Peer(format!("the client left before the end: {cause}"));

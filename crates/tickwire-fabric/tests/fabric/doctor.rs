@@ -1,6 +1,7 @@
 //! `doctor` on a made-up host that is healthy, and then has one thing wrong at a time.
 
 use std::fs;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use tickwire_fabric::Status::{self, Fail, Pass, Unknown, Warn};
@@ -229,4 +230,23 @@ fn an_empty_root_is_an_error_and_a_host_with_no_card_fails() {
     fs::create_dir(root.path().join("sys")).unwrap();
     let checks = Doctor::new().root(root.path()).run().unwrap();
     assert_eq!(find(&checks, "devices", None).status, Fail);
+}
+
+#[test]
+fn watching_fails_an_error_counter_that_grows() {
+    let root = host(&[]);
+    let counter = root.path().join("sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error");
+    let doctor = Doctor::new().root(root.path()).watch(Duration::from_millis(200));
+    let counters = || find(&doctor.run().unwrap(), "counters", Some("mlx5_0/1")).clone();
+    assert_eq!(counters().status, Pass);
+    std::thread::scope(|scope| {
+        // On a busy host the writer below may miss a whole interval.
+        let watcher = scope.spawn(|| (0..100).map(|_| counters()).find(|it| it.status == Fail));
+        for errors in (1..).take_while(|_| !watcher.is_finished()) {
+            fs::write(counter.with_extension("new"), format!("{errors}\n")).unwrap();
+            fs::rename(counter.with_extension("new"), &counter).unwrap();
+            std::thread::park_timeout(Duration::from_millis(10));
+        }
+        assert!(watcher.join().unwrap().unwrap().found.starts_with("symbol_error grew by"));
+    });
 }

@@ -107,8 +107,10 @@ impl Limits {
             Figure::Bandwidth | Figure::FloodRate => before / (1.0 + self.tolerance),
             Figure::P99 | Figure::FloodP99 => before * (1.0 + 4.0 * self.tolerance),
             Figure::Mean | Figure::Loss => before * (1.0 + self.tolerance),
-            // Shares of a core are compared in points: 1% against 2% is only the tick's noise.
-            Figure::Cpu | Figure::Kernel => before + 100.0 * self.tolerance,
+            // A share of a core is compared in points: 1% against 2% is only the tick's noise.
+            Figure::Kernel => before + 100.0 * self.tolerance,
+            // A polling thread takes all that it is given, so more is not worse.
+            Figure::Cpu => f64::INFINITY,
         }
     }
 }

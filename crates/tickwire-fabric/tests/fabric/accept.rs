@@ -68,6 +68,7 @@ fn only_what_got_worse_by_more_than_the_tolerance_fails() {
         ("= 90.0", "= 70.0", &["bandwidth_gbps"]),
         ("= 90.0", "= 180.0", &[]),
         ("= 0.5", "= 3.0", &[]),
+        ("= 100.0", "= 200.0", &[]),
         ("= 0.5", "= 40.0", &["kernel_percent"]),
         ("loss_percent = 0.0", "loss_percent = 0.0001", &["multicast_loss_percent"]),
         ("multicast_loss_percent = 0.0", "", &["multicast_loss_percent"]),

@@ -84,9 +84,10 @@ fn start(lab: &Lab, image: &Image, control: &Control, number: usize) -> Result<M
     qemu.arg("-smp").arg(lab.cpus.to_string());
     qemu.arg("-kernel").arg(&image.kernel).arg("-initrd").arg(&image.initrd);
     // A busy host can fail the kernel's check of its timer, which `no_timer_check` leaves out.
+    // QEMU passes the host's TSC through, and without it each clock reading is a system call.
     qemu.arg("-append").arg(format!(
         "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests \
-         HOST={number} HOSTS={hosts}"
+         tsc=reliable HOST={number} HOSTS={hosts}"
     ));
     export(&mut qemu, "root", Path::new("/"), false);
     export(&mut qemu, "control", control.path(), true);

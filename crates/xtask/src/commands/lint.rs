@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use xtask::cargo::Binding;
+use xtask::cargo::{Binding, root};
 use xtask::process;
 
 use super::summary::{Summary, in_ci};
@@ -20,6 +20,14 @@ pub(crate) fn run() -> Result<ExitCode> {
             clippy.args(["--workspace", "--all-targets", "--", "--deny", "warnings"]);
             summary.step(&name, || process::run(&mut clippy));
         }
+    }
+    // The fuzz targets are a workspace of their own, as cargo-fuzz wants them.
+    if root().join("fuzz/Cargo.toml").exists() {
+        let manifest = ["--manifest-path", "fuzz/Cargo.toml"];
+        summary.step("rustfmt and clippy, fuzz targets", || {
+            process::run(cargo("fmt").args(manifest).arg("--check"))?;
+            process::run(cargo("clippy").args(manifest).args(["--", "--deny", "warnings"]))
+        });
     }
     // Without the tests, so that no crate leans on a feature that only a test turns on.
     summary.step("cargo check", || process::run(cargo("check").arg("--workspace")));

@@ -181,15 +181,18 @@ fn nanos_of_f64(value: f64) -> Option<i128> {
 }
 
 fn show(nanos: Option<i128>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    use std::io::Write;
-
     let Some(nanos) = nanos else { return f.pad_integral(true, "", "absent") };
-    let (size, one) = (nanos.unsigned_abs(), ONE.unsigned_abs());
-    let mut buffer = [0; 48];
-    let mut cursor = std::io::Cursor::new(&mut buffer[..]);
-    write!(cursor, "{}.{:09}", size / one, size % one).map_err(|_| fmt::Error)?;
-    let len = cursor.position() as usize;
-    let text = str::from_utf8(&buffer[..len]).map_err(|_| fmt::Error)?;
+    const POINT: usize = 30;
+    let mut text = [b'0'; POINT + 1 + PLACES as usize];
+    text[POINT] = b'.';
+    let (mut rest, mut start) = (nanos.unsigned_abs(), text.len());
+    while rest != 0 {
+        start -= if start == POINT + 1 { 2 } else { 1 };
+        // Dividing 128 bits is slow, and a price never needs it.
+        let tens = u64::try_from(rest).map_or_else(|_| rest / 10, |rest| (rest / 10).into());
+        (text[start], rest) = (b'0' + (rest - tens * 10) as u8, tens);
+    }
+    let text = str::from_utf8(&text[start.min(POINT - 1)..]).map_err(|_| fmt::Error)?;
     f.pad_integral(nanos >= 0, "", text.trim_end_matches('0').trim_end_matches('.'))
 }
 

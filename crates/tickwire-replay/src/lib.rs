@@ -18,19 +18,24 @@
 
 #![forbid(unsafe_code)]
 
+mod capture;
+mod databento;
 mod error;
 mod generate;
 mod pace;
+mod packets;
 mod read;
 mod record;
 mod replay;
 mod table;
 mod time;
 
+pub use capture::{Capture, Recorded};
 pub use error::Error;
 pub use generate::Generator;
 pub use pace::{Pace, Pacer};
 pub use read::{DecimalMark, Reader, ReaderBuilder, Status, Subsecond};
 pub use record::{Body, Record};
 pub use replay::{Replay, Report};
+pub use table::CsvWriter;
 pub use time::utc;

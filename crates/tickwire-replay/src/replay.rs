@@ -16,7 +16,7 @@ use tickwire::link::Sender;
 use tickwire::market::Tick;
 use tickwire::thread::Idle;
 
-use crate::{Body, Error, Pace, Pacer, Reader, Record};
+use crate::{Body, Error, Pace, Pacer, Reader, Record, Status};
 
 /// How many records are parsed ahead, and how many bytes of payload they may hold.
 const AHEAD: usize = 16_384;
@@ -25,6 +25,8 @@ const AHEAD_BYTES: usize = 32 << 20;
 const FILL_TIME: Duration = Duration::from_secs(1);
 /// How long the link may refuse one message before the replay fails.
 const STUCK_TIME: Duration = Duration::from_secs(60);
+/// A longer wait for the next message is noted, so that it is not taken for a hang.
+const LONG_WAIT: Duration = Duration::from_secs(120);
 /// Messages sent in a row before the publisher is polled, when all are already due.
 const BURST: u64 = 64;
 
@@ -55,6 +57,7 @@ struct Queue {
 #[must_use]
 pub struct Replay {
     queue: Arc<Queue>,
+    status: Status,
     pace: Pace,
     max_gap: Duration,
     start_after: Duration,
@@ -79,13 +82,13 @@ pub struct Report {
 }
 
 impl Replay {
-    /// Starts to parse. Call it before pinning the thread, or the parser shares that core.
+    /// Starts to parse, on a thread that keeps off any core that has been pinned.
     ///
     /// # Errors
     ///
     /// If the pace is not above 0, or the first record cannot be read.
     pub fn new(mut reader: Reader, pace: Pace) -> Result<Self, Error> {
-        let pace = pace.check()?;
+        let (pace, status) = (pace.check()?, reader.status());
         let first = reader.next().transpose()?;
         let records = ArrayQueue::new(AHEAD);
         let queue = Arc::new(Queue { records, primed: false.into(), finished: false.into() });
@@ -95,7 +98,15 @@ impl Replay {
             .spawn(move || parse(first.map(Ok).into_iter().chain(reader), &Parsing(shared)))
             .map_err(|cause| tickwire::Error::io("start the parsing thread", cause))?;
         let (max_gap, start_after) = (Duration::MAX, Duration::ZERO);
-        Ok(Self { queue, pace, max_gap, start_after, idle: Idle::Spin, clock: Clock::new() })
+        Ok(Self {
+            queue,
+            status,
+            pace,
+            max_gap,
+            start_after,
+            idle: Idle::Spin,
+            clock: Clock::new(),
+        })
     }
 
     /// Shortens any longer gap between records, such as a session break, to `gap` of their time.
@@ -140,6 +151,7 @@ impl Replay {
         let primed = |now| self.queue.primed.load(Ordering::Acquire) || now >= opened + FILL_TIME;
         let mut going = run.wait(|now| now >= opened + self.start_after && primed(now))?;
         let start = self.clock.now();
+        let mut sent_at = start;
         let mut pacer = Pacer::new(self.pace, start)?.max_gap(self.max_gap);
         while going && let Some(record) = run.next_record()? {
             let (tag, payload) = match &record.body {
@@ -153,10 +165,14 @@ impl Replay {
                 }
             };
             let due = (self.pace != Pace::Max).then(|| pacer.due(record.pace_ns));
+            if let Some(due) = due.filter(|&due| due > sent_at + LONG_WAIT) {
+                self.note_wait(due.since(sent_at));
+            }
             going = run.send(tag, payload, due)?;
             sent += u64::from(going);
             if going && let Some(due) = due {
-                lateness.record(self.clock.now().nanos_since(due));
+                sent_at = self.clock.now();
+                lateness.record(sent_at.nanos_since(due));
             }
             if sent % BURST == 0 {
                 run.poll()?;
@@ -164,6 +180,14 @@ impl Replay {
         }
         let (elapsed, lateness) = (self.clock.now().since(start), lateness.reader().snapshot());
         Ok(Report { sent, missing, elapsed, lateness, stopped: stop.load(Ordering::Relaxed) })
+    }
+
+    #[cold]
+    fn note_wait(&self, wait: Duration) {
+        let minutes = wait.as_secs() / 60;
+        self.status.add_note(format!(
+            "the next message is due in {minutes} minutes: --max-gap shortens such breaks"
+        ));
     }
 }
 
@@ -236,6 +260,7 @@ impl Drop for Parsing {
 
 /// Fills the queue until the records end or the replay is dropped.
 fn parse(records: impl Iterator<Item = Result<Record, Error>>, Parsing(queue): &Parsing) {
+    tickwire::thread::unpin();
     let mut largest = 1;
     for record in records {
         if let Ok(Record { body: Body::Message { payload, .. }, .. }) = &record {

@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use tickwire::market::Instrument;
 
 use super::{Origin, Reader, Source, Status, input};
 use crate::Error;
+use crate::packets::Filter;
 use crate::table::Field;
 use crate::time::{Day, Moment, TimeFormat, Zone, read_date};
 
@@ -44,6 +46,9 @@ pub struct ReaderBuilder {
     decimal: Option<DecimalMark>,
     from: Option<String>,
     until: Option<String>,
+    groups: Vec<String>,
+    ports: Vec<u16>,
+    max_expansion: Option<u64>,
     skip_bad: bool,
 }
 
@@ -60,6 +65,9 @@ pub(crate) struct Options {
     pub(crate) decimal: Option<DecimalMark>,
     pub(crate) from: Option<Moment>,
     pub(crate) until: Option<Moment>,
+    pub(crate) packets: Filter,
+    /// There are several files, so an instrument is more likely meant to choose than to name.
+    pub(crate) merging: bool,
 }
 
 impl ReaderBuilder {
@@ -123,6 +131,26 @@ impl ReaderBuilder {
         self
     }
 
+    /// Takes only the packets of a pcap to this address, or this address and port: `224.0.31.1:14310`.
+    ///
+    /// Call it again to take several.
+    pub fn group(mut self, group: &str) -> Self {
+        self.groups.push(group.into());
+        self
+    }
+
+    /// Takes only the packets of a pcap to this UDP port. Call it again to take several.
+    pub fn port(mut self, port: u16) -> Self {
+        self.ports.push(port);
+        self
+    }
+
+    /// How many times its size a compressed file may expand to, once past 32 MiB. The default is 500.
+    pub fn max_expansion(mut self, times: u64) -> Self {
+        self.max_expansion = Some(times);
+        self
+    }
+
     /// Goes on past a bad row or packet, and counts it in the reader's [`Status`].
     pub fn skip_bad(mut self, skip: bool) -> Self {
         self.skip_bad = skip;
@@ -144,7 +172,8 @@ impl ReaderBuilder {
     ///
     /// As for [`Self::open`].
     pub fn open_all(&self, paths: &[impl AsRef<Path>]) -> Result<Reader, Error> {
-        let (options, status) = (self.check()?, Status::default());
+        let options = Options { merging: paths.len() > 1, ..self.check()? };
+        let status = Status::default();
         let open = |path: &Path| {
             if path == Path::new("-") {
                 return self.source("standard input", io::stdin(), None, &options, &status);
@@ -180,7 +209,9 @@ impl ReaderBuilder {
     ) -> Result<Source, Error> {
         status.expect_bytes(size);
         let origin = Origin::new(name, status.clone(), self.skip_bad);
-        let input = input::open(stream, status.clone()).map_err(|cause| origin.error(cause))?;
+        let max_ratio = self.max_expansion.unwrap_or(input::DEFAULT_MAX_EXPANSION);
+        let input =
+            input::open(stream, status.clone(), max_ratio).map_err(|cause| origin.error(cause))?;
         Source::open(input, Path::new(name), options, origin)
     }
 
@@ -201,6 +232,11 @@ impl ReaderBuilder {
             nights: self.nights.iter().map(night).collect::<Result<_, _>>()?,
             subsecond: self.subsecond,
             decimal: self.decimal,
+            merging: false,
+            packets: Filter {
+                groups: self.groups.iter().map(|text| group(text)).collect::<Result<_, _>>()?,
+                ports: self.ports.clone(),
+            },
             from: self.from.as_deref().map(|time| moment("from", time)).transpose()?,
             until: self.until.as_deref().map(|time| moment("until", time)).transpose()?,
         })
@@ -210,6 +246,16 @@ impl ReaderBuilder {
 fn day(option: &'static str, text: &str) -> Result<Day, Error> {
     read_date(text.as_bytes())
         .map_err(|problem| Error::option(option, format!("{text:?} {problem}")))
+}
+
+fn group(text: &str) -> Result<(IpAddr, Option<u16>), Error> {
+    let with_port = || text.parse().map(|to: SocketAddr| (to.ip(), Some(to.port())));
+    text.parse().map(|address| (address, None)).or_else(|_| with_port()).map_err(|_| {
+        Error::option(
+            "group",
+            format!("{text:?} is not an address: write 224.0.31.1 or 224.0.31.1:14310"),
+        )
+    })
 }
 
 fn night((trading_day, evening): &(String, String)) -> Result<(Day, Day), Error> {

@@ -1,11 +1,30 @@
-//! A file's bytes, counted as they are read.
+//! A file's bytes, through gzip or zstd if need be, and never expanding without limit.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Status;
 
 /// Enough for the magic number of every format.
 const MAGIC_LEN: u64 = 16;
+/// How many layers of compression are undone.
+const MAX_LAYERS: usize = 2;
+/// A file may expand this far whatever its ratio.
+const FREE_EXPANSION: u64 = 32 << 20;
+/// Tick files compress by 5 to 50 times, and gzip's bombs by 1,000.
+pub(super) const DEFAULT_MAX_EXPANSION: u64 = 500;
+
+/// Containers that are not read, each with what to do instead.
+const FOREIGN: [(&[u8], &str); 7] = [
+    (b"PK\x03\x04", "it is a zip archive or an Excel workbook: unpack it, or pipe `unzip -p` to -"),
+    (b"\xfd7zXZ\0", "it is compressed with xz: pipe `xz -dc` to -"),
+    (b"BZh91AY", "it is compressed with bzip2: pipe `bzip2 -dc` to -"),
+    (b"7z\xbc\xaf", "it is a 7-Zip archive: unpack it"),
+    (b"Rar!\x1a", "it is a RAR archive: unpack it"),
+    (b"\xd0\xcf\x11\xe0", "it is an Excel workbook: use the recorder's original file"),
+    (b"PAR1\x15", "it is a Parquet file: export it as CSV"),
+];
 
 /// A stream whose first bytes can be looked at before it is read.
 pub(crate) struct Input(io::Chain<Cursor<Vec<u8>>, Box<dyn Read + Send>>);
@@ -28,17 +47,101 @@ impl Read for Input {
     }
 }
 
-pub(super) fn open(stream: impl Read + Send + 'static, status: Status) -> io::Result<Input> {
-    Input::new(Counted { stream, status })
+pub(super) fn open(
+    stream: impl Read + Send + 'static,
+    status: Status,
+    max_ratio: u64,
+) -> io::Result<Input> {
+    let packed = Arc::new(AtomicU64::new(0));
+    let mut input = Input::new(Counted { stream, status, bytes: Arc::clone(&packed) })?;
+    for _ in 0..MAX_LAYERS {
+        let (name, decoder): (_, Box<dyn Read + Send>) = match input.magic() {
+            [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::read::MultiGzDecoder::new(input))),
+            // A zstd stream may start with a frame that is there to be skipped.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                ("zstd", Box::new(zstd::Decoder::new(input)?))
+            }
+            _ => break,
+        };
+        input = Input::new(Expanding {
+            name,
+            decoder,
+            packed: Arc::clone(&packed),
+            bytes: 0,
+            max_ratio,
+        })?;
+    }
+    match FOREIGN.iter().find(|(magic, _)| input.magic().starts_with(magic)) {
+        Some((_, advice)) => Err(io::Error::other(*advice)),
+        None => Ok(input),
+    }
 }
 
+/// The file itself.
 struct Counted<R> {
     stream: R,
     status: Status,
+    bytes: Arc<AtomicU64>,
 }
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(buffer).inspect(|&bytes| self.status.count_bytes(bytes))
+        let bytes = self.stream.read(buffer)?;
+        self.status.count_bytes(bytes);
+        self.bytes.fetch_add(bytes as u64, Relaxed);
+        Ok(bytes)
     }
+}
+
+/// One layer of compression, undone.
+struct Expanding {
+    name: &'static str,
+    decoder: Box<dyn Read + Send>,
+    /// How much of the file itself has been read.
+    packed: Arc<AtomicU64>,
+    bytes: u64,
+    max_ratio: u64,
+}
+
+impl Read for Expanding {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self { name, max_ratio, .. } = *self;
+        if self.bytes > FREE_EXPANSION.max(self.packed.load(Relaxed).saturating_mul(max_ratio)) {
+            return Err(io::Error::other(format!(
+                "its {name} data expands past the limit of {max_ratio} times its size, as a \
+                 compression bomb does: if you trust it, raise --max-expansion"
+            )));
+        }
+        let bytes = self.decoder.read(buffer).map_err(|cause| match cause.kind() {
+            ErrorKind::Interrupted => cause,
+            kind => io::Error::new(kind, format!("cannot undo its {name} compression: {cause}")),
+        })?;
+        self.bytes += bytes as u64;
+        Ok(bytes)
+    }
+}
+
+/// How much of a buffer a stream filled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Filled {
+    Whole,
+    /// The stream ended cleanly before the first byte.
+    Empty,
+    /// The stream was cut short.
+    Part,
+}
+
+/// Fills `buffer`, and tells the end of a stream from a cut in it.
+pub(crate) fn fill(stream: &mut impl Read, buffer: &mut [u8]) -> Result<Filled, String> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match stream.read(&mut buffer[filled..]) {
+            Ok(0) => return Ok(if filled == 0 { Filled::Empty } else { Filled::Part }),
+            Ok(bytes) => filled += bytes,
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => return Ok(Filled::Part),
+            Err(cause) => return Err(cause.to_string()),
+        }
+    }
+    Ok(Filled::Whole)
 }

@@ -17,7 +17,7 @@ use tickwire::market::Tick;
 pub(crate) use ahead::Ahead;
 pub(crate) use builder::Options;
 pub use builder::{DecimalMark, ReaderBuilder, Subsecond};
-pub(crate) use input::Input;
+pub(crate) use input::{Filled, Input, fill};
 use source::Source;
 pub(crate) use status::Origin;
 pub use status::Status;

@@ -9,7 +9,7 @@ use tickwire::market::Instrument;
 use super::schedule::Schedule;
 use super::{Input, Options, Origin};
 use crate::time::{Moment, Zone};
-use crate::{Error, Record, table};
+use crate::{Body, Error, Record, capture, databento, packets, table};
 
 type Records = Box<dyn Iterator<Item = Result<Record, Error>> + Send>;
 
@@ -25,15 +25,21 @@ impl Source {
         if input.magic().is_empty() {
             return Err(origin.error("it is empty: check the export or the recorder that wrote it"));
         }
-        let table = table::open(input, path, options, origin.clone())?;
-        let zone = table.zone().clone();
+        let (records, zone) = open_format(input, path, options, origin.clone())?;
         let window = edge("from", options.from, &zone)?.unwrap_or(i64::MIN)
             ..edge("until", options.until, &zone)?.unwrap_or(i64::MAX);
         if window.is_empty() {
             return Err(Error::option("until", "it is not after --from"));
         }
-        let instruments = options.instruments.iter().copied().collect();
-        let records = Box::new(table);
+        // A table's `SHFE.rb2410` is read as `rb2410`, and either name chooses it.
+        let bare = |name: &Instrument| Instrument::new(table::split_symbol(name.as_str()).0).ok();
+        let instruments = options
+            .instruments
+            .iter()
+            .filter_map(bare)
+            .chain(options.instruments.clone())
+            .collect();
+
         Ok(Self(Schedule::new(Chosen { records, window, instruments, origin, read: 0, taken: 0 })))
     }
 
@@ -41,6 +47,31 @@ impl Source {
     pub(super) fn next(&mut self) -> Option<Result<Record, Error>> {
         self.0.next()
     }
+}
+
+/// The records of whichever format `input` is in, and the zone of its times.
+fn open_format(
+    input: Input,
+    path: &Path,
+    options: &Options,
+    mut origin: Origin,
+) -> Result<(Records, Zone), Error> {
+    let is_packets = packets::is_packets(input.magic());
+    if !(is_packets || options.packets.groups.is_empty() && options.packets.ports.is_empty()) {
+        origin.note_once("packets", "it is no pcap, so --group and --port do not apply to it");
+    }
+    let records: Records = if is_packets {
+        Box::new(packets::Packets::open(input, options.packets.clone(), origin)?)
+    } else if databento::is_dbn(input.magic()) {
+        Box::new(databento::Dbn::open(input, origin)?)
+    } else if capture::is_capture(input.magic()) {
+        Box::new(capture::Frames::open(input, origin)?)
+    } else {
+        let table = table::open(input, path, options, origin)?;
+        let zone = table.zone().clone();
+        return Ok((Box::new(table), zone));
+    };
+    Ok((records, options.zone.clone().unwrap_or(Zone::UTC)))
 }
 
 fn edge(option: &'static str, moment: Option<Moment>, zone: &Zone) -> Result<Option<i64>, Error> {
@@ -73,8 +104,11 @@ impl Iterator for Chosen {
         for item in &mut self.records {
             let Ok(record) = &item else { return Some(item) };
             self.read += 1;
-            let named =
-                || record.tick().is_some_and(|tick| self.instruments.contains(&tick.instrument));
+            // Any instrument's ticks may have been among those lost.
+            let named = || {
+                matches!(record.body, Body::Lost { .. })
+                    || record.tick().is_some_and(|tick| self.instruments.contains(&tick.instrument))
+            };
             if self.window.contains(&record.time_ns) && (self.instruments.is_empty() || named()) {
                 self.taken += 1;
                 return Some(item);

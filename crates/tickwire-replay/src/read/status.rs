@@ -49,7 +49,7 @@ impl Status {
         self.0.bytes_read.fetch_add(bytes as u64, Relaxed);
     }
 
-    fn add_note(&self, note: String) {
+    pub(crate) fn add_note(&self, note: String) {
         self.0.notes.lock().unwrap_or_else(PoisonError::into_inner).push(note);
     }
 }
@@ -101,6 +101,17 @@ impl Origin {
         if self.count(kind) == 1 {
             self.status.add_note(self.error(note).to_string());
         }
+    }
+
+    /// Notes that the file ends inside `what`, such as "line 7".
+    #[cold]
+    pub(crate) fn note_cut(&mut self, what: impl Display) {
+        self.note_once(
+            "cut",
+            format_args!(
+                "it is cut short at {what}, which was left out: everything before is kept"
+            ),
+        );
     }
 
     /// Adds a note, unless this file has had many of this `kind`.

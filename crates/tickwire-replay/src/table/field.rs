@@ -52,7 +52,7 @@ const HEADERS: [(Field, &str, &str); 18] = [
         Time,
         "time",
         "datetimenano timens tsevent updatetime 最后修改时间 更新时间 exchangetime datetime 日期时间 time \
-         时间 行情时间 ticktime timestamp",
+         时间 行情时间 ticktime actiontime timestamp",
     ),
     (
         Millis,
@@ -89,9 +89,9 @@ type LevelField = fn(usize) -> Field;
 /// The same for the book, with the level's number taken out of the header.
 const LEVEL_HEADERS: [(LevelField, &str, &str); 4] = [
     (Bid, "bid", "bidprice bid bidpx 申买价 买价 bp buyprice bestbid b"),
-    (Ask, "ask", "askprice ask askpx 申卖价 卖价 ap sellprice bestask offer a"),
+    (Ask, "ask", "askprice ask askpx 申卖价 卖价 ap sellprice bestask offer a s sp"),
     (BidSize, "bid_size", "bidvolume bidsize bidsz bidvol bidqty 申买量 买量 bv buyvolume"),
-    (AskSize, "ask_size", "askvolume asksize asksz askvol askqty 申卖量 卖量 av sellvolume"),
+    (AskSize, "ask_size", "askvolume asksize asksz askvol askqty 申卖量 卖量 av sv sellvolume"),
 ];
 
 /// A header in lower case, with only its letters and digits, and with no remark in brackets.
@@ -100,15 +100,28 @@ pub(super) fn simplify(header: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// The number that a table gives the best level of its book. Databento's is 0, and CTP's is 1.
+pub(super) fn best_level(headers: &[String]) -> usize {
+    let is_level_0 = |header: &String| {
+        let header = simplify(header.rsplit('.').next().unwrap_or_default());
+        Field::recognise(&header, 0).is_some()
+            && Field::recognise(&header, 1).is_none()
+            && header.ends_with('0')
+    };
+    usize::from(!headers.iter().any(is_level_0))
+}
+
 impl Field {
     /// The field that a simplified header stands for, and its rank among that field's headers.
-    pub(super) fn recognise(header: &str) -> Option<(Self, usize)> {
+    ///
+    /// The best level of the book has the number `best`.
+    pub(super) fn recognise(header: &str, best: usize) -> Option<(Self, usize)> {
         let rank =
             |headers: &str, header: &str| headers.split(' ').position(|known| known == header);
         let plain =
             HEADERS.iter().find_map(|&(field, _, headers)| Some((field, rank(headers, header)?)));
         plain.or_else(|| {
-            let (name, level) = split_level(header)?;
+            let (name, level) = split_level(header, best)?;
             let numbered = name.len() < header.len();
             let known = |&(field, _, headers): &(LevelField, _, _)| {
                 Some((field(level), rank(headers, &name)?))
@@ -126,16 +139,16 @@ impl Field {
     }
 }
 
-/// A header without its level, and the level. Databento counts from `00`, and the rest from 1.
-fn split_level(header: &str) -> Option<(String, usize)> {
+/// A header without its level, and the level counted from 0.
+fn split_level(header: &str, best: usize) -> Option<(String, usize)> {
     let digit = |c: char| {
         c.to_digit(10).map(|d| d as usize).or("〇一二三四五六七八九十".chars().position(|d| d == c))
     };
     let name = header.chars().filter(|&c| digit(c).is_none()).collect::<String>();
     let level = match header.chars().filter_map(digit).collect::<Vec<_>>()[..] {
         [] => 0,
-        [0, level] if name.ends_with("px") || name.ends_with("sz") => level,
-        [level] | [0, level] => level.checked_sub(1)?,
+
+        [level] | [0, level] => level.checked_sub(best)?,
         _ => return None,
     };
     (level < Tick::DEPTH).then_some((name, level))
@@ -160,7 +173,7 @@ impl FromStr for Field {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        Self::recognise(&simplify(name)).map(|(field, _)| field).ok_or_else(|| {
+        Self::recognise(&simplify(name), 1).map(|(field, _)| field).ok_or_else(|| {
             let names = HEADERS
                 .iter()
                 .map(|known| known.1)
@@ -188,19 +201,19 @@ mod tests {
 
     #[test]
     fn levels_are_found_in_each_recorders_spelling() {
-        let field = |header| Field::recognise(&simplify(header)).map(|(field, _)| field);
+        let field = |header| Field::recognise(&simplify(header), 1).map(|(field, _)| field);
         for header in [
             "BidVolume2",
             "bid_volume_2",
             "Bid Volume 2",
             "申买量二",
             "买二量",
-            "bid_sz_01",
+            "bid_sz_02",
             "b2_v",
         ] {
             assert_eq!(field(header), Some(BidSize(1)), "{header}");
         }
-        for header in ["BidPrice6", "bid_px_05", "bid_ct_00", "BidPrice10", "a", "PreOpenInterest"]
+        for header in ["BidPrice6", "bid_px_06", "bid_ct_00", "BidPrice10", "a", "PreOpenInterest"]
         {
             assert_eq!(field(header), None, "{header}");
         }

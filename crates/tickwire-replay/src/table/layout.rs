@@ -2,11 +2,11 @@
 
 use tickwire::market::Tick;
 
-use super::field::{Field, simplify};
+use super::field::{Field, best_level, simplify};
 use super::names::split_symbol;
 use super::rows::Rows;
 use crate::error::printable;
-use crate::time::TimeFormat;
+use crate::time::{TimeFormat, read_date};
 
 /// The members of CTP's `CThostFtdcDepthMarketDataField` before the book, and after it.
 const STRUCT_HEAD: &str = "TradingDay InstrumentID ExchangeID ExchangeInstID LastPrice \
@@ -18,8 +18,8 @@ const STRUCT_TIME: usize = 20;
 const STRUCT_LEN: usize = 44;
 
 /// The header of an empty last column that marks a table as Tickwire's own, before its version.
-pub(crate) const OWN_MARK: &str = "tickwire_v";
-pub(crate) const OWN_VERSION: u32 = 1;
+pub(super) const OWN_MARK: &str = "tickwire_v";
+pub(super) const OWN_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layout {
@@ -52,9 +52,7 @@ impl Layout {
         };
         let (headers, headerless) = match by_number(Field::Time) {
             Some(index) if is_time(index) => (vec![String::new(); used_len(rows)], true),
-            _ if rows.len() >= STRUCT_LEN - 1 && is_time(STRUCT_TIME) => {
-                (struct_headers(rows), true)
-            }
+            _ if is_struct(rows) => (struct_headers(rows), true),
             _ => (headers(rows), false),
         };
         let mut layout = Self { headers, headerless, ..Self::default() };
@@ -82,12 +80,12 @@ impl Layout {
 
     /// Gives each field that was not chosen its best column, and tells of two that tie.
     fn recognise(&mut self) -> Option<String> {
-        let mut found = Vec::new();
+        let (mut found, best) = (Vec::new(), best_level(&self.headers));
         for (index, header) in self.headers.iter().enumerate() {
-            let whole = Field::recognise(&simplify(header)).map(|known| (known, None));
+            let whole = Field::recognise(&simplify(header), best).map(|known| (known, None));
             let prefixed = || {
                 let (symbol, name) = header.rsplit_once('.')?;
-                Some((Field::recognise(&simplify(name))?, Some(symbol)))
+                Some((Field::recognise(&simplify(name), best)?, Some(symbol)))
             };
             let Some(((field, rank), symbol)) = whole.or_else(prefixed) else { continue };
             // Databento's `instrument_id` is a number, and its `symbol` is the name.
@@ -117,13 +115,37 @@ impl Layout {
                     ));
                 }
                 // Beside the exchange's time of day, a recorder's own clock may hold the only date.
-                Some(_) if field == Field::Time && !self.has(Field::Received) => {
+                Some(best)
+                    if field == Field::Time
+                        && !self.has(Field::Received)
+                        && !self.is_nanos(best) =>
+                {
                     self.columns.push((Field::Received, index));
                 }
                 Some(_) => {}
             }
         }
         clash
+    }
+
+    /// A column that is not read and seems to hold a field that the table would otherwise lack.
+    pub(super) fn overlooked(&self) -> Option<(Field, usize)> {
+        let hints = [
+            (Field::Bid(0), ["bid", "买"]),
+            (Field::Ask(0), ["ask", "卖"]),
+            (Field::Millis, ["milli", "毫秒"]),
+        ];
+        hints.into_iter().filter(|(field, _)| !self.has(*field)).find_map(|(field, words)| {
+            let unread = |index: &usize| self.columns.iter().all(|column| column.1 != *index);
+            let hinted = |index: &usize| {
+                words.iter().any(|word| simplify(&self.headers[*index]).contains(word))
+            };
+            Some((field, (0..self.width()).filter(unread).find(hinted)?))
+        })
+    }
+
+    fn is_nanos(&self, index: usize) -> bool {
+        ["datetimenano", "timens", "tsevent"].contains(&simplify(&self.headers[index]).as_str())
     }
 
     fn check_schema(&self) -> Result<(), String> {
@@ -136,7 +158,7 @@ impl Layout {
             ("paired_qty", "imbalance"),
         ];
         let schema = MARKS.iter().find(|(header, _)| self.named(header).is_some());
-        schema.map_or(Ok(()), |(_, schema)| Err(super::no_ticks_in(schema)))
+        schema.map_or(Ok(()), |(_, schema)| Err(crate::databento::no_ticks_in(schema)))
     }
 
     /// Whether Tickwire wrote the table.
@@ -199,6 +221,15 @@ pub(super) fn headers<R>(rows: &Rows<R>) -> Vec<String> {
         if str::from_utf8(rows.text()).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::GB18030 };
     let text = |cell| encoding.decode_without_bom_handling(cell).0.trim().to_owned();
     rows.cells().take(used_len(rows)).map(text).collect()
+}
+
+fn is_struct<R>(rows: &Rows<R>) -> bool {
+    let timed = match rows.cell(STRUCT_TIME) {
+        [] => read_date(rows.cell(0)).is_ok(),
+        time => time[0].is_ascii_digit() && time.contains(&b':'),
+    };
+    // The first versions of the struct had no `ActionDay`.
+    rows.len() >= STRUCT_LEN - 1 && timed
 }
 
 fn struct_headers<R>(rows: &Rows<R>) -> Vec<String> {

@@ -4,7 +4,9 @@
 //! the cells, and [`dating`] gives each its true instant.
 
 mod dating;
+mod export;
 mod field;
+mod instruments;
 mod layout;
 mod names;
 mod number;
@@ -20,7 +22,9 @@ use std::path::Path;
 use encoding_rs::{Encoding, GB18030, UTF_8};
 
 use dating::Dater;
+pub use export::CsvWriter;
 pub(crate) use field::Field;
+pub(crate) use names::split_symbol;
 use parser::Parser;
 use rows::Rows;
 
@@ -28,7 +32,7 @@ use crate::Error;
 use crate::read::{Input, Options, Origin};
 use crate::time::Zone;
 
-const FORMATS: &str = "a CSV table of ticks";
+const FORMATS: &str = "a table of ticks, DBN, pcap, pcapng or a Tickwire capture";
 
 /// Opens a table, and gives its records.
 pub(crate) fn open(
@@ -59,9 +63,4 @@ fn decode(bytes: &[u8]) -> Cow<'_, str> {
 /// A cell's text in quotes, cut short and escaped for a message.
 fn quoted(bytes: &[u8]) -> String {
     format!("{:?}", decode(bytes).chars().take(60).collect::<String>())
-}
-
-/// The refusal of a Databento schema.
-pub(crate) fn no_ticks_in(schema: &str) -> String {
-    format!("Databento's {schema} schema holds no ticks: use trades, tbbo, mbp-1 or mbp-10")
 }

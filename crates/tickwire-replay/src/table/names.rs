@@ -6,7 +6,7 @@ use tickwire::market::Exchange;
 
 use crate::time::{Day, read_date};
 
-/// Each Chinese futures exchange's products, in the letter case that the exchange uses.
+/// Each Chinese futures exchange's products. Vendors change their letter case, and none clash.
 const PRODUCTS: [(Exchange, &str); 6] = [
     (Exchange::SHFE, "ad ag al ao au br bu cu fu hc ni op pb rb ru sn sp ss wr zn"),
     (Exchange::INE, "bc ec lu nr sc"),
@@ -36,7 +36,7 @@ pub(super) fn exchange_named(name: &str) -> Option<Exchange> {
 }
 
 /// Splits TqSdk's `SHFE.rb2410` or vn.py's `rb2410.SHFE` into the instrument and its exchange.
-pub(super) fn split_symbol(symbol: &str) -> (&str, Option<Exchange>) {
+pub(crate) fn split_symbol(symbol: &str) -> (&str, Option<Exchange>) {
     let named = |name, exchange| Some((name, Some(exchange_named(exchange)?)));
     let prefixed = symbol.split_once('.').and_then(|(exchange, name)| named(name, exchange));
     let suffixed = || symbol.rsplit_once('.').and_then(|(name, exchange)| named(name, exchange));
@@ -47,7 +47,8 @@ pub(super) fn split_symbol(symbol: &str) -> (&str, Option<Exchange>) {
 pub(super) fn exchange_of(instrument: &str) -> Option<Exchange> {
     let leg = instrument.split('&').next()?.rsplit(' ').next()?;
     let (product, month) = split_contract(leg)?;
-    let lists = |products: &str| products.split(' ').any(|known| known == product);
+    let lists =
+        |products: &str| products.split(' ').any(|known| known.eq_ignore_ascii_case(product));
     // Only Zhengzhou writes a month in three digits.
     let new_at_czce = month == 3 && product.bytes().all(|byte| byte.is_ascii_uppercase());
     (PRODUCTS.iter().find(|(_, products)| lists(products)).map(|&(exchange, _)| exchange))

@@ -45,7 +45,9 @@ impl Numbers {
     fn unusual_price(&mut self, cell: &[u8]) -> Result<Price, Problem> {
         let Some(mut value) = self.decimal(cell)? else { return Ok(Price::ABSENT) };
         value.exponent -= if self.fixed_point { 9 } else { 0 };
-        if value.exponent < -9 {
+        if value.exponent < -9
+            || (value.len() > DOUBLE_DIGITS + 1 && !self.exact && !self.fixed_point)
+        {
             value = value.without_noise();
         }
         let nanos = i64::try_from(self.nanos(value)?).ok().filter(|&nanos| nanos != i64::MIN);

@@ -34,11 +34,14 @@ impl Parser {
     ) -> Result<Self, Error> {
         let Survey { layout, numbers, times, titles } = survey;
         let given = match options.instruments[..] {
-            [only] => Some(only.to_string()),
+            [only] if !options.merging || names::instrument_in(path).is_none() => {
+                Some(only.to_string())
+            }
             _ => None,
         };
         let default = match (&layout.symbol, layout.has(Field::Instrument)) {
             (Some(symbol), _) => Some(symbol.clone()),
+            (None, true) if layout.databento => given,
             (None, true) => given.or_else(|| names::instrument_in(path)),
             (None, false) if given.is_some() => given,
             (None, false) => {
@@ -119,7 +122,7 @@ impl Parser {
         let in_last_cell = fault.column.is_none_or(|column| column + 1 == layout.width());
         let cut = rows.len() < layout.width() || (!rows.is_terminated() && in_last_cell);
         if cut && rows.is_last() {
-            self.note_cut(line);
+            self.origin.note_cut(format_args!("line {line}"));
             return Ok(());
         }
         let first = decode(rows.cell(0)).to_lowercase();
@@ -130,13 +133,6 @@ impl Parser {
             self.origin.row_error(line, column, fault.problem)
         };
         if fault.fatal { Err(error) } else { self.origin.skip(error) }
-    }
-
-    fn note_cut(&mut self, line: u64) {
-        let note = format_args!(
-            "line {line}, the last, is cut short and was left out: the rows before it are kept"
-        );
-        self.origin.note_once("cut", note);
     }
 
     #[cold]
@@ -152,7 +148,7 @@ impl Parser {
             Halt::End => None,
             Halt::TooLong => Some(too_long(&self.origin, line)),
             Halt::Failed(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
-                self.note_cut(line);
+                self.origin.note_cut(format_args!("line {line}"));
                 None
             }
             Halt::Failed(cause) => Some(self.origin.row_error(line, None, cause.to_string())),

@@ -40,6 +40,14 @@ pub(super) fn survey<R: Read>(
         });
     };
     let layout = layout.map_err(|problem| origin.row_error(sample.line(), None, problem))?;
+    if let Some((field, index)) = layout.overlooked() {
+        let column = layout.describe(index);
+        let note = format_args!(
+            "column {column} is not read: if it holds `{field}`, use --columns {field}={}",
+            index + 1
+        );
+        origin.note_once("overlooked", note);
+    }
     rows.separator = sample.separator;
     let mut titles = Vec::new();
     while rows.next_line() < sample.line() + u64::from(!layout.headerless) && rows.advance().is_ok()
@@ -83,7 +91,7 @@ fn find_table<'a>(start: &'a [u8], separator: u8, options: &Options) -> Option<F
 }
 
 fn known_headers<R>(rows: &Rows<R>) -> usize {
-    headers(rows).iter().filter(|header| Field::recognise(&simplify(header)).is_some()).count()
+    headers(rows).iter().filter(|header| Field::recognise(&simplify(header), 1).is_some()).count()
 }
 
 fn is_mostly_known<R>(rows: &Rows<R>) -> bool {

@@ -1,18 +1,15 @@
 //! Makes a tick of one row's cells, with its time as it is written.
 
-use std::collections::HashMap;
+use tickwire::market::{Exchange, Price, Tick, TickKind};
 
-use tickwire::market::{Exchange, Instrument, Price, Tick, TickKind};
-
-use super::dating::{Label, Row, Stamp, Trail, When};
+use super::dating::{Row, TimeCells, When};
+use super::instruments::Instruments;
 use super::layout::Layout;
 use super::number::{Numbers, is_absent};
 use super::rows::Rows;
 use super::{Field, decode, names, quoted};
-use crate::time::{Day, Moment, Suffix, TimeFormat, TimeProblem, Zone, read_date};
-
-/// How many instruments are remembered. Past that they are forgotten and learnt again.
-const MAX_INSTRUMENTS: usize = 100_000;
+use crate::databento;
+use crate::time::{Day, Moment, TimeFormat, TimeProblem, Zone, read_date};
 
 /// Why a row is not a tick.
 #[derive(Debug)]
@@ -35,26 +32,6 @@ impl Fault {
     }
 }
 
-/// An instrument that the table has named.
-struct Known {
-    cell: Box<[u8]>,
-    instrument: Instrument,
-    /// The exchange that its name gives.
-    exchange: Exchange,
-    spread: bool,
-    trail: Trail,
-}
-
-/// The cells that say when a row was.
-#[derive(Default)]
-struct TimeCells {
-    moment: Option<Moment>,
-    millis: u32,
-    date: Option<Day>,
-    trading_day: Option<Day>,
-    action_day: Option<Day>,
-}
-
 /// A cell's value, kept because the next row nearly always repeats it.
 #[derive(Default)]
 struct Repeated<T>(Vec<u8>, T);
@@ -72,8 +49,10 @@ impl<T: Copy> Repeated<T> {
 #[derive(Default)]
 struct Shape {
     instrument: Option<usize>,
-    /// Databento's column that says whether the price is a trade's.
+    /// Databento's columns: whether the price is a trade's, the kind of record, and its venue.
     action: Option<usize>,
+    rtype: Option<usize>,
+    publisher: Option<usize>,
     last_size: bool,
     volume: bool,
     sizes: bool,
@@ -87,11 +66,7 @@ pub(super) struct TickReader {
     times: TimeFormat,
     received: TimeFormat,
     zone: Zone,
-    /// The instrument of a row that names none.
-    default: Option<String>,
-    known: Vec<Known>,
-    places: HashMap<Box<[u8]>, usize>,
-    latest: usize,
+    instruments: Instruments,
     exchange: Repeated<Exchange>,
     /// The latest date, trading day and action day.
     days: [Repeated<Option<Day>>; 3],
@@ -112,10 +87,7 @@ impl TickReader {
             times,
             received: TimeFormat::default(),
             zone,
-            default,
-            known: Vec::new(),
-            places: HashMap::new(),
-            latest: 0,
+            instruments: Instruments::new(default),
             exchange: Repeated::default(),
             days: Default::default(),
         };
@@ -124,18 +96,18 @@ impl TickReader {
     }
 
     pub(super) fn set_layout(&mut self, layout: Layout) {
+        let databento = |header| layout.named(header).filter(|_| layout.databento);
         self.shape = Shape {
             instrument: layout.index(Field::Instrument),
-            action: layout.named("action").filter(|_| layout.databento),
+            action: databento("action"),
+            rtype: databento("rtype"),
+            publisher: databento("publisher_id"),
             last_size: layout.has(Field::LastSize),
             volume: layout.has(Field::Volume),
             sizes: layout.has(Field::BidSize(0)) || layout.has(Field::AskSize(0)),
             book: layout.has(Field::Bid(0)) || layout.has(Field::Ask(0)),
         };
-        if layout.symbol.is_some() && layout.symbol != self.default {
-            self.default.clone_from(&layout.symbol);
-            self.forget();
-        }
+        self.instruments.set_layout(&layout);
         self.layout = layout;
     }
 
@@ -167,11 +139,13 @@ impl TickReader {
         if when == When::Missing {
             self.check_timeless(rows, &cells)?;
         }
-        self.find_instrument(rows)?;
-        if self.shape.action.is_some_and(|column| !rows.cell(column).eq_ignore_ascii_case(b"T")) {
-            (tick.last, tick.last_size) = (Price::ABSENT, 0);
+
+        if self.layout.databento {
+            self.read_databento(rows, &mut tick)?;
         }
-        let known = &mut self.known[self.latest];
+        let column = self.shape.instrument;
+        let known = self.instruments.find(column.map_or(&[], |column| rows.cell(column)));
+        let known = known.map_err(|problem| Fault { column, problem, fatal: false })?;
         if !self.layout.own {
             self.shape.clear_zeros(&mut tick, known.spread);
             tick.exchange =
@@ -250,6 +224,22 @@ impl TickReader {
         Ok(())
     }
 
+    fn read_databento<R>(&mut self, rows: &Rows<R>, tick: &mut Tick) -> Result<(), Fault> {
+        let mut code = |column: Option<usize>| self.numbers.count::<u16>(rows.cell(column?)).ok();
+        if let Some(rtype) = code(self.shape.rtype).and_then(|rtype| u8::try_from(rtype).ok()) {
+            databento::check_rtype(rtype).map_err(|problem| Fault {
+                column: self.shape.rtype,
+                problem,
+                fatal: true,
+            })?;
+        }
+        tick.exchange = code(self.shape.publisher).map_or(tick.exchange, databento::exchange_of);
+        if self.shape.action.is_some_and(|column| !rows.cell(column).eq_ignore_ascii_case(b"T")) {
+            (tick.last, tick.last_size) = (Price::ABSENT, 0);
+        }
+        Ok(())
+    }
+
     /// Recorders write their own clock in many forms. Only a whole date and time is of use.
     fn read_received(&mut self, cell: &[u8]) -> Option<i64> {
         match self.received.read(cell).ok()? {
@@ -265,57 +255,12 @@ impl TickReader {
     fn check_timeless<R>(&self, rows: &Rows<R>, cells: &TimeCells) -> Result<(), Fault> {
         let dated = cells.date.or(cells.trading_day).or(cells.action_day).is_some();
         let named = match self.shape.instrument.map(|column| rows.cell(column)) {
-            Some(cell) => self.places.contains_key(cell) || cell.iter().any(u8::is_ascii_digit),
+            Some(cell) => self.instruments.knows(cell) || cell.iter().any(u8::is_ascii_digit),
             None => rows.cells().any(|cell| !cell.is_empty()),
         };
         let column = self.layout.index(Field::Time);
         let problem = "the row has no time, and nothing else shows that it is a tick".into();
         if dated || named { Ok(()) } else { Err(Fault { column, problem, fatal: false }) }
-    }
-
-    /// Points `latest` at the row's instrument.
-    #[inline]
-    fn find_instrument<R>(&mut self, rows: &Rows<R>) -> Result<(), Fault> {
-        let cell = self.shape.instrument.map_or(&[][..], |column| rows.cell(column));
-        if self.known.get(self.latest).is_none_or(|known| *known.cell != *cell) {
-            self.latest = match self.places.get(cell) {
-                Some(&place) => place,
-                None => self.learn(cell).map_err(|problem| Fault {
-                    column: self.shape.instrument,
-                    ..Fault::row(problem)
-                })?,
-            };
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn learn(&mut self, cell: &[u8]) -> Result<usize, String> {
-        let text = decode(cell).replace("\"\"", "\"");
-        let (name, exchange) = match (text.trim(), &self.default) {
-            _ if self.layout.own => (text.strip_prefix('\'').unwrap_or(&text), None),
-            ("", Some(default)) => names::split_symbol(default),
-            ("", None) => return Err("the instrument is missing: name it with --instrument".into()),
-            (symbol, _) => names::split_symbol(symbol),
-        };
-        let known = Known {
-            cell: cell.into(),
-            instrument: Instrument::new(name).map_err(|error| error.to_string())?,
-            exchange: exchange.or_else(|| names::exchange_of(name)).unwrap_or_default(),
-            spread: names::is_spread(name),
-            trail: Trail::default(),
-        };
-        if self.known.len() == MAX_INSTRUMENTS {
-            self.forget();
-        }
-        self.places.insert(cell.into(), self.known.len());
-        self.known.push(known);
-        Ok(self.known.len() - 1)
-    }
-
-    fn forget(&mut self) {
-        self.known.clear();
-        self.places.clear();
     }
 }
 
@@ -327,31 +272,6 @@ fn read_day(cell: &[u8], numbers: &mut Numbers) -> Result<Option<Day>, &'static 
         Ok(date) if !cell.contains(&b'E') => Day::from_yyyymmdd(date).map(Some).ok_or(problem),
         _ => Err(problem),
     })
-}
-
-impl TimeCells {
-    #[inline]
-    fn when(&self) -> When {
-        let millis_ns = self.millis * 1_000_000;
-        let (day, second, mut suffix) = match self.moment {
-            None => return When::Missing,
-            Some(Moment::Instant(time_ns)) if time_ns % 1_000_000_000 == 0 => {
-                return When::Instant(time_ns.saturating_add(millis_ns.into()));
-            }
-            Some(Moment::Instant(time_ns)) => return When::Instant(time_ns),
-            Some(Moment::Local { day, second, suffix }) => (day, second, suffix),
-        };
-        if self.millis != 0 && (suffix.digits <= 3 || suffix.nanos == 0) {
-            suffix = Suffix::exact(millis_ns);
-        }
-        let label = match (self.action_day, day, self.date, self.trading_day) {
-            (_, Some(day), ..) => Some((day, Label::InTime)),
-            (Some(day), ..) => Some((day, Label::ActionDay)),
-            (_, _, Some(day), _) => Some((day, Label::Date)),
-            (.., day) => day.map(|day| (day, Label::TradingDay)),
-        };
-        When::Local(Stamp { second: second as u32, suffix, label })
-    }
 }
 
 impl Shape {

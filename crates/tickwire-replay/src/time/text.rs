@@ -193,6 +193,8 @@ fn clock(day: Option<Day>, mut text: Text<'_>) -> Result<Moment, TimeProblem> {
         }
         offset => {
             let (day, offset) = day.zip(read_offset(offset)).ok_or(NOT_A_TIME)?;
+            // pytz gives Shanghai its mean solar time when a program attaches the zone by hand.
+            let offset = if offset == 8 * HOUR + 6 * MINUTE { 8 * HOUR } else { offset };
             let seconds = day.at(second) - offset;
             return Ok(Moment::Instant(seconds * SECOND_NS + i64::from(suffix.nanos)));
         }
@@ -286,7 +288,7 @@ mod tests {
             2024-06-14 21:05:09.500000|2024/6/14 21:05:09.5|20240614 21:05:09.5|14.06.2024 21:05:09.5|\
             6/14/2024 21:05:09.5|20240614210509500|20240614210509.5|2024-06-15T02:35:09.5+05:30|\
             2024-06-14 17:05:09.5-0400|2024-06-14T21:05:09.5Z|1718399109.5|1718399109500|\
-            1718399109500000|1718399109500000000|1.7183991095e+18";
+            1718399109500000|1718399109500000000|1.7183991095e+18|2024-06-15 05:05:09.5+08:06";
         for cell in spellings.split('|') {
             assert_eq!(read(cell).as_deref(), Ok("2024-06-14T21:05:09.500000000Z"), "{cell}");
         }

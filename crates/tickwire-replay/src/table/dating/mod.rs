@@ -1,5 +1,6 @@
 //! Works out each row's true instant from what it says and from the rows around it.
 
+mod evidence;
 mod night;
 mod row;
 mod subsecond;
@@ -9,14 +10,15 @@ use tickwire::market::{Exchange, TradingDay};
 
 use night::Nights;
 use row::Part;
-pub(super) use row::{Label, Row, Stamp, Trail, When};
+use row::{Label, Stamp};
+pub(super) use row::{Row, TimeCells, Trail, When};
 use subsecond::Subseconds;
 use undated::Undated;
 
 use super::names::is_chinese;
 use super::parser::Parser;
 use crate::read::{Ahead, Options, Origin};
-use crate::time::{DAY, Day, MINUTE, Zone};
+use crate::time::{DAY, Day, HOUR, MINUTE, Zone};
 use crate::{Error, Record};
 
 /// How far most rules look ahead.
@@ -104,7 +106,7 @@ impl Dater {
         }
         let day = match (self.day_received(row, stamp), stamp.day()) {
             (Some(day), _) => day,
-            (None, Some(day)) if !has_nights => day,
+            (None, Some(day)) if !has_nights => self.day_elsewhere(row, stamp, day),
             (None, Some(day)) => self.nights.day_of(row, stamp, day, &mut self.context),
             (None, None) => self.undated.day_of(row, stamp, has_nights, &mut self.context)?,
         };
@@ -130,6 +132,20 @@ impl Dater {
                 Err(self.context.origin.row_error(row.line, None, problem))
             }
         }
+    }
+
+    /// Outside China, the written day is taken as it stands.
+    #[inline]
+    fn day_elsewhere(&mut self, row: &Row, stamp: Stamp, day: Day) -> Day {
+        if stamp.label == Some((day, Label::TradingDay)) && stamp.second() >= 17 * HOUR {
+            let note = format_args!(
+                "line {}: assumed that the trading day of an evening row is its calendar date; name \
+                 a column that has the calendar date with --columns date=HEADER",
+                row.line
+            );
+            self.context.origin.note_once("elsewhere", note);
+        }
+        day
     }
 
     /// The date that the recorder's own clock gives a row, where the row's dates may mislead.

@@ -6,42 +6,21 @@
 
 use tickwire::market::Exchange;
 
+use super::evidence::{
+    Meaning, Night, could_open, holiday_between, is_dalian, is_firm, shown_ahead, usual_meaning,
+    witnessed,
+};
 use super::{Context, Label, NEARBY_ROWS, Part, Row, Stamp};
 use crate::read::Options;
 use crate::table::names::is_chinese;
 use crate::time::{Day, HOUR, MINUTE};
 
-/// No closure has been longer, in days.
-const LONGEST_HOLIDAY: i32 = 14;
-/// The dates that a public holiday can close the exchanges on, as month and day, first and last:
-/// New Year, the Spring Festival, Qingming, Labour Day, Dragon Boat, Mid-Autumn and National Day.
-const HOLIDAY_SEASONS: [((i8, i8), (i8, i8)); 7] = [
-    ((12, 30), (12, 31)),
-    ((1, 1), (1, 3)),
-    ((1, 20), (2, 26)),
-    ((4, 2), (4, 7)),
-    ((4, 29), (5, 5)),
-    ((5, 28), (6, 27)),
-    ((9, 3), (10, 9)),
-];
 /// A witness speaks for rows this close to it in the evening, in seconds.
 const WITNESS_REACH: i64 = 30 * MINUTE;
+/// Stale ticks of the close are later in the day than this.
+const BEFORE_THE_CLOSE: i64 = 15 * HOUR - 5 * MINUTE;
 /// How many evenings are remembered.
 const REMEMBERED: usize = 64;
-
-/// An evening and the trading day that it opens.
-#[derive(Clone, Copy, Debug)]
-struct Night {
-    evening: Day,
-    trading_day: Day,
-}
-
-/// What the one day that a night row writes is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Meaning {
-    Calendar,
-    TradingDay,
-}
 
 #[derive(Debug)]
 pub(super) struct Nights {
@@ -55,6 +34,8 @@ pub(super) struct Nights {
     witness: Option<(Night, i64)>,
     /// The date of the latest day session.
     daytime: Option<Day>,
+    /// The date of the latest day session that was seen trading before its close.
+    session: Option<Day>,
     /// The evening of each written day and exchange since that session.
     evenings: Vec<(Day, Exchange, Day)>,
     /// Whether no live row has come yet.
@@ -71,6 +52,7 @@ impl Nights {
             night: None,
             witness: None,
             daytime: None,
+            session: None,
             evenings: Vec::new(),
             opening: true,
         }
@@ -112,6 +94,9 @@ impl Nights {
         if row.live {
             (self.daytime, self.witness, self.first_day) = (Some(written), None, None);
             self.evenings.clear();
+            if stamp.second() < BEFORE_THE_CLOSE {
+                self.session = Some(written);
+            }
             return written;
         }
         let day = self.true_day_if_stale(row, stamp, written, context).inspect(|day| {
@@ -159,7 +144,10 @@ impl Nights {
     #[inline]
     fn evening(&mut self, row: &Row, stamp: Stamp, written: Day, context: &mut Context) -> Day {
         if let Some(night) = witnessed(row) {
-            (self.night, self.witness) = (Some(night), Some((night, stamp.second())));
+            if is_firm(night, row) {
+                self.night = Some(night);
+            }
+            self.witness = Some((night, stamp.second()));
             return night.evening;
         }
         if row.trading_day.is_some_and(|day| day != written) {
@@ -235,16 +223,15 @@ impl Nights {
     fn meaning(&mut self, row: &Row, stamp: Stamp, written: Day, context: &mut Context) -> Meaning {
         let exchange = row.tick.exchange;
         let label = stamp.label.map_or(Label::Date, |(_, label)| label);
-        let dalian = matches!(exchange, Exchange::DCE | Exchange::GFEX);
-        let (usual, sure) = match (row.trading_day, label) {
-            _ if exchange == Exchange::CZCE => (Meaning::Calendar, false),
-            (Some(_), Label::TradingDay) => (Meaning::TradingDay, exchange != Exchange::UNKNOWN),
-            (_, Label::ActionDay) if dalian => (Meaning::TradingDay, row.trading_day.is_some()),
-            (Some(_), _) if dalian || exchange == Exchange::UNKNOWN => (Meaning::TradingDay, false),
-            _ => (Meaning::Calendar, false),
-        };
+        let dalian = is_dalian(exchange);
+        let (usual, sure) = usual_meaning(row, label);
         if let Some(given) = self.given_meaning(written, usual) {
             return given;
+        }
+        let day_before =
+            row.before.filter(|before| before.part() == Part::Daytime).and_then(Stamp::day);
+        if self.session == Some(written) && day_before == Some(written) {
+            return Meaning::Calendar;
         }
         if sure && !written.is_weekend() {
             return usual;
@@ -252,25 +239,33 @@ impl Nights {
         if label == Label::InTime && exchange == Exchange::UNKNOWN {
             return Meaning::Calendar;
         }
+        // With no day session between two nights, the first night's witnesses are still near.
+        let last_night = row.before.and_then(|before| self.remembered(before.day()?, exchange));
         let from_witness = |(night, second): (Night, i64)| {
             let meaning =
                 if night.evening == written { Meaning::Calendar } else { Meaning::TradingDay };
-            let tonight = night.evening == written || night.trading_day == written;
+            let tonight = (night.evening == written || night.trading_day == written)
+                && Some(night.evening) > last_night;
             (tonight && (second - stamp.second()).abs() <= WITNESS_REACH).then_some(meaning)
         };
-        let after_its_day = !self.opening && self.daytime == Some(written);
+
         let shown = (self.witness.and_then(from_witness))
-            .or(after_its_day.then_some(Meaning::Calendar))
-            .or_else(|| shown_ahead(written, exchange, from_witness, context));
+            .or_else(|| shown_ahead(written, exchange, from_witness, context))
+            .or((self.session == Some(written)).then_some(Meaning::Calendar));
         if let Some(shown) = shown {
             return shown;
         }
         let plain = label == Label::InTime && row.trading_day.is_none();
-        if written.is_weekend() || plain || self.daytime == Some(written) {
+        if written.is_weekend() || plain {
             return Meaning::Calendar;
         }
-        let after_the_day_before = self.daytime == Some(written.weekday_before()) && !self.opening;
-        let assumed = if after_the_day_before { Meaning::TradingDay } else { usual };
+        let one_day_column = matches!(label, Label::Date | Label::TradingDay);
+        let assumed = match day_before {
+            Some(day) if day == written && exchange == Exchange::CZCE => return Meaning::Calendar,
+            Some(day) if day == written && !dalian => Meaning::Calendar,
+            Some(day) if day == written.weekday_before() && one_day_column => Meaning::TradingDay,
+            _ => usual,
+        };
         let (what, other) = match assumed {
             Meaning::Calendar => ("the calendar date", (written, written.weekday_before())),
             Meaning::TradingDay => ("the next trading day", (written.weekday_after(), written)),
@@ -311,12 +306,19 @@ impl Nights {
             return night.evening;
         }
         let usual = trading_day.weekday_before();
-        let witness = |row: &Row| witnessed(row).filter(|night| night.trading_day == trading_day);
+        let mut doubtful =
+            self.witness.map(|(night, _)| night).filter(|night| night.trading_day == trading_day);
+        let witness = |row: &Row| {
+            let night = witnessed(row).filter(|night| night.trading_day == trading_day)?;
+            doubtful = Some(night);
+            is_firm(night, row).then_some(night)
+        };
         let evening = (first_evening.filter(|&day| self.night.is_none() && could_open(day, trading_day)))
             .or(self.daytime.filter(|&day| day == usual))
             .or_else(|| context.rows.find(NEARBY_ROWS, witness).map(|night| night.evening))
             .unwrap_or_else(|| {
-                let evening = self.daytime.filter(|&day| holiday_between(day, trading_day)).unwrap_or(usual);
+                let mut last_days = doubtful.map(|night| night.evening).into_iter().chain(self.daytime);
+            let evening = last_days.find(|&day| holiday_between(day, trading_day)).unwrap_or(usual);
                 let note = format_args!(
                     "assumed that the night session of trading day {trading_day} began on {evening}: \
                      --night {trading_day}=YYYY-MM-DD, or --date for the first night, gives another evening"
@@ -327,59 +329,4 @@ impl Nights {
         self.night = Some(Night { evening, trading_day });
         evening
     }
-}
-
-/// The night that an evening row vouches for, if its two days differ.
-#[inline]
-fn witnessed(row: &Row) -> Option<Night> {
-    let stamp = row.stamp().filter(|stamp| stamp.part() == Part::Evening)?;
-    let night = Night { evening: stamp.day()?, trading_day: row.trading_day? };
-    (night.evening < night.trading_day).then_some(night)
-}
-
-/// What later rows show: a witness, or the day that an instrument writes when its evening is over.
-fn shown_ahead(
-    written: Day,
-    exchange: Exchange,
-    from_witness: impl Fn((Night, i64)) -> Option<Meaning>,
-    context: &mut Context,
-) -> Option<Meaning> {
-    let mut weak = None;
-    let strong = context.rows.find(usize::MAX, |row| {
-        let stamp = row.stamp()?;
-        if let Some(meaning) =
-            witnessed(row).and_then(|night| from_witness((night, stamp.second())))
-        {
-            return Some(meaning);
-        }
-        let before = row
-            .before
-            .filter(|before| before.day() == Some(written) && row.tick.exchange == exchange)?;
-        if before.part() == Part::Daytime || stamp.part() == Part::Evening {
-            return None;
-        }
-        let meaning = if stamp.day()? > written { Meaning::Calendar } else { Meaning::TradingDay };
-        // A recorder that writes its own clock's date can turn it a moment late.
-        if meaning == Meaning::TradingDay && stamp.second() < MINUTE {
-            weak = Some(meaning);
-            return None;
-        }
-        Some(meaning)
-    });
-    strong.or(weak)
-}
-
-fn could_open(evening: Day, trading_day: Day) -> bool {
-    (1..=LONGEST_HOLIDAY).contains(&trading_day.days_since(evening))
-}
-
-/// Whether a holiday can explain why nothing traded between two days.
-fn holiday_between(last: Day, next: Day) -> bool {
-    let in_season =
-        |day: Day| HOLIDAY_SEASONS.iter().any(|&(from, to)| (from..=to).contains(&day.month_day()));
-    could_open(last, next)
-        && !last.is_weekend()
-        && (1..next.days_since(last))
-            .map(|days| last.plus(days))
-            .all(|day| day.is_weekend() || in_season(day))
 }

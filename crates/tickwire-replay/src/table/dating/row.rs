@@ -2,7 +2,7 @@
 
 use tickwire::market::Tick;
 
-use crate::time::{DAY, Day, HOUR, Suffix};
+use crate::time::{DAY, Day, HOUR, Moment, Suffix};
 
 /// The longest pause inside a session, or across its lunch, in which an instrument stays live.
 const LONGEST_PAUSE: i64 = 5 * HOUR;
@@ -109,5 +109,40 @@ impl Trail {
         });
         *self = Self(Some(stamp), live);
         (before, live)
+    }
+}
+
+/// The cells that say when a row was.
+#[derive(Default)]
+pub(crate) struct TimeCells {
+    pub(crate) moment: Option<Moment>,
+    pub(crate) millis: u32,
+    pub(crate) date: Option<Day>,
+    pub(crate) trading_day: Option<Day>,
+    pub(crate) action_day: Option<Day>,
+}
+
+impl TimeCells {
+    #[inline]
+    pub(crate) fn when(&self) -> When {
+        let millis_ns = self.millis * 1_000_000;
+        let (day, second, mut suffix) = match self.moment {
+            None => return When::Missing,
+            Some(Moment::Instant(time_ns)) if time_ns % 1_000_000_000 == 0 => {
+                return When::Instant(time_ns.saturating_add(millis_ns.into()));
+            }
+            Some(Moment::Instant(time_ns)) => return When::Instant(time_ns),
+            Some(Moment::Local { day, second, suffix }) => (day, second, suffix),
+        };
+        if self.millis != 0 && (suffix.digits <= 3 || suffix.nanos == 0) {
+            suffix = Suffix::exact(millis_ns);
+        }
+        let label = match (self.action_day, day, self.date, self.trading_day) {
+            (_, Some(day), ..) => Some((day, Label::InTime)),
+            (Some(day), ..) => Some((day, Label::ActionDay)),
+            (_, _, Some(day), _) => Some((day, Label::Date)),
+            (.., day) => day.map(|day| (day, Label::TradingDay)),
+        };
+        When::Local(Stamp { second: second as u32, suffix, label })
     }
 }

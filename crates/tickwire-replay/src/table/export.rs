@@ -1,0 +1,115 @@
+//! Writes ticks as a table that reads back the same, and that a spreadsheet opens safely.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use tickwire::market::{Tick, TradingDay};
+
+use super::Field;
+use super::layout::{OWN_MARK, OWN_VERSION};
+use crate::utc;
+
+const FIELDS: [Field; 15] = [
+    Field::Instrument,
+    Field::Exchange,
+    Field::TradingDay,
+    Field::Time,
+    Field::Received,
+    Field::Status,
+    Field::Kind,
+    Field::Last,
+    Field::LastSize,
+    Field::Volume,
+    Field::Turnover,
+    Field::OpenInterest,
+    Field::PreviousSettlement,
+    Field::UpperLimit,
+    Field::LowerLimit,
+];
+
+/// Writes ticks as CSV, with every field. A [`Reader`](crate::Reader) reads them back the same.
+#[derive(Debug)]
+pub struct CsvWriter<W> {
+    out: W,
+}
+
+impl<W: Write> CsvWriter<W> {
+    /// Writes the header to `out`, which should be buffered.
+    ///
+    /// # Errors
+    ///
+    /// If `out` fails.
+    pub fn new(mut out: W) -> io::Result<Self> {
+        let book = (0..Tick::DEPTH).flat_map(|level| {
+            [Field::Bid(level), Field::BidSize(level), Field::Ask(level), Field::AskSize(level)]
+        });
+        FIELDS.into_iter().chain(book).try_for_each(|field| write!(out, "{field},"))?;
+        writeln!(out, "{OWN_MARK}{OWN_VERSION}")?;
+        Ok(Self { out })
+    }
+
+    /// Writes one row.
+    ///
+    /// # Errors
+    ///
+    /// If the output fails.
+    pub fn write(&mut self, tick: &Tick) -> io::Result<()> {
+        self.cell(true, as_text(&tick.instrument.to_string()))?;
+        self.cell(true, tick.exchange)?;
+        self.cell(tick.trading_day != TradingDay::UNKNOWN, tick.trading_day)?;
+        self.cell(true, utc(tick.time_ns))?;
+        self.cell(tick.received_ns != 0, utc(tick.received_ns))?;
+        write!(self.out, "{},{},", tick.status, tick.kind)?;
+        self.cell(!tick.last.is_absent(), tick.last)?;
+        write!(self.out, "{},{},", tick.last_size, tick.volume)?;
+        self.cell(!tick.turnover.is_absent(), tick.turnover)?;
+        self.cell(true, tick.open_interest)?;
+        for price in [tick.previous_settlement, tick.upper_limit, tick.lower_limit] {
+            self.cell(!price.is_absent(), price)?;
+        }
+        for level in &tick.levels {
+            for (price, size) in [(level.bid, level.bid_size), (level.ask, level.ask_size)] {
+                self.cell(!price.is_absent(), price)?;
+                self.cell(true, size)?;
+            }
+        }
+        writeln!(self.out)
+    }
+
+    /// Flushes the output, and gives it back.
+    ///
+    /// # Errors
+    ///
+    /// If the output fails.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.out.flush().map(|()| self.out)
+    }
+
+    fn cell(&mut self, present: bool, value: impl Display) -> io::Result<()> {
+        if present { write!(self.out, "{value},") } else { self.out.write_all(b",") }
+    }
+}
+
+/// A name as a cell that no spreadsheet takes for a formula, a number or a date.
+///
+/// Such a name gets an apostrophe before it. One that ends in a space or an apostrophe gets another
+/// after it, so that nothing is trimmed.
+fn as_text(name: &str) -> String {
+    const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec true false";
+    let word: String = name.chars().take_while(char::is_ascii_alphabetic).collect();
+    let converted =
+        word.is_empty() || MONTHS.split(' ').any(|month| word.eq_ignore_ascii_case(month));
+    let before = if converted { "'" } else { "" };
+    let after = if name.ends_with([' ', '\'']) { "'" } else { "" };
+    if name.contains([',', ';', '"']) {
+        format!("\"{before}{}{after}\"", name.replace('"', "\"\""))
+    } else {
+        format!("{before}{name}{after}")
+    }
+}
+
+/// The inverse of [`as_text`], for a cell without its quotes.
+pub(super) fn from_text(cell: &str) -> &str {
+    let name = cell.strip_prefix('\'').unwrap_or(cell);
+    name.strip_suffix('\'').unwrap_or(name)
+}

@@ -1,0 +1,87 @@
+//! Compression, and the limits that a hostile file meets.
+
+use std::io::{self, Cursor, Read, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use tickwire_replay::Reader;
+
+use crate::tables::CLEAN;
+use crate::{databento, drain, packets, read, read_with};
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    zstd::encode_all(bytes, 1).unwrap()
+}
+
+#[test]
+fn every_format_is_read_through_gzip_or_zstd_in_any_number_of_parts() {
+    for plain in
+        [CLEAN.into(), databento::file(3), packets::pcapng(), crate::captures::STORED.into()]
+    {
+        let (head, tail) = plain.split_at(plain.len() / 2);
+        for pack in [gzip, zstd] {
+            let packed = read([pack(head), pack(tail)].concat());
+            assert_eq!((packed.error, packed.records), (None, read(&plain).records));
+        }
+    }
+}
+
+#[test]
+fn a_compressed_file_that_is_cut_keeps_its_rows_and_a_damaged_one_is_refused() {
+    let row = |volume| format!("20240614,rb2410,1,{volume},09:00:00,0,1,1,2,1\n");
+    let text = (0..20_000).fold(CLEAN.to_owned(), |text, volume| text + &row(volume));
+    for pack in [gzip, zstd] {
+        let packed = pack(text.as_bytes());
+        let cut = read(&packed[..packed.len() * 3 / 4]);
+        assert!(cut.ticks().len() > 5000 && read(&text).ticks().starts_with(&cut.ticks()));
+        cut.assert_noted(&["cut short"]);
+    }
+    let mut damaged = gzip(CLEAN.as_bytes());
+    let checksum = damaged.len() - 8;
+    damaged[checksum] ^= 1;
+    read(damaged).assert_refused(&["gzip", "checksum"]);
+}
+
+#[test]
+fn an_endless_line_is_refused_at_its_limit() {
+    for (start, byte, line) in [
+        ("", b'x', "line 1:"),
+        ("", b',', "line 1:"),
+        (CLEAN, b'7', "line 4:"),
+        (CLEAN, b'"', "line 4:"),
+    ] {
+        let endless = Cursor::new(start).chain(io::repeat(byte));
+        drain(Reader::builder().skip_bad(true).read("file", endless))
+            .assert_refused(&[line, "limit of 64 KiB"]);
+    }
+}
+
+#[test]
+fn a_compression_bomb_is_refused_at_its_limit() {
+    let blank_lines = [" ".repeat(1023), "\n".into()].concat().repeat(1024);
+    let nothing_but_line_ends = "\n".repeat(1 << 20);
+    for (pack, filler) in
+        [(gzip as fn(&[u8]) -> Vec<u8>, &nothing_but_line_ends), (zstd, &blank_lines)]
+    {
+        let gigabyte = [pack(CLEAN.as_bytes()), pack(filler.as_bytes()).repeat(1024)].concat();
+        read(gigabyte).assert_refused(&["limit of 500 times", "--max-expansion"]);
+    }
+    let trusted = [zstd(CLEAN.as_bytes()), zstd(blank_lines.as_bytes()).repeat(40)].concat();
+    assert_eq!(
+        read_with(Reader::builder().max_expansion(u64::MAX), "file", trusted).ticks().len(),
+        2
+    );
+}
+
+#[test]
+fn a_file_of_another_kind_is_named() {
+    read(b"PK\x03\x04....").assert_refused(&["zip archive"]);
+    read("").assert_refused(&["empty"]);
+    read(b"\x7fELF\0\0,\x01,\n").assert_refused(&["no known format", "DBN, pcap"]);
+}

@@ -1,0 +1,82 @@
+//! Tests of reading and recording files, through the public API.
+
+mod captures;
+mod databento;
+mod limits;
+mod nights;
+mod pacing;
+mod packets;
+mod properties;
+mod tables;
+mod undated;
+
+use std::io::Cursor;
+
+use tickwire::market::Tick;
+use tickwire_replay::{Reader, ReaderBuilder, Record, utc};
+
+/// All that a reader gave.
+#[derive(Debug, Default)]
+struct Read {
+    records: Vec<Record>,
+    notes: String,
+    error: Option<String>,
+    skipped: u64,
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Read {
+    read_with(Reader::builder(), "file", bytes)
+}
+
+fn read_with(builder: ReaderBuilder, name: &str, bytes: impl AsRef<[u8]>) -> Read {
+    drain(builder.read(name, Cursor::new(bytes.as_ref().to_vec())))
+}
+
+fn drain(reader: Result<Reader, tickwire_replay::Error>) -> Read {
+    let mut read = Read::default();
+    let reader = match reader {
+        Ok(reader) => reader,
+        Err(error) => return Read { error: Some(error.to_string()), ..read },
+    };
+    let status = reader.status();
+    for record in reader {
+        assert_eq!(read.error, None, "a reader ends at its first error");
+        match record {
+            Ok(record) => read.records.push(record),
+            Err(error) => read.error = Some(error.to_string()),
+        }
+    }
+    Read { notes: status.take_notes().join("\n"), skipped: status.skipped(), ..read }
+}
+
+impl Read {
+    #[track_caller]
+    fn ticks(&self) -> Vec<Tick> {
+        assert_eq!(self.error, None);
+        self.records.iter().filter_map(Record::tick).collect()
+    }
+
+    /// Each tick's month, day and time in China, as `06-14 21:00:00`.
+    #[track_caller]
+    fn china_times(&self) -> Vec<String> {
+        let local = |tick: &Tick| utc(tick.time_ns + 8 * 3_600_000_000_000).to_string();
+        self.ticks().iter().map(|tick| local(tick)[5..19].replace('T', " ")).collect()
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, words: &[&str]) {
+        assert_has(self.error.as_deref().expect("the file is refused"), words);
+    }
+
+    #[track_caller]
+    fn assert_noted(&self, words: &[&str]) {
+        assert_has(&self.notes, words);
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "no {word:?} in {text:?}");
+    }
+}

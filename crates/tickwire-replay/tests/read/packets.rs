@@ -1,0 +1,170 @@
+//! pcap and pcapng files, built here byte by byte from their specifications.
+
+use tickwire_replay::{Body, Reader};
+
+use crate::{Read, read, read_with};
+
+const SECOND: u32 = 1_718_370_000;
+const ETHERNET: u32 = 1;
+
+fn udp(port: u16, payload: &[u8]) -> Vec<u8> {
+    let header = [9, port, payload.len() as u16 + 8, 0];
+    [header.map(u16::to_be_bytes).as_flattened(), payload].concat()
+}
+
+/// An IPv4 packet to 224.0.31.`host`. `fragment` is its flags and offset.
+fn ip(protocol: u8, host: u8, fragment: u16, payload: &[u8]) -> Vec<u8> {
+    let (len, fragment) = ((payload.len() as u16 + 20).to_be_bytes(), fragment.to_be_bytes());
+    [
+        &[0x45, 0][..],
+        &len,
+        &[0, 7],
+        &fragment,
+        &[64, protocol, 0, 0, 192, 0, 2, 1, 224, 0, 31, host],
+        payload,
+    ]
+    .concat()
+}
+
+/// A frame with padding and a trailer, which are no part of any payload.
+fn ethernet(types: &[u8], packet: &[u8]) -> Vec<u8> {
+    [&[2; 12], types, packet, &[0xee; 20]].concat()
+}
+
+fn frame(host: u8, port: u16, payload: &[u8]) -> Vec<u8> {
+    ethernet(&[8, 0], &ip(17, host, 0, &udp(port, payload)))
+}
+
+fn pcap_as(magic: u32, bytes: fn(u32) -> [u8; 4], link: u32, frames: &[Vec<u8>]) -> Vec<u8> {
+    let version = if bytes(1)[0] == 1 { 0x0004_0002 } else { 0x0002_0004 };
+    let mut file = [magic, version, 0, 0, 65_535, link].map(bytes).concat();
+    for frame in frames {
+        file.extend([SECOND, 250, frame.len() as u32, frame.len() as u32].map(bytes).concat());
+        file.extend(frame);
+    }
+    file
+}
+
+fn pcap(link: u32, frames: &[Vec<u8>]) -> Vec<u8> {
+    pcap_as(0xa1b2_c3d4, u32::to_le_bytes, link, frames)
+}
+
+fn block(kind: u32, words: &[u32], data: &[u8]) -> Vec<u8> {
+    let mut body: Vec<u8> =
+        words.iter().flat_map(|word| word.to_le_bytes()).chain(data.iter().copied()).collect();
+    body.resize(body.len().next_multiple_of(4), 0);
+    let len = (body.len() as u32 + 12).to_le_bytes();
+    [&kind.to_le_bytes()[..], &len, &body, &len].concat()
+}
+
+/// Two interfaces: Ethernet in microseconds, and raw IP in nanoseconds.
+pub(crate) fn pcapng() -> Vec<u8> {
+    let packet = |interface, time: u64, frame: &[u8]| {
+        let len = frame.len() as u32;
+        block(6, &[interface, (time >> 32) as u32, time as u32, len, len], frame)
+    };
+    [
+        block(0x0a0d_0d0a, &[0x1a2b_3c4d, 1, u32::MAX, u32::MAX], &[]),
+        block(1, &[ETHERNET, 0], &[]),
+        block(1, &[101, 0, 0x0001_0009, 9, 0], &[]),
+        packet(0, u64::from(SECOND) * 1_000_000 + 3, &frame(1, 14310, b"one")),
+        packet(1, u64::from(SECOND) * 1_000_000_000 + 3001, &ip(17, 1, 0, &udp(14310, b"two"))),
+    ]
+    .concat()
+}
+
+pub(crate) fn fragmented() -> Vec<u8> {
+    let datagram = udp(14310, b"0123456789abcdefghij");
+    pcap(
+        101,
+        &[
+            ip(17, 1, 2, &datagram[16..]),
+            ip(17, 1, 0x2000, &datagram[..16]),
+            ip(17, 2, 2, b"orphan"),
+        ],
+    )
+}
+
+/// Each payload as text, with its nanoseconds after `SECOND`.
+fn payloads(read: &Read) -> Vec<(String, i64)> {
+    assert_eq!(read.error, None);
+    let payload = |body: &Body| match body {
+        Body::Message { payload_type: 0, payload, .. } => String::from_utf8_lossy(payload).into(),
+        other => panic!("{other:?} is no packet"),
+    };
+    let start_ns = i64::from(SECOND) * 1_000_000_000;
+    read.records.iter().map(|record| (payload(&record.body), record.time_ns - start_ns)).collect()
+}
+
+#[test]
+fn a_payload_comes_out_byte_for_byte_through_every_link_layer() {
+    let datagram = udp(14310, b"mdp");
+    let packet = ip(17, 1, 0, &datagram);
+    let ipv6 = [&[0x60, 0, 0, 0, 0, 11, 17, 64][..], &[0xff; 32], &datagram].concat();
+    for (link, frame) in [
+        (ETHERNET, ethernet(&[8, 0], &packet)),
+        (ETHERNET, ethernet(&[0x81, 0, 0, 5, 8, 0], &packet)),
+        (ETHERNET, ethernet(&[0x88, 0xa8, 0, 5, 0x81, 0, 0, 6, 8, 0], &packet)),
+        (ETHERNET, ethernet(&[0x86, 0xdd], &ipv6)),
+        (113, [&[0; 14][..], &[8, 0], &packet].concat()),
+        (113, [&[0; 14][..], &[0x81, 0, 0, 5, 8, 0], &packet].concat()),
+        (276, [&[8, 0][..], &[0; 18], &packet].concat()),
+        (0, [&[2, 0, 0, 0], &packet[..]].concat()),
+        (101, packet.clone()),
+    ] {
+        assert_eq!(payloads(&read(pcap(link, &[frame]))), [("mdp".into(), 250_000)], "link {link}");
+    }
+    read(pcap(105, &[packet])).assert_refused(&["link type 105"]);
+}
+
+#[test]
+fn each_byte_order_and_resolution_gives_the_captured_time() {
+    let big_nanos = pcap_as(0xa1b2_3c4d, u32::to_be_bytes, ETHERNET, &[frame(1, 1, b"")]);
+    assert_eq!(payloads(&read(big_nanos)), [(String::new(), 250)]);
+    assert_eq!(payloads(&read(pcapng())), [("one".into(), 3000), ("two".into(), 3001)]);
+}
+
+#[test]
+fn groups_and_ports_choose_packets_and_other_protocols_are_passed_over() {
+    let (tcp, arp) = (ethernet(&[8, 0], &ip(6, 1, 0, &[0x50; 20])), ethernet(&[8, 6], &[0; 28]));
+    let file =
+        pcap(ETHERNET, &[frame(1, 10, b"a"), tcp, frame(1, 11, b"b"), arp, frame(2, 10, b"c")]);
+    let chosen = |builder| {
+        payloads(&read_with(builder, "file", &file))
+            .into_iter()
+            .map(|found| found.0)
+            .collect::<String>()
+    };
+    assert_eq!(chosen(Reader::builder()), "abc");
+    assert_eq!(chosen(Reader::builder().group("224.0.31.1")), "ab");
+    assert_eq!(chosen(Reader::builder().port(10)), "ac");
+    assert_eq!(chosen(Reader::builder().group("224.0.31.1:11").group("224.0.31.2")), "bc");
+    read_with(Reader::builder().port(1), "file", &file)
+        .assert_noted(&["none of its 3 UDP datagrams"]);
+    assert!(matches!(read(&file).records[0].body, Body::Message { key: 0xe000_1f01_000a, .. }));
+}
+
+#[test]
+fn fragments_are_joined_and_an_incomplete_datagram_is_reported() {
+    let read = read(fragmented());
+    assert_eq!(payloads(&read), [("0123456789abcdefghij".into(), 250_000)]);
+    read.assert_noted(&["1 fragmented datagrams"]);
+}
+
+#[test]
+fn a_packet_cut_by_the_snap_length_is_never_sent() {
+    let file = pcap(ETHERNET, &[frame(1, 10, &[7; 100])[..96].to_vec(), frame(1, 10, b"whole")]);
+    read(&file).assert_refused(&["packet 1", "snap length", "--skip-bad"]);
+    let skipping = read_with(Reader::builder().skip_bad(true), "file", &file);
+    assert_eq!((skipping.skipped, payloads(&skipping).len()), (1, 1));
+}
+
+#[test]
+fn a_cut_file_is_reported_and_a_huge_packet_refused() {
+    for file in [pcapng(), pcap(ETHERNET, &[frame(1, 1, b"a"), frame(1, 1, b"b")])] {
+        let cut = read(&file[..file.len() - 3]);
+        assert_eq!(payloads(&cut).len(), 1);
+        cut.assert_noted(&["cut short at packet 2"]);
+    }
+    read(pcap(ETHERNET, &[vec![0; 2 << 20]])).assert_refused(&["packet 1", "limit of 1 MiB"]);
+}

@@ -1,0 +1,193 @@
+//! Each recorder's columns, the ways in which people save a table, and tables that are broken.
+
+use tickwire::market::{Exchange, Instrument, Level, Price, Tick, TradingDay};
+use tickwire_replay::{CsvWriter, Reader};
+
+use crate::{read, read_with};
+
+pub(crate) const CLEAN: &str = "\
+TradingDay,InstrumentID,LastPrice,Volume,UpdateTime,UpdateMillisec,BidPrice1,BidVolume1,AskPrice1,AskVolume1
+20240614,rb2410,3667.4,1200,09:00:00,500,3667.2,14,3667.6,9
+20240614,rb2410,3667.6,1210,09:00:01,0,3667.4,3,3667.8,25
+";
+
+fn price(text: &str) -> Price {
+    text.parse().unwrap()
+}
+
+/// The first row of `CLEAN`.
+fn first_tick() -> Tick {
+    let mut tick = Tick::new(Instrument::new("rb2410").unwrap());
+    (tick.time_ns, tick.last, tick.volume) = (1_718_326_800_500_000_000, price("3667.4"), 1200);
+    (tick.exchange, tick.trading_day) = (Exchange::SHFE, TradingDay::new(2024, 6, 14).unwrap());
+    tick.levels[0] = Level::new(price("3667.2"), 14, price("3667.6"), 9);
+    tick
+}
+
+#[test]
+fn each_recorders_columns_give_the_same_tick() {
+    let empty_levels = "1.7976931348623157e+308,0,".repeat(8);
+    let in_struct_order = |name: &str, more: &str| {
+        format!(
+            "20240614,{name},,,3667.4,0,0,0,0,0,0,1200,,0,0,0,0,0,0,0,09:00:00,500,\
+             3667.2,14,3667.6,9,{empty_levels}36674,20240614{more}\n"
+        )
+    };
+    let chinese = "交易日,合约代码,最新价,数量,最后修改时间,最后修改毫秒,申买价一,申买量一,申卖价一,申卖量一\n\
+        20240614,rb2410,3667.4,1200,09:00:00,500,3667.2,14,3667.6,9\n";
+    let old_vnpy = "vtSymbol,date,time,lastPrice,volume,bidPrice1,askPrice1,bidVolume1,askVolume1,bidPrice2\n\
+        rb2410,20240614,09:00:00.5,3667.3999999999996,1200.0,3667.2,3667.6,14.0,9.0,0.0\n";
+    let new_vnpy = ",symbol,exchange,datetime,volume,last_price,limit_up,bid_price_1,ask_price_1,bid_volume_1,ask_volume_1\n\
+        0,rb2410,Exchange.SHFE,2024-06-14 09:00:00.500000+08:00,1200,3667.4,0,3667.2,3667.6,14,9\n";
+    let tqsdk = "datetime,datetime_nano,@last_price,@volume,@bid_price1,@bid_volume1,@ask_price1,@ask_volume1,@bid_price2\n\
+        2024-06-14 09:00:00.500000000,1718326800500000000,3667.4,1200,3667.2,14,3667.6,9,nan\n";
+    let tables: [Vec<u8>; 8] = [
+        CLEAN.into(),
+        in_struct_order("rb2410", "").into(),
+        in_struct_order("", ",rb2410,rb2410,0,0").into(),
+        chinese.into(),
+        encoding_rs::GBK.encode(chinese).0.into(),
+        old_vnpy.into(),
+        new_vnpy.into(),
+        tqsdk.replace('@', "SHFE.rb2410.").into(),
+    ];
+    for table in tables {
+        let read = read(&table);
+        assert_eq!(
+            (read.ticks()[0], read.notes.as_str()),
+            (first_tick(), ""),
+            "{}",
+            table.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn a_book_may_count_its_levels_from_0_and_a_likely_column_that_is_not_read_is_noted() {
+    let read = read("symbol,time,bid_0,bid_1,TheAsk\nrb2410,2024-06-14 09:00:00,5,4,6\n");
+    assert_eq!(read.ticks()[0].levels.map(|level| level.bid)[..2], [price("5"), price("4")]);
+    read.assert_noted(&["column 5 (TheAsk) is not read", "--columns ask=5"]);
+}
+
+#[test]
+fn any_other_table_is_read_through_its_columns() {
+    let named =
+        Reader::builder().column("time", "When").column("last", "Px").column("instrument", "what");
+    let numbered =
+        Reader::builder().column("time", "2").column("last", "3").column("instrument", "1");
+    let (header, row) = ("What|When|Px\n", "ESU4|2024-06-14 01:00:00|5528.75\n");
+    for (builder, text) in [(named.clone(), [header, row].concat()), (numbered, row.into())] {
+        let tick = read_with(builder.tz("UTC"), "file", text).ticks()[0];
+        assert_eq!((tick.time_ns, tick.last), (1_718_326_800_000_000_000, price("5528.75")));
+    }
+    read([header, row].concat()).assert_refused(&["--columns", "\"When\""]);
+    read_with(named.column("bid", "Buy"), "file", header).assert_refused(&["no column \"Buy\""]);
+}
+
+#[test]
+fn a_table_as_people_save_it_gives_the_same_ticks() {
+    let (header, rows) = CLEAN.split_once('\n').unwrap();
+    let (first, second) = rows.split_once('\n').unwrap();
+    let reversed = |line: &str| line.trim().rsplit(',').collect::<Vec<_>>().join(",");
+    let semicolons = CLEAN.replace(',', ";");
+    let texts = [
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.trim_end().into(),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace('\n', ",\n"),
+        format!("sep=;\n{}", semicolons.replace('.', ",")),
+        semicolons.replace("3667.", "3.667,").replace(";12", ";1.2"),
+        CLEAN.replace("3667.4", "\"3,667.4\""),
+        format!("{}\n{rows}", header.to_uppercase()),
+        format!("Ticks, June\n\n{header}\n{first}\n,,,\n  \n{second}\n\n"),
+        format!("Ticks\n{header}\n{first}\nTicks\n\u{feff}{header}\n{second}"),
+        format!("{header}\n{first}\n{}\n{}\n", reversed(header), reversed(second)),
+    ];
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        let saved = read(&bytes);
+        assert_eq!(
+            (saved.ticks(), saved.notes),
+            (read(CLEAN).ticks(), String::new()),
+            "{}",
+            bytes.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn a_spreads_zero_and_negative_prices_are_real() {
+    let text = "date,time,symbol,last,volume,bid,bid_size,ask,ask_size\n\
+        20240614,09:00:00,SP m2409&m2501,0,5,-2.5,1,0,3\n\
+        20240614,09:00:00,SP m2409&m2501,0,0,0,0,0.0,0\n";
+    let shown = |tick: &Tick| {
+        format!("{} {} {} {}", tick.instrument, tick.last, tick.levels[0].bid, tick.levels[0].ask)
+    };
+    let ticks: Vec<_> = read(text).ticks().iter().map(shown).collect();
+    assert_eq!(ticks, ["SP m2409&m2501 0 -2.5 0", "SP m2409&m2501 absent absent absent"]);
+}
+
+#[test]
+fn a_broken_row_is_named_and_can_be_skipped() {
+    for (right, wrong, words) in [
+        ("3667.2,", "3667.2x,", &["column 7 (BidPrice1)", "\"3667.2x\" is not a number"][..]),
+        ("3667.2,", "3667,2,", &["11 cells", "separator"]),
+        ("3667.2,14,3667.6,9", "3667.2", &["7 cells", "cut short"]),
+        (",9\n", ",\"9\n", &["quote"]),
+        (",500,", ",1500,", &["UpdateMillisec", "0 to 999"]),
+        ("09:00:00", "09:61:00", &["UpdateTime", "not a time"]),
+        ("20240614", "20240631", &["TradingDay", "not a date"]),
+        (",14,", ",-14,", &["BidVolume1", "whole number"]),
+        ("20240614,rb2410,3667.4,1200,09:00:00", "Total,,3667.4,1200,", &["totals"]),
+    ] {
+        let text = CLEAN.replacen(right, wrong, 1);
+        read(&text).assert_refused(&[&["file, line 2", "--skip-bad"], words].concat());
+        let skipping = read_with(Reader::builder().skip_bad(true), "file", text);
+        assert_eq!((skipping.skipped, skipping.ticks()), (1, read(CLEAN).ticks()[1..].to_vec()));
+    }
+}
+
+#[test]
+fn an_ambiguous_table_is_refused_with_the_flag_that_settles_it() {
+    let commas = "date;time;symbol;last\n20240614;09:00:00;TF2409;99,295\n";
+    read(commas).assert_refused(&["line 2", "column 4", "--decimal"]);
+    read("time,last,symbol,Last\n").assert_refused(&["2 (last) and 4 (Last)", "--columns last=2"]);
+    read("datetime,open,high,low,close\n").assert_refused(&["bars are not ticks"]);
+}
+
+#[test]
+fn a_last_line_cut_anywhere_is_reported_and_the_rest_kept() {
+    let last_line = CLEAN.trim_end().rfind('\n').unwrap() + 1;
+    // A cut inside the last number cannot be told from a missing line end.
+    for len in last_line + 1..=CLEAN.len() - "25\n".len() {
+        let read = read(&CLEAN[..len]);
+        assert_eq!(read.ticks(), [first_tick()], "{len}");
+        read.assert_noted(&["cut short at line 3"]);
+    }
+}
+
+#[test]
+fn the_stored_table_has_its_values_and_a_newer_one_is_refused() {
+    let stored = include_str!("../stored/table-v1.csv");
+    assert_eq!(read(stored).ticks(), [first_tick()]);
+    let mut table = CsvWriter::new(Vec::new()).unwrap();
+    table.write(&first_tick()).unwrap();
+    assert_eq!(table.finish().unwrap(), stored.as_bytes());
+    read(stored.replace("tickwire_v1", "tickwire_v2")).assert_refused(&["version 2", "upgrade"]);
+}
+
+#[test]
+fn an_exported_name_is_never_a_formula() {
+    for name in
+        ["=1+1", "+SUM(A1)", "-2", "@cmd", "=HYPERLINK(\"x\",\"y\")", "1E5", "SEP24", "'a'", " a "]
+    {
+        let tick = Tick::new(Instrument::new(name).unwrap());
+        let mut table = CsvWriter::new(Vec::new()).unwrap();
+        table.write(&tick).unwrap();
+        let text = String::from_utf8(table.finish().unwrap()).unwrap();
+        assert!(text.lines().nth(1).unwrap().trim_start_matches('"').starts_with('\''), "{text}");
+        assert_eq!(read(text).ticks(), [tick]);
+    }
+}

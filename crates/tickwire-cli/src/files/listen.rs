@@ -1,14 +1,19 @@
 //! `tickwire listen`: prints a feed's messages, losses and changes of state.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
+use tickwire::clock::Clock;
 use tickwire::feed::{Event, Start, Subscriber};
 use tickwire::market::Tick;
 use tickwire::thread::Idle;
+use tickwire_drill::report::{Report, Series};
+use tickwire_replay::Capture;
 
 use super::print::{self, Place};
+use crate::latency::{self, LatencyArgs};
 use crate::output::{Output, note};
 use crate::running::{SpinArgs, stop_flag};
 
@@ -20,36 +25,79 @@ pub(crate) struct Args {
     /// Account for every sequence from 1, and not only from the first that is heard of.
     #[arg(long)]
     from_start: bool,
+    /// Record every message and gap, with its receive time, in a capture that replay reads.
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Replace the capture if it exists.
+    #[arg(long, requires = "record")]
+    overwrite: bool,
     /// Leave out the messages, and print only losses, changes of state and the summary.
     #[arg(long, short)]
     quiet: bool,
     #[command(flatten)]
     spin: SpinArgs,
+    #[command(flatten)]
+    latency: LatencyArgs,
 }
 
 impl Args {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<()> {
-        let (stop, idle) = (stop_flag()?, self.spin.apply()?);
-        let start = if self.from_start { Start::Beginning } else { Start::Live };
-        let mut subscriber = Subscriber::builder().start(start).open(&self.feed)?;
+        let (stop, clock) = (stop_flag()?, Clock::new());
+
+        let create = if self.overwrite { Capture::overwrite } else { Capture::create };
+        let capture = self.record.as_ref().map(create).transpose()?;
+        let (idle, subscriber, report) = self.subscribe(&clock).inspect_err(|_| {
+            // An empty capture that this call made would only block the corrected call.
+            if let Some(path) = self.record.as_ref().filter(|_| !self.overwrite) {
+                std::fs::remove_file(path).ok();
+            }
+        })?;
         note(format_args!("listening to {}", self.feed));
-        let followed = self.follow(&mut subscriber, idle, &stop, out);
-        let printed = print_summary(&subscriber, out);
-        followed.and_then(|()| Ok(printed?))
+        let mut listener = Listener { subscriber, capture, clock, quiet: self.quiet };
+        let followed = listener.follow(idle, &stop, out);
+        let recorded = listener.capture.map(Capture::finish).transpose();
+        let printed = print_summary(&listener.subscriber, report, out);
+        if let Some(missing @ 1..) = recorded?.map(|recorded| recorded.overflowed) {
+            anyhow::bail!(
+                "the disk fell behind, and the capture has {missing} messages as lost: record to a faster disk"
+            );
+        }
+        followed.and(printed)
     }
 
-    fn follow(
-        &self,
-        subscriber: &mut Subscriber,
-        idle: Idle,
-        stop: &AtomicBool,
-        out: &mut Output,
-    ) -> anyhow::Result<()> {
+    fn subscribe(&self, clock: &Clock) -> Result<(Idle, Subscriber, Report), tickwire::Error> {
+        let idle = self.spin.apply()?;
+        let start = if self.from_start { Start::Beginning } else { Start::Live };
+        let subscriber =
+            Subscriber::builder().start(start).clock(clock.clone()).open(&self.feed)?;
+        let monitor = subscriber.monitor();
+        let report = self.latency.start(vec![Series::new("one_way", move || monitor.latency())])?;
+        Ok((idle, subscriber, report))
+    }
+}
+
+struct Listener {
+    subscriber: Subscriber,
+    capture: Option<Capture>,
+    clock: Clock,
+    quiet: bool,
+}
+
+impl Listener {
+    /// Prints and records events until the feed ends, the user stops it, or the recording fails.
+    fn follow(&mut self, idle: Idle, stop: &AtomicBool, out: &mut Output) -> anyhow::Result<()> {
+        let Self { subscriber, capture, clock, quiet } = self;
         let mut unflushed = false;
-        while !subscriber.has_ended() && !stop.load(Ordering::Relaxed) {
+        while !(subscriber.has_ended()
+            || stop.load(Ordering::Relaxed)
+            || capture.as_ref().is_some_and(Capture::has_failed))
+        {
             let mut printed = Ok(());
             let events = subscriber.poll(64, |event| {
-                if printed.is_ok() && !(self.quiet && matches!(event, Event::Message(_))) {
+                if let Some(capture) = capture {
+                    capture.record(&event, clock.timestamp(clock.now()));
+                }
+                if printed.is_ok() && !(*quiet && matches!(event, Event::Message(_))) {
                     (printed, unflushed) = (print_event(&event, out), true);
                 }
             })?;
@@ -104,15 +152,10 @@ fn print_event(event: &Event<'_>, out: &mut Output) -> io::Result<()> {
     }
 }
 
-fn print_summary(subscriber: &Subscriber, out: &mut Output) -> io::Result<()> {
-    let monitor = subscriber.monitor();
-    let (counters, latency) = (monitor.counters(), monitor.latency());
-    if latency.count() + latency.negative() > 0 {
-        out.latencies(&[("feed one way", &latency)])?;
-        out.text(
-            "between hosts, one-way latency is only as good as their clocks' synchronisation",
-        )?;
-    }
+fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> anyhow::Result<()> {
+    let reported = latency::finish(report, out);
+    out.text("between hosts, one_way is only as good as the synchronisation of their clocks")?;
+    let counters = subscriber.monitor().counters();
     let (delivered, lost, recovered) = (counters.delivered, counters.lost, counters.recovered);
     let fields = json!({
         "delivered": delivered, "lost": lost, "recovered": recovered, "ended": subscriber.has_ended(),
@@ -122,5 +165,6 @@ fn print_summary(subscriber: &Subscriber, out: &mut Output) -> io::Result<()> {
         "summary",
         fields,
         format_args!("delivered {delivered}, lost {lost}, recovered {recovered}"),
-    )
+    )?;
+    reported
 }

@@ -39,6 +39,15 @@ pub(crate) struct ReadArgs {
     /// Leave out what is at or after this time.
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
+    /// Take only a pcap's packets to these addresses.
+    #[arg(long, value_name = "ADDRESS[:PORT]", value_delimiter = ',')]
+    group: Vec<String>,
+    /// Take only a pcap's packets to these UDP ports.
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    port: Vec<u16>,
+    /// How many times its size a compressed file may expand to [default: 500]
+    #[arg(long, value_name = "TIMES")]
+    max_expansion: Option<u64>,
     /// Go on past bad rows, and count them.
     #[arg(long)]
     skip_bad: bool,
@@ -76,6 +85,9 @@ impl ReadArgs {
         builder = self.night.iter().fold(builder, |it, (day, evening)| it.night(day, evening));
         builder = self.from.iter().fold(builder, |it, time| it.from(time));
         builder = self.until.iter().fold(builder, |it, time| it.until(time));
+        builder = self.group.iter().fold(builder, |it, group| it.group(group));
+        builder = self.port.iter().fold(builder, |it, &port| it.port(port));
+        builder = self.max_expansion.iter().fold(builder, |it, &times| it.max_expansion(times));
         builder = match self.subsecond {
             Some(SubsecondArg::Fraction) => builder.subsecond(Subsecond::Fraction),
             Some(SubsecondArg::Millis) => builder.subsecond(Subsecond::Millis),

@@ -109,7 +109,7 @@ fn show_progress(status: &Status, opened: Receiver<Monitor<PublisherCounters>>) 
 
 fn print_report(out: &mut Output, report: &Report, skipped: u64) -> io::Result<()> {
     if report.lateness.count() > 0 {
-        out.latencies(&[("send lateness", &report.lateness)])?;
+        out.latencies(&[("send_lateness", &report.lateness)])?;
     }
     let Report { sent, missing, elapsed, stopped, .. } = *report;
     if missing > 0 {

@@ -3,17 +3,20 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use tickwire_replay::{Body, Reader};
+use tickwire_replay::{Body, CsvWriter, Reader};
 
 use super::print::{self, Place};
 use super::read::{ReadArgs, explain, print_last_notes, print_notes};
-use crate::output::Output;
+use crate::output::{Output, note};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The file, or - for standard input. Several are merged by time.
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// Print a table with every field, which this command reads back the same.
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     #[command(flatten)]
     read: ReadArgs,
 }
@@ -22,11 +25,25 @@ impl Args {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<()> {
         let reader = self.read.open(&self.files)?;
         let status = reader.status();
-        let result = print_records(reader, out);
+        let result = if self.csv { print_table(reader, out) } else { print_records(reader, out) };
         let flushed = out.flush();
         print_last_notes(&status);
         result.and_then(|()| Ok(flushed?))
     }
+}
+
+fn print_table(reader: Reader, out: &mut Output) -> anyhow::Result<()> {
+    let (mut table, mut others) = (CsvWriter::new(out)?, 0_u64);
+    for record in reader {
+        match record.map_err(explain)?.tick() {
+            Some(tick) => table.write(&tick)?,
+            None => others += 1,
+        }
+    }
+    if others > 0 {
+        note(format_args!("note: {others} records are not ticks, and are not in the table"));
+    }
+    Ok(())
 }
 
 fn print_records(reader: Reader, out: &mut Output) -> anyhow::Result<()> {

@@ -3,5 +3,6 @@
 mod feed;
 mod lab;
 mod program;
+mod record;
 mod samples;
 mod ticks;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tickwire::market::Amount;
 
-use crate::program::{run, samples};
+use crate::program::{folder_with, run, samples};
 
 /// Checks that the file `name` gives the values expected of it.
 fn check(name: &str, flags: &str) {
@@ -62,5 +62,28 @@ fn tables_without_a_date_or_an_hour_are_refused_by_name() {
     refused("gbk_al1712.csv", "", &["no date", "--date"]);
     for flags in ["", "--date 2017-03-20 --skip-bad"] {
         refused("gbk_excel_TF1706.csv", flags, &["line 2", "更新时间", "no hour", "spreadsheet"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the real files in $TICKWIRE_SAMPLES"]
+fn databento_files_give_their_values_or_name_their_schema() {
+    for name in
+        ["mbp-1.dbn", "mbp-1.v1.dbn.zst", "mbp-10.v3.dbn.zst", "tbbo.v2.dbn.zst", "trades.dbn"]
+    {
+        check(&format!("dbn_{name}"), "");
+    }
+    check("glbx_mbp-1.dbn.zst", "");
+    refused("dbn_mbo.v3.dbn", "", &["mbo schema holds no ticks", "trades, tbbo, mbp-1 or mbp-10"]);
+}
+
+#[test]
+#[ignore = "needs the real files in $TICKWIRE_SAMPLES"]
+fn real_files_read_back_the_same_from_their_exported_tables() {
+    let folder = samples().expect("TICKWIRE_SAMPLES is set");
+    for name in ["ctp44_shfe_ru1901_friday_night.csv", "glbx_mbp-1.dbn.zst", "dbn_trades.dbn"] {
+        let exported = folder_with(run(&folder, &format!("ticks {name} --csv")).ok().stdout);
+        let again = run(exported.path(), "ticks ticks.csv --json").ok();
+        assert_eq!(again.stdout, run(&folder, &format!("ticks {name} --json")).stdout);
     }
 }

@@ -6,7 +6,7 @@ use tickwire::market::{Exchange, Instrument};
 
 use super::dating::Trail;
 use super::layout::Layout;
-use super::{Field, decode, export, names};
+use super::{Field, decode, export, names, same};
 
 /// How many instruments are remembered. Past that they are forgotten and learnt again.
 const MAX_INSTRUMENTS: usize = 100_000;
@@ -53,7 +53,7 @@ impl Instruments {
 
     #[inline]
     pub(super) fn find(&mut self, cell: &[u8]) -> Result<&mut Known, String> {
-        if self.known.get(self.latest).is_none_or(|known| *known.cell != *cell) {
+        if self.known.get(self.latest).is_none_or(|known| !same(&known.cell, cell)) {
             self.latest = match self.places.get(cell) {
                 Some(&place) => place,
                 None => self.learn(cell)?,

@@ -14,6 +14,8 @@ mod parser;
 mod rows;
 mod sniff;
 mod ticks;
+mod values;
+mod word;
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -58,6 +60,13 @@ pub(crate) fn open(
 /// Text that is UTF-8, or failing that GBK.
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| GB18030.decode_without_bom_handling(bytes).0, Cow::from)
+}
+
+/// Whether two cells are the same. They are short or empty, where a call to `memcmp` is slow.
+#[inline]
+fn same(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len()
+        && one.iter().zip(other).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
 }
 
 /// A cell's text in quotes, cut short and escaped for a message.

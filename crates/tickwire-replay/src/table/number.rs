@@ -2,6 +2,7 @@
 
 use tickwire::market::{Amount, Price};
 
+use super::word::Word;
 use crate::DecimalMark;
 
 const POWERS: [i64; 10] =
@@ -30,8 +31,35 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    #[inline]
+    /// The price in a short, plain cell. Any other needs [`Self::price`].
+    #[inline(always)]
+    pub(super) fn short_price(&self, word: Word) -> Option<Price> {
+        if word == Word::NOT_AVAILABLE {
+            return Some(Price::ABSENT);
+        }
+        let (digits, places) = word.decimal(self.mark()).filter(|_| !self.fixed_point)?;
+        Some(Price::from_nanos(i64::from(digits) * POWERS[9 - places]))
+    }
+
+    /// The count in a short, plain cell. Any other needs [`Self::count`].
+    #[inline(always)]
+    pub(super) fn short_count(&self, word: Word) -> Option<u32> {
+        match word.decimal(self.mark())? {
+            (digits, 0) => Some(digits),
+            (digits, 1) if digits % 10 == 0 => Some(digits / 10),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&self) -> u8 {
+        if self.mark == Some(DecimalMark::Comma) { b',' } else { b'.' }
+    }
+
     pub(super) fn price(&mut self, cell: &[u8]) -> Result<Price, Problem> {
+        if is_usual_absent(cell) {
+            return Ok(Price::ABSENT);
+        }
         if let Some((digits, places)) = self.plain(cell)
             && let Some(nanos) =
                 digits.checked_mul(if self.fixed_point { 1 } else { POWERS[9 - places] })
@@ -39,9 +67,10 @@ impl Numbers {
         {
             return Ok(Price::from_nanos(nanos));
         }
-        if is_usual_absent(cell) { Ok(Price::ABSENT) } else { self.unusual_price(cell) }
+        self.unusual_price(cell)
     }
 
+    #[inline(never)]
     fn unusual_price(&mut self, cell: &[u8]) -> Result<Price, Problem> {
         let Some(mut value) = self.decimal(cell)? else { return Ok(Price::ABSENT) };
         value.exponent -= if self.fixed_point { 9 } else { 0 };
@@ -65,7 +94,6 @@ impl Numbers {
     }
 
     /// A count, which is 0 if it is absent.
-    #[inline]
     pub(super) fn count<T: TryFrom<u64>>(&mut self, cell: &[u8]) -> Result<T, Problem> {
         let count = match self.plain(cell) {
             Some((digits @ 0.., 0)) => digits as u64,
@@ -77,6 +105,7 @@ impl Numbers {
         T::try_from(count).map_err(|_| TOO_LARGE)
     }
 
+    #[inline(never)]
     fn unusual_count(&mut self, cell: &[u8]) -> Result<u64, Problem> {
         let nanos = self.amount(cell)?.nanos().unwrap_or(0);
         if nanos < 0 || nanos % 1_000_000_000 != 0 {
@@ -94,7 +123,7 @@ impl Numbers {
         {
             return None;
         }
-        let mark = if self.mark == Some(DecimalMark::Comma) { b',' } else { b'.' };
+        let mark = self.mark();
         let (mut digits, mut fraction) = (0, None);
         for (at, &byte) in unsigned.iter().enumerate() {
             match byte.wrapping_sub(b'0') {

@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2};
 
+use super::word::Word;
+
 /// The longest row, in bytes.
 pub(super) const MAX_ROW: usize = 64 * 1024;
 /// The most lines that quotes can join into one row.
@@ -211,23 +213,30 @@ impl<R> Rows<R> {
     }
 
     /// The cell without its padding and quotes, or nothing if the row has no such cell.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cell(&self, index: usize) -> &[u8] {
-        match self.raw(index) {
-            [b'"', inner @ .., b'"'] => trim(inner),
-            plain @ [first, ..] if *first > b'"' && *first != b'=' => trim(plain),
-            padded => match trim(padded) {
-                [b'"', inner @ .., b'"'] | [b'=', b'"', inner @ .., b'"'] => trim(inner),
-                plain => plain,
-            },
+        let raw = self.raw(index);
+        let inner = if let [b'"', inner @ .., b'"'] = raw { inner } else { raw };
+        // Padding and quotes are all below `#`.
+        match (inner.first(), inner.last()) {
+            (Some(..b'#'), _) | (_, Some(..b'#')) => unwrap_cell(raw),
+            _ => inner,
         }
+    }
+
+    /// The cell without its quotes, if it fits in a word. It may still have padding.
+    #[inline(always)]
+    pub(super) fn word(&self, index: usize) -> Option<Word> {
+        let (start, raw) = (*self.starts.get(index)? as usize, self.raw(index));
+        let quotes = usize::from(matches!(raw, [b'"', .., b'"']));
+        Word::new(*self.buffer.get(start + quotes..)?.first_chunk()?, raw.len() - 2 * quotes)
     }
 
     pub(super) fn cells(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.len()).map(|index| self.cell(index))
     }
 
-    #[inline]
+    #[inline(always)]
     fn raw(&self, index: usize) -> &[u8] {
         match self.starts.get(index..index + 2) {
             Some(&[start, next]) => &self.buffer[start as usize..next as usize - 1],
@@ -262,6 +271,15 @@ impl<R> Rows<R> {
     pub(super) fn is_last(&self) -> bool {
         self.ended.is_some()
             && self.buffer[self.unread.clone()].iter().all(|&byte| is_padding(byte))
+    }
+}
+
+/// A cell without padding, quotes, or the `="..."` that keeps it text in a spreadsheet.
+#[cold]
+fn unwrap_cell(raw: &[u8]) -> &[u8] {
+    match trim(raw) {
+        [b'"', inner @ .., b'"'] | [b'=', b'"', inner @ .., b'"'] => trim(inner),
+        plain => plain,
     }
 }
 

@@ -1,5 +1,7 @@
 //! Makes a tick of one row's cells, with its time as it is written.
 
+use std::convert::Infallible;
+
 use tickwire::market::{Exchange, Price, Tick, TickKind};
 
 use super::dating::{Row, TimeCells, When};
@@ -7,7 +9,8 @@ use super::instruments::Instruments;
 use super::layout::Layout;
 use super::number::{Numbers, is_absent};
 use super::rows::Rows;
-use super::{Field, decode, names, quoted};
+use super::values::Values;
+use super::{Field, decode, names, quoted, same};
 use crate::databento;
 use crate::time::{Day, Moment, TimeFormat, TimeProblem, Zone, read_date};
 
@@ -27,7 +30,7 @@ impl Fault {
     }
 
     #[cold]
-    fn cell(column: usize, cell: &[u8], problem: &str) -> Self {
+    pub(super) fn cell(column: usize, cell: &[u8], problem: &str) -> Self {
         Self { column: Some(column), problem: format!("{} {problem}", quoted(cell)), fatal: false }
     }
 }
@@ -39,35 +42,42 @@ struct Repeated<T>(Vec<u8>, T);
 impl<T: Copy> Repeated<T> {
     #[inline]
     fn get<E>(&mut self, cell: &[u8], read: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if self.0 != cell {
-            *self = Self(cell.to_vec(), read()?);
+        if !same(&self.0, cell) {
+            self.1 = read()?;
+            cell.clone_into(&mut self.0);
         }
         Ok(self.1)
     }
 }
 
+/// The column of each field that is not one of the [`Values`].
 #[derive(Default)]
 struct Shape {
     instrument: Option<usize>,
+    exchange: Option<usize>,
+    time: usize,
+    millis: Option<usize>,
+    /// The date, trading day and action day.
+    days: [Option<usize>; 3],
+    received: Option<usize>,
+    status: Option<usize>,
+    kind: Option<usize>,
     /// Databento's columns: whether the price is a trade's, the kind of record, and its venue.
     action: Option<usize>,
     rtype: Option<usize>,
     publisher: Option<usize>,
-    last_size: bool,
-    volume: bool,
-    sizes: bool,
-    book: bool,
 }
 
 pub(super) struct TickReader {
     layout: Layout,
     shape: Shape,
+    values: Values,
     numbers: Numbers,
     times: TimeFormat,
     received: TimeFormat,
     zone: Zone,
     instruments: Instruments,
-    exchange: Repeated<Exchange>,
+    exchange: Repeated<Option<Exchange>>,
     /// The latest date, trading day and action day.
     days: [Repeated<Option<Day>>; 3],
 }
@@ -83,6 +93,7 @@ impl TickReader {
         let mut reader = Self {
             layout: Layout::default(),
             shape: Shape::default(),
+            values: Values::default(),
             numbers,
             times,
             received: TimeFormat::default(),
@@ -99,14 +110,19 @@ impl TickReader {
         let databento = |header| layout.named(header).filter(|_| layout.databento);
         self.shape = Shape {
             instrument: layout.index(Field::Instrument),
+            exchange: layout.index(Field::Exchange),
+            time: layout.index(Field::Time).unwrap_or_default(),
+            millis: layout.index(Field::Millis),
+            days: [Field::Date, Field::TradingDay, Field::ActionDay]
+                .map(|field| layout.index(field)),
+            received: layout.index(Field::Received),
+            status: layout.index(Field::Status),
+            kind: layout.index(Field::Kind),
             action: databento("action"),
             rtype: databento("rtype"),
             publisher: databento("publisher_id"),
-            last_size: layout.has(Field::LastSize),
-            volume: layout.has(Field::Volume),
-            sizes: layout.has(Field::BidSize(0)) || layout.has(Field::AskSize(0)),
-            book: layout.has(Field::Bid(0)) || layout.has(Field::Ask(0)),
         };
+        self.values = Values::new(&layout);
         self.instruments.set_layout(&layout);
         self.layout = layout;
     }
@@ -123,18 +139,9 @@ impl TickReader {
     #[inline]
     pub(super) fn read<R>(&mut self, rows: &Rows<R>) -> Result<Row, Fault> {
         let mut tick = Tick::default();
-        tick.kind = if self.shape.book { TickKind::BOOK } else { TickKind::TRADE };
-        let mut cells = TimeCells::default();
-        for at in 0..self.layout.columns.len() {
-            let (field, column) = self.layout.columns[at];
-            let cell = rows.cell(column);
-            if field == Field::Time {
-                cells.moment = self.read_time(column, cell)?;
-            } else {
-                self.read_cell(field, cell, &mut tick, &mut cells)
-                    .map_err(|problem| Fault::cell(column, cell, problem))?;
-            }
-        }
+        let cells = self.read_times(rows)?;
+        self.values.read(rows, &mut self.numbers, &mut tick)?;
+        self.read_rest(rows, &mut tick);
         let when = cells.when();
         if when == When::Missing {
             self.check_timeless(rows, &cells)?;
@@ -147,7 +154,7 @@ impl TickReader {
         let known = self.instruments.find(column.map_or(&[], |column| rows.cell(column)));
         let known = known.map_err(|problem| Fault { column, problem, fatal: false })?;
         if !self.layout.own {
-            self.shape.clear_zeros(&mut tick, known.spread);
+            self.values.clear_zeros(&mut tick, known.spread);
             tick.exchange =
                 if tick.exchange == Exchange::UNKNOWN { known.exchange } else { tick.exchange };
         }
@@ -179,49 +186,45 @@ impl TickReader {
     }
 
     #[inline]
-    fn read_cell(
-        &mut self,
-        field: Field,
-        cell: &[u8],
-        tick: &mut Tick,
-        cells: &mut TimeCells,
-    ) -> Result<(), &'static str> {
-        let numbers = &mut self.numbers;
-        let mut day = |slot: usize| self.days[slot].get(cell, || read_day(cell, numbers));
-        match field {
-            Field::Date => cells.date = day(0)?,
-            Field::TradingDay => cells.trading_day = day(1)?,
-            Field::ActionDay => cells.action_day = day(2)?,
-            Field::Bid(level) => tick.levels[level].bid = numbers.price(cell)?,
-            Field::Ask(level) => tick.levels[level].ask = numbers.price(cell)?,
-            Field::BidSize(level) => tick.levels[level].bid_size = numbers.count(cell)?,
-            Field::AskSize(level) => tick.levels[level].ask_size = numbers.count(cell)?,
-            Field::Last => tick.last = numbers.price(cell)?,
-            Field::LastSize => tick.last_size = numbers.count(cell)?,
-            Field::Volume => tick.volume = numbers.count(cell)?,
-            Field::Turnover => tick.turnover = numbers.amount(cell)?,
-            Field::OpenInterest => tick.open_interest = numbers.count(cell)?,
-            Field::PreviousSettlement => tick.previous_settlement = numbers.price(cell)?,
-            Field::UpperLimit => tick.upper_limit = numbers.price(cell)?,
-            Field::LowerLimit => tick.lower_limit = numbers.price(cell)?,
-            Field::Millis => match numbers.count(cell)? {
-                millis @ ..1000 => cells.millis = millis,
-                _ => return Err("is not a count of milliseconds from 0 to 999"),
-            },
-            Field::Exchange => {
-                let own = self.layout.own;
-                let named =
-                    |name: &str| if own { name.parse().ok() } else { names::exchange_named(name) };
-                tick.exchange = self
-                    .exchange
-                    .get(cell, || Ok::<_, &str>(named(&decode(cell)).unwrap_or_default()))?;
-            }
-            Field::Status => tick.status = decode(cell).parse().unwrap_or_default(),
-            Field::Kind => tick.kind = decode(cell).parse().unwrap_or_default(),
-            Field::Received => tick.received_ns = self.read_received(cell).unwrap_or(0),
-            Field::Instrument | Field::Time => {}
+    fn read_times<R>(&mut self, rows: &Rows<R>) -> Result<TimeCells, Fault> {
+        let moment = self.read_time(self.shape.time, rows.cell(self.shape.time))?;
+        let mut days = [None; 3];
+        for ((day, latest), column) in days.iter_mut().zip(&mut self.days).zip(self.shape.days) {
+            let Some(column) = column else { continue };
+            let cell = rows.cell(column);
+            let read = latest.get(cell, || read_day(cell, &mut self.numbers));
+            *day = read.map_err(|problem| Fault::cell(column, cell, problem))?;
         }
-        Ok(())
+        let mut millis = 0;
+        if let Some(column) = self.shape.millis {
+            let (cell, problem) =
+                (rows.cell(column), "is not a count of milliseconds from 0 to 999");
+            let count = self.numbers.count(cell).ok().filter(|&millis| millis < 1000);
+            millis = count.ok_or_else(|| Fault::cell(column, cell, problem))?;
+        }
+        let [date, trading_day, action_day] = days;
+        Ok(TimeCells { moment, millis, date, trading_day, action_day })
+    }
+
+    /// Reads the fields that a tick can do without, which are unknown if they cannot be read.
+    #[inline]
+    fn read_rest<R>(&mut self, rows: &Rows<R>, tick: &mut Tick) {
+        let cell = |column: Option<usize>| column.map(|column| rows.cell(column));
+        if let Some(cell) = cell(self.shape.exchange) {
+            let named = |name: &str| {
+                if self.layout.own { name.parse().ok() } else { names::exchange_named(name) }
+            };
+            let Ok(exchange) =
+                self.exchange.get(cell, || Ok::<_, Infallible>(named(&decode(cell))));
+            tick.exchange = exchange.unwrap_or_default();
+        }
+        let usual_kind = if self.values.has_book() { TickKind::BOOK } else { TickKind::TRADE };
+        tick.kind =
+            cell(self.shape.kind).and_then(|cell| decode(cell).parse().ok()).unwrap_or(usual_kind);
+        tick.status =
+            cell(self.shape.status).and_then(|cell| decode(cell).parse().ok()).unwrap_or_default();
+        tick.received_ns =
+            cell(self.shape.received).and_then(|cell| self.read_received(cell)).unwrap_or(0);
     }
 
     fn read_databento<R>(&mut self, rows: &Rows<R>, tick: &mut Tick) -> Result<(), Fault> {
@@ -265,35 +268,10 @@ impl TickReader {
 }
 
 /// A date, also when a spreadsheet has formatted it as a number.
-#[cold]
 fn read_day(cell: &[u8], numbers: &mut Numbers) -> Result<Option<Day>, &'static str> {
     read_date(cell).map(Some).or_else(|problem| match numbers.count(cell) {
         Ok(0) => Ok(None),
         Ok(date) if !cell.contains(&b'E') => Day::from_yyyymmdd(date).map(Some).ok_or(problem),
         _ => Err(problem),
     })
-}
-
-impl Shape {
-    /// Makes absent each zero that a recorder wrote for "none".
-    ///
-    /// A zero with a size is real. Where the table has no size to go by, only a spread's is.
-    #[inline]
-    fn clear_zeros(&self, tick: &mut Tick, spread: bool) {
-        let clear = |price: &mut Price, real: bool| {
-            if *price == Price::ZERO && !real {
-                *price = Price::ABSENT;
-            }
-        };
-        for level in &mut tick.levels {
-            clear(&mut level.bid, level.bid_size > 0 || (spread && !self.sizes));
-            clear(&mut level.ask, level.ask_size > 0 || (spread && !self.sizes));
-        }
-        let unsized_spread = spread && !self.volume && !self.last_size;
-        clear(&mut tick.last, tick.volume > 0 || tick.last_size > 0 || unsized_spread);
-        let limited = tick.upper_limit > tick.lower_limit;
-        clear(&mut tick.upper_limit, limited);
-        clear(&mut tick.lower_limit, limited);
-        clear(&mut tick.previous_settlement, spread && limited);
-    }
 }

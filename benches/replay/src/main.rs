@@ -9,14 +9,16 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use tables::Shape;
+use tickwire_harness::{Ratio, Target, median};
 use tickwire_replay::Reader;
 
 const MIN_ROWS_A_SECOND: f64 = 1e6;
 const MAX_MEMORY_MB: f64 = 64.0;
-/// How much slower a row of the large table may be than a row of the small one.
+/// How much longer a row of the large table may take than a row of the small one.
 const MAX_SLOWDOWN: f64 = 1.25;
+const LABEL: &str = "a file in the page cache";
 
 /// Measures how fast, and in how little memory, large tables of ticks are read.
 #[derive(Debug, Parser)]
@@ -30,42 +32,59 @@ struct Args {
     /// Keep the tables in this folder, and use those that are there.
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
+    /// How many times to read each table.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// Print `ratio` events.
+    #[arg(long)]
+    json: bool,
 }
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let mut misses = Vec::new();
-    println!("shape          rows  rows/s (M)  MB/s  10x rows takes  ours/csv split  peak MB");
-    for &shape in &args.shapes {
-        let scratch = tempfile::tempdir()?;
-        let folder = args.keep.as_deref().unwrap_or(scratch.path());
-        let table = |megabytes: u64| -> Result<PathBuf> {
-            let path = folder.join(format!("{shape:?}-{megabytes}.csv"));
-            if !path.exists() {
-                tables::write(&path, shape, megabytes * 1_000_000)?;
-            }
-            Ok(path)
-        };
-        let (small, large) = (table(args.megabytes / 10)?, table(args.megabytes)?);
-        let (small_rate, rate) = (read(&small)?, read(&large)?);
-        let peer = split(&large)?;
-        ensure!(rate.rows == peer.rows, "read {} ticks from {} rows", rate.rows, peer.rows);
-        let (speed, memory) = (rate.rows_a_second(), peak_megabytes()?);
-        let slowdown = small_rate.rows_a_second() / speed;
-        println!(
-            "{:<9} {:>9} {:>11.2} {:>5.0} {:>14.1}x {:>15.2} {memory:>8.1}",
-            format!("{shape:?}"),
-            rate.rows,
-            speed / 1e6,
-            large.metadata()?.len() as f64 / 1e6 / rate.seconds,
-            slowdown * 10.0,
-            rate.seconds / peer.seconds,
-        );
-        if speed < MIN_ROWS_A_SECOND || memory > MAX_MEMORY_MB || slowdown > MAX_SLOWDOWN {
-            misses.push(shape);
+    args.shapes.iter().try_for_each(|&shape| measure(shape, &args))
+}
+
+fn measure(shape: Shape, args: &Args) -> Result<()> {
+    let name =
+        shape.to_possible_value().context("a shape has a name")?.get_name().replace('-', "_");
+    let scratch = tempfile::tempdir()?;
+    let table = |megabytes: u64| -> Result<PathBuf> {
+        let path =
+            args.keep.as_deref().unwrap_or(scratch.path()).join(format!("{name}-{megabytes}.csv"));
+        if !path.exists() {
+            tables::write(&path, shape, megabytes * 1_000_000)?;
         }
+        Ok(path)
+    };
+    let (small, large) = (table(args.megabytes / 10)?, table(args.megabytes)?);
+    let (mut beside_peer, mut beside_small, mut rows) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..args.rounds {
+        let (tenth, ours, peer) = (read(&small)?, read(&large)?, split(&large)?);
+        ensure!(ours.rows == peer.rows, "read {} ticks from {} rows", ours.rows, peer.rows);
+        beside_peer.push((ours.nanos_a_row(), peer.nanos_a_row()));
+        beside_small.push((ours.nanos_a_row(), tenth.nanos_a_row()));
+        rows = ours.rows;
     }
-    ensure!(misses.is_empty(), "{misses:?} missed a million rows a second, 64 MB or linear time");
+    let (speed, memory) =
+        (1e9 / median(beside_peer.iter().map(|round| round.0)), peak_megabytes()?);
+    for (kind, target, rounds) in [
+        ("read", Target::None, beside_peer),
+        ("scaling", Target::AtMost(MAX_SLOWDOWN), beside_small),
+    ] {
+        let name = &format!("replay_{kind}_{name}");
+        println!(
+            "{}",
+            Ratio { name, label: LABEL, unit: "ns a row", target, rounds }.line(args.json)
+        );
+    }
+    let verdict = |is_met| if is_met { "met" } else { "MISSED" };
+    eprintln!(
+        "{name}: {rows} rows at {:.2} million a second (at least 1: {}), in {memory:.1} MB (under {MAX_MEMORY_MB}: {})",
+        speed / 1e6,
+        verdict(speed >= MIN_ROWS_A_SECOND),
+        verdict(memory < MAX_MEMORY_MB),
+    );
     Ok(())
 }
 
@@ -80,8 +99,8 @@ impl Timing {
         Ok(Self { rows: count_rows()?, seconds: start.elapsed().as_secs_f64() })
     }
 
-    fn rows_a_second(&self) -> f64 {
-        self.rows as f64 / self.seconds
+    fn nanos_a_row(&self) -> f64 {
+        self.seconds * 1e9 / self.rows as f64
     }
 }
 

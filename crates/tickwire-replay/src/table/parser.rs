@@ -62,7 +62,7 @@ impl Parser {
     }
 
     #[inline]
-    fn read(&mut self) -> Result<Row, Fault> {
+    fn read(&mut self, row: &mut Row) -> Result<(), Fault> {
         let (rows, width) = (&self.rows, self.ticks.layout().width());
         let extra = || (width..rows.len()).any(|index| !rows.cell(index).is_empty());
         if rows.has_open_quote() {
@@ -75,9 +75,9 @@ impl Parser {
         if !rows.is_terminated() && self.ended_full && !ends_full {
             return Err(Fault::row("its last cell is missing".into()));
         }
-        let row = self.ticks.read(rows)?;
+        self.ticks.read(rows, row)?;
         self.ended_full = ends_full;
-        Ok(row)
+        Ok(())
     }
 
     #[cold]
@@ -168,8 +168,9 @@ impl Iterator for Parser {
             if self.rows.text().is_empty() {
                 continue;
             }
-            match self.read() {
-                Ok(row) => return Some(Ok(row)),
+            let mut row = Row::default();
+            match self.read(&mut row) {
+                Ok(()) => return Some(Ok(row)),
                 Err(fault) => {
                     if let Err(error) = self.reject(fault) {
                         return Some(Err(error));

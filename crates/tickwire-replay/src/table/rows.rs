@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use memchr::{memchr, memchr2};
+use wide::u8x16;
 
 use super::word::Word;
 
@@ -14,6 +15,7 @@ pub(super) const MAX_ROW: usize = 64 * 1024;
 /// The most lines that quotes can join into one row.
 const MAX_JOINED: u64 = 16;
 const BUFFER: usize = 4 * MAX_ROW;
+const BLOCK: usize = 64;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Why there is no next row.
@@ -35,7 +37,8 @@ pub(super) struct Rows<R> {
     /// How many cells a row should have. A row that splits into so many needs no look at quotes.
     pub(super) width: usize,
     /// Where each cell of the row starts, and then one byte past the row's end.
-    starts: Vec<u32>,
+    starts: Box<[u32]>,
+    cells: usize,
     line: u64,
     next_line: u64,
     open_quote: bool,
@@ -46,12 +49,13 @@ impl<R: Read> Rows<R> {
     pub(super) fn new(stream: R) -> Self {
         let mut rows = Self {
             stream,
-            buffer: vec![0; BUFFER].into(),
+            buffer: vec![0; BUFFER + BLOCK].into(),
             unread: 0..0,
             ended: None,
             separator: b',',
             width: 0,
-            starts: Vec::new(),
+            starts: vec![0; MAX_ROW + 1].into(),
+            cells: 0,
             line: 0,
             next_line: 1,
             open_quote: false,
@@ -103,7 +107,7 @@ impl<R: Read> Rows<R> {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
         while self.unread.end < 2 * MAX_ROW && self.ended.is_none() {
-            match self.stream.read(&mut self.buffer[self.unread.end..]) {
+            match self.stream.read(&mut self.buffer[self.unread.end..BUFFER]) {
                 Ok(0) => self.ended = Some(Halt::End),
                 Ok(bytes) => self.unread.end += bytes,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -132,22 +136,20 @@ impl<R: Read> Rows<R> {
     /// Splits at every separator, looking at 64 bytes at a time.
     #[inline]
     fn split_plain(&mut self, line: Range<usize>) {
-        self.starts.clear();
-        self.starts.push(line.start as u32);
-        let (blocks, rest) = self.buffer[line.clone()].as_chunks::<64>();
-        let mut last = [0; 64];
-        last[..rest.len()].copy_from_slice(rest);
-        let mut after = line.start as u32 + 1;
-        for block in blocks.iter().chain([&last]) {
-            let mut found = positions(block, self.separator);
-            self.starts.extend((0..found.count_ones()).map(|_| {
-                let at = found.trailing_zeros();
-                found &= found - 1;
-                after + at
-            }));
-            after += 64;
+        self.starts[0] = line.start as u32;
+        let mut count = 1;
+        for at in line.clone().step_by(BLOCK) {
+            // The buffer has a spare block at its end, so a block can run past the line.
+            let Some(block) = self.buffer[at..].first_chunk() else { break };
+            let past_the_end = (at + BLOCK).saturating_sub(line.end);
+            let mut found = positions(block, self.separator) & (u64::MAX >> past_the_end);
+            while found != 0 {
+                self.starts[count] = at as u32 + found.trailing_zeros() + 1;
+                (count, found) = (count + 1, found & (found - 1));
+            }
         }
-        self.starts.push(line.end as u32 + 1);
+        self.starts[count] = line.end as u32 + 1;
+        self.cells = count;
     }
 
     #[inline]
@@ -185,10 +187,11 @@ impl<R: Read> Rows<R> {
     /// Splits `row`, and says whether each quote in it was closed.
     fn split_closed(&mut self, row: Range<usize>) -> bool {
         let text = &self.buffer[..row.end];
-        self.starts.clear();
+        self.cells = 0;
         let mut at = row.start;
         while at <= row.end {
-            self.starts.push(at as u32);
+            self.starts[self.cells] = at as u32;
+            self.cells += 1;
             at += text[at..]
                 .iter()
                 .take_while(|&&byte| byte == b' ' && byte != self.separator)
@@ -200,7 +203,7 @@ impl<R: Read> Rows<R> {
             }
             at += memchr(self.separator, &text[at..]).unwrap_or(row.end - at) + 1;
         }
-        self.starts.push(at as u32);
+        self.starts[self.cells] = at as u32;
         true
     }
 }
@@ -209,7 +212,7 @@ impl<R> Rows<R> {
     /// How many cells the row has.
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.starts.len() - 1
+        self.cells
     }
 
     /// The cell without its padding and quotes, or nothing if the row has no such cell.
@@ -239,7 +242,9 @@ impl<R> Rows<R> {
     #[inline(always)]
     fn raw(&self, index: usize) -> &[u8] {
         match self.starts.get(index..index + 2) {
-            Some(&[start, next]) => &self.buffer[start as usize..next as usize - 1],
+            Some(&[start, next]) if index < self.cells => {
+                &self.buffer[start as usize..next as usize - 1]
+            }
             _ => &[],
         }
     }
@@ -285,12 +290,10 @@ fn unwrap_cell(raw: &[u8]) -> &[u8] {
 
 /// One bit for each byte of `block` that is `wanted`.
 #[inline]
-fn positions(block: &[u8; 64], wanted: u8) -> u64 {
-    // The comparison compiles to vector code, and the product gathers eight flags into one byte.
-    let flags = block.map(|byte| u8::from(byte == wanted));
-    flags.as_chunks::<8>().0.iter().rev().fold(0, |found, &eight| {
-        found << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    })
+fn positions(block: &[u8; BLOCK], wanted: u8) -> u64 {
+    let (lanes, wanted) = (block.as_chunks::<16>().0, u8x16::splat(wanted));
+    let found = |lane: [u8; 16]| u64::from(u8x16::new(lane).simd_eq(wanted).to_bitmask());
+    lanes.iter().rev().fold(0, |all, &lane| all << 16 | found(lane))
 }
 
 /// White space, the NULs of a fixed-width field, or the end-of-file mark of DOS.

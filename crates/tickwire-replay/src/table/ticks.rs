@@ -137,38 +137,32 @@ impl TickReader {
     }
 
     #[inline]
-    pub(super) fn read<R>(&mut self, rows: &Rows<R>) -> Result<Row, Fault> {
-        let mut tick = Tick::default();
+    pub(super) fn read<R>(&mut self, rows: &Rows<R>, row: &mut Row) -> Result<(), Fault> {
+        let tick = &mut row.tick;
         let cells = self.read_times(rows)?;
-        self.values.read(rows, &mut self.numbers, &mut tick)?;
-        self.read_rest(rows, &mut tick);
+        self.values.read(rows, &mut self.numbers, tick)?;
+        self.read_rest(rows, tick);
         let when = cells.when();
         if when == When::Missing {
             self.check_timeless(rows, &cells)?;
         }
 
         if self.layout.databento {
-            self.read_databento(rows, &mut tick)?;
+            self.read_databento(rows, tick)?;
         }
         let column = self.shape.instrument;
         let known = self.instruments.find(column.map_or(&[], |column| rows.cell(column)));
         let known = known.map_err(|problem| Fault { column, problem, fatal: false })?;
         if !self.layout.own {
-            self.values.clear_zeros(&mut tick, known.spread);
+            self.values.clear_zeros(tick, known.spread);
             tick.exchange =
                 if tick.exchange == Exchange::UNKNOWN { known.exchange } else { tick.exchange };
         }
         tick.instrument = known.instrument;
-        let (before, live) = known.trail.follow(when);
-        Ok(Row {
-            tick,
-            line: rows.line(),
-            when,
-            trading_day: cells.trading_day,
-            before,
-            live,
-            own: self.layout.own,
-        })
+        (row.before, row.live) = known.trail.follow(when);
+        (row.line, row.when, row.trading_day, row.own) =
+            (rows.line(), when, cells.trading_day, self.layout.own);
+        Ok(())
     }
 
     #[inline]

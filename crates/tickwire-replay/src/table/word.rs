@@ -25,16 +25,16 @@ impl Word {
         let mut digits = self.0 ^ (ONES * u64::from(b'0'));
         // The top bit of each byte that is above 9. A carry can only flag one more byte.
         let others = (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80);
-        let mut places = 0;
-        if others != 0 {
-            let at = others.trailing_zeros() - 7;
-            if !others.is_power_of_two() || (self.0 >> at) as u8 != mark || at == 56 {
-                return None;
-            }
-            let (before, after) = ((1 << at) - 1, u64::MAX << (at + 8));
-            digits = (digits & before) << 8 | digits & after;
-            places = 7 - at as usize / 8;
+        // The lowest bit of the mark's byte. With no mark it is 0, and nothing moves.
+        let (at, marked) = (others >> 7, u64::from(others != 0));
+        let only_a_mark =
+            (at == at & at.wrapping_neg()) & (self.0 & (at * 0xff) == at * u64::from(mark));
+        if !only_a_mark || at >> 56 != 0 {
+            return None;
         }
+        let (before, after) = (at - marked, !((at << 8) - marked));
+        digits = (digits & before) << 8 | digits & after;
+        let places = others.leading_zeros() as usize / 8 % 8;
         // Join neighbours into twos, fours and then all eight.
         digits = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
         digits = (digits * 100 + (digits >> 16)) & 0x0000_ffff_0000_ffff;

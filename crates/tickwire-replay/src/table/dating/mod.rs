@@ -206,9 +206,10 @@ impl Iterator for Dater {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.context.rows.next()?.and_then(|mut row| {
-            self.date(&mut row)?;
-            Ok(row.tick.into())
-        }))
+        let mut next = self.context.rows.next()?;
+        match next {
+            Ok(ref mut row) => Some(self.date(row).map(|()| row.tick.into())),
+            Err(error) => Some(Err(error)),
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::time::{DAY, Day, HOUR, Moment, Suffix};
 /// The longest pause inside a session, or across its lunch, in which an instrument stays live.
 const LONGEST_PAUSE: i64 = 5 * HOUR;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Row {
     pub(crate) tick: Tick,
     pub(crate) line: u64,
@@ -21,8 +21,9 @@ pub(crate) struct Row {
     pub(crate) own: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum When {
+    #[default]
     Missing,
     Instant(i64),
     Local(Stamp),

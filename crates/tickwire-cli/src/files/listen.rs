@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use serde_json::json;
 use tickwire::clock::Clock;
@@ -13,15 +14,28 @@ use tickwire_drill::report::{Report, Series};
 use tickwire_replay::Capture;
 
 use super::print::{self, Place};
+use super::replay::seconds;
 use crate::latency::{self, LatencyArgs};
 use crate::output::{Output, note};
 use crate::running::{SpinArgs, stop_flag};
+
+/// Long enough for a port to go down and come back. A listener would sooner be whole than prompt.
+const RECOVERY_HOLD: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The feed. Its publisher may start later.
     #[arg(value_name = "FEED")]
     feed: String,
+    /// The feed's second line. Whichever copy of a message comes first is taken.
+    #[arg(value_name = "FEED_B")]
+    line_b: Option<String>,
+    /// Repair gaps from the publisher's recovery service here.
+    #[arg(long, value_name = "ENDPOINT")]
+    recovery: Option<String>,
+    /// How long to wait for a missing message before it is lost [default: 10 with --recovery]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    hold: Option<Duration>,
     /// Account for every sequence from 1, and not only from the first that is heard of.
     #[arg(long)]
     from_start: bool,
@@ -68,8 +82,12 @@ impl Args {
     fn subscribe(&self, clock: &Clock) -> Result<(Idle, Subscriber, Report), tickwire::Error> {
         let idle = self.spin.apply()?;
         let start = if self.from_start { Start::Beginning } else { Start::Live };
-        let subscriber =
-            Subscriber::builder().start(start).clock(clock.clone()).open(&self.feed)?;
+        let hold = self.hold.or(self.recovery.as_ref().map(|_| RECOVERY_HOLD));
+        let mut builder = Subscriber::builder().start(start).clock(clock.clone());
+        builder = self.line_b.iter().fold(builder, |it, url| it.line_b(url));
+        builder = self.recovery.iter().fold(builder, |it, url| it.recovery(url));
+        builder = hold.iter().fold(builder, |it, &time| it.hold_time(time));
+        let subscriber = builder.open(&self.feed)?;
         let monitor = subscriber.monitor();
         let report = self.latency.start(vec![Series::new("one_way", move || monitor.latency())])?;
         Ok((idle, subscriber, report))
@@ -147,6 +165,14 @@ fn print_event(event: &Event<'_>, out: &mut Output) -> io::Result<()> {
                 format_args!("the publisher's source is {state}"),
             )
         }
+        Event::LineSilent { line, .. } => print::line(out, line, true),
+        Event::LineResumed { line, .. } => print::line(out, line, false),
+        Event::RecoveryUp => {
+            out.event("recovery", json!({ "up": true }), "the recovery service is connected")
+        }
+        Event::RecoveryDown => {
+            out.event("recovery", json!({ "up": false }), "the recovery service is not connected")
+        }
         Event::Link { line, event, .. } => print::link(out, line, event),
         _ => Ok(()),
     }
@@ -156,10 +182,15 @@ fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> a
     let reported = latency::finish(report, out);
     out.text("between hosts, one_way is only as good as the synchronisation of their clocks")?;
     let counters = subscriber.monitor().counters();
+    if let Some(error) = subscriber.recovery_error().filter(|_| counters.lost > 0) {
+        note(format_args!("note: the recovery service could not be used: {error}"));
+    }
     let (delivered, lost, recovered) = (counters.delivered, counters.lost, counters.recovered);
     let fields = json!({
         "delivered": delivered, "lost": lost, "recovered": recovered, "ended": subscriber.has_ended(),
         "duplicates": counters.duplicates, "ring_dry": counters.ring_dry, "lapped": counters.lapped,
+        "a_missed": counters.a_missed, "b_missed": counters.b_missed,
+        "a_first": counters.a_first, "b_first": counters.b_first,
     });
     out.event(
         "summary",

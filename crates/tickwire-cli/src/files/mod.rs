@@ -8,7 +8,6 @@ mod ticks;
 
 use std::process::ExitCode;
 
-#[allow(unused_imports)]
 pub(crate) use read::{ReadArgs, explain, print_notes};
 
 use crate::output::Output;

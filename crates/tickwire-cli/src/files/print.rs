@@ -143,3 +143,9 @@ pub(super) fn link(out: &mut Output, line: Line, event: LinkEvent) -> io::Result
         serde_json::json!({ "line": format!("{line:?}"), "up": up, "detail": event.to_string() });
     out.event("link", fields, format_args!("line {line:?}: {event}"))
 }
+
+pub(super) fn line(out: &mut Output, line: Line, silent: bool) -> io::Result<()> {
+    let fields = serde_json::json!({ "line": format!("{line:?}"), "silent": silent });
+    let state = if silent { "is silent" } else { "is heard again" };
+    out.event("line", fields, format_args!("line {line:?} {state}"))
+}

@@ -12,6 +12,7 @@ use tickwire::stats::Monitor;
 use tickwire_replay::{Pace, Replay, Report, Status};
 
 use super::read::{ReadArgs, explain, print_last_notes, print_notes};
+use crate::WrongCall;
 use crate::output::Output;
 use crate::running::{SpinArgs, stop_flag};
 
@@ -20,9 +21,15 @@ pub(crate) struct Args {
     /// The file, or - for standard input. Several are merged by time.
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The feed to publish on.
-    #[arg(long, value_name = "FEED")]
-    to: String,
+    /// The feed to publish on. A second is line B, which carries the same messages.
+    #[arg(long, value_name = "FEED", required = true)]
+    to: Vec<String>,
+    /// Serve repairs and late joins here.
+    #[arg(long, value_name = "ENDPOINT")]
+    recovery: Option<String>,
+    /// How long to stay for repairs after the last message [default: 3]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "recovery")]
+    linger: Option<Duration>,
     /// How many times faster than it happened, or max for as fast as the link goes.
     #[arg(long, value_name = "X|max", default_value = "1", value_parser = speed)]
     speed: Pace,
@@ -48,13 +55,20 @@ fn speed(text: &str) -> Result<Pace, &'static str> {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     parsed.ok_or("use a number of seconds, such as 0.5")
 }
 
 impl Args {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<()> {
+        if self.to.len() > 2 {
+            return Err(WrongCall(format!(
+                "--to is given {} times, and a feed has at most two lines",
+                self.to.len()
+            ))
+            .into());
+        }
         let reader = self.read.open(&self.files)?;
         let status = reader.status();
         let replay = Replay::new(reader, self.rate.map_or(self.speed, Pace::Rate));
@@ -75,7 +89,11 @@ impl Args {
         monitors: mpsc::Sender<Monitor<PublisherCounters>>,
     ) -> anyhow::Result<Report> {
         let (stop, idle, clock) = (stop_flag()?, self.spin.apply()?, Clock::new());
-        let mut publisher = Publisher::builder().clock(clock.clone()).open(&self.to)?;
+        let mut builder = Publisher::builder().clock(clock.clone());
+        builder = self.to[1..].iter().fold(builder, |it, url| it.line_b(url));
+        builder = self.recovery.iter().fold(builder, |it, url| it.recovery(url));
+        builder = self.linger.iter().fold(builder, |it, &time| it.linger(time));
+        let mut publisher = builder.open(&self.to[0])?;
         monitors.send(publisher.monitor()).ok();
         let replay = replay.clock(clock).idle(idle).start_after(self.start_after);
         let report =

@@ -57,3 +57,35 @@ fn a_bad_row_fails_the_replay_after_the_rows_before_it() {
     run(folder.path(), &call).says(1, &["line 7"]);
     assert_eq!(listener.finish().ok().events("tick").len(), 5);
 }
+
+#[test]
+fn a_listener_that_joins_late_gets_the_start_from_the_recovery_service() {
+    let (folder, feed, recovery) = (folder_with(table(400)), shm_url(), shm_url());
+    let folder = folder.path();
+    let early = listen(folder, &format!("{feed} --from-start"));
+    let call = format!(
+        "replay ticks.csv --to {feed} --recovery {recovery} --rate 200 --linger 3 --idle yield"
+    );
+    let replay = start(folder, &call);
+    early.wait_for("\"seq\":50,");
+    let late = listen(folder, &format!("{feed} --recovery {recovery} --from-start")).finish().ok();
+    assert_eq!(late.events("tick"), numbered(run(folder, "ticks ticks.csv --json").events("tick")));
+    assert_eq!(late.events("summary")[0]["lost"], 0);
+    replay.finish().ok();
+}
+
+#[test]
+fn line_b_carries_the_feed_when_line_a_has_nothing() {
+    let (folder, [line_a, line_b, dead]) = (folder_with(table(100)), [(); 3].map(|()| shm_url()));
+    let listener = listen(folder.path(), &format!("{dead} {line_b} --from-start"));
+    let call = format!(
+        "replay ticks.csv --to {line_a} --to {line_b} --speed max --start-after 1 --idle yield"
+    );
+    run(folder.path(), &call).ok();
+    let heard = listener.finish().ok();
+    assert_eq!(
+        (heard.events("tick").len(), heard.events("summary")[0]["lost"].as_u64()),
+        (100, Some(0))
+    );
+    run(folder.path(), &format!("{call} --to {dead}")).says(2, &["two lines"]);
+}

@@ -11,6 +11,7 @@ use crate::program::{PROGRAM, events, numbered, run, samples, table};
 
 const TICKS: u64 = 1150;
 const FEED: &str = "\"rdma://239.1.1.1?local=192.0.2.$HOST&sl=0&pkey=0xffff\"";
+const RECOVERY: &str = "--recovery 'rdma://192.0.2.1:7000?sl=0&pkey-index=0'";
 const LOSS: &str = "tc qdisc add dev eth0 root netem loss 10%";
 
 /// What a scenario printed.
@@ -81,4 +82,30 @@ fn through_loss_each_sequence_is_delivered_or_reported_once() {
     let [delivered, lost, _] = summary(output);
     assert_eq!((next, delivered + lost), (TICKS + 1, TICKS));
     assert!((40..400).contains(&lost), "netem dropped {lost}");
+}
+
+/// Checks that the one listener has every tick in order, and gives how many it recovered.
+fn recovered_whole(heard: &Heard) -> u64 {
+    let [delivered, lost, recovered] = summary(&heard.listeners[0]);
+    assert_eq!((delivered, lost), (TICKS, 0));
+    assert_eq!(events(&heard.listeners[0], "tick"), heard.expected);
+    recovered
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn through_loss_recovery_gives_every_tick_in_order() {
+    let heard = scenario(LOSS, &format!("--rate 500 {RECOVERY}"), 1, RECOVERY, "");
+    assert!(recovered_whole(&heard) >= 40);
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn a_listener_resumes_after_its_port_goes_down_and_repairs_the_hole() {
+    let flap = "until grep -q '\"seq\":100,' out1; do sleep 0.05; done\n\
+        ip link set eth0 down; sleep 1; ip link set eth0 up";
+    let heard = scenario("", &format!("--rate 100 {RECOVERY}"), 1, RECOVERY, flap);
+    let recovered = recovered_whole(&heard);
+    // The hole is repaired, and the rest comes live again.
+    assert!((50..TICKS - 200).contains(&recovered), "recovered {recovered}");
 }

@@ -8,7 +8,7 @@ mod ticks;
 
 use std::process::ExitCode;
 
-pub(crate) use read::{ReadArgs, explain, print_notes};
+pub(crate) use read::{ReadArgs, print_notes};
 
 use crate::output::Output;
 

@@ -32,7 +32,7 @@ pub fn prometheus(endpoints: &[Endpoint]) -> String {
         let metric = |name: &str| identifier(&format!("tickwire_{}_{name}", endpoint.role));
 
         for counter in &endpoint.counters {
-            let (name, value) = match counter.name.strip_suffix("_ns") {
+            let (name, value) = match counter.name.strip_suffix("_nanos") {
                 Some(stem) => (format!("{stem}_seconds"), seconds(counter.value as f64)),
                 None => (counter.name.clone(), counter.value.to_string()),
             };

@@ -67,6 +67,7 @@ impl Fabric {
 
         let mut ibsim = Command::new("ibsim");
         ibsim.args(["-s", "-n", "fabric.net"]).stdin(Stdio::null()).stdout(Stdio::null());
+        ibsim.stderr(File::create(here.join("ibsim.log")).unwrap());
         let simulator = Process::spawn(ibsim.current_dir(here).env("IBSIM_SOCKNAME", socket(here)));
         let control = format!("@{}:ctl", socket(here));
         patiently("ibsim", || fs::read_to_string("/proc/net/unix").unwrap().contains(&control));

@@ -68,6 +68,8 @@ fn seconds(nanos: f64) -> String {
     (nanos / 1e9).to_string()
 }
 
+/// A metric's name. Prometheus takes a lone `b` for bytes, so the feed's lines are spelt out.
 fn identifier(text: &str) -> String {
-    text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    let name = text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    name.replace("_a_", "_linea_").replace("_b_", "_lineb_")
 }

@@ -1,0 +1,62 @@
+//! Measures the RDMA links beside bare verbs and perftest.
+
+mod count;
+mod pair;
+mod perftest;
+mod report;
+mod rounds;
+
+use std::env;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use xtask::lab::{self, Lab};
+
+#[derive(Debug, Parser)]
+#[command(about)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object a line.
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Count the instructions that Tickwire adds to a bare verbs loop, on a stand-in provider.
+    Count,
+    /// Compare round trips on Soft-RoCE, between two processes in one lab guest.
+    Lab {
+        /// How many times each contender runs.
+        #[arg(long, default_value_t = 7)]
+        rounds: u32,
+    },
+    /// Compare round trips between two hosts. Run it on both, with --serve on the first.
+    Pair(pair::Options),
+}
+
+/// Both ends of `pair` in one guest, each on a core of its own.
+fn in_lab(rounds: u32, json: bool) -> Result<()> {
+    let (address, json) = (lab::address(1), if json { "--json" } else { "" });
+    let pair = format!(r#""$BENCH" pair {address} --local {address}"#);
+    let script = format!(
+        "{pair} --serve --core 0 & {pair} --core 1 --rounds {rounds} --count 2000 {json} && wait $!"
+    );
+    let program = env::current_exe()?;
+    let lab = Lab::one(script)?.program(&program).env("BENCH", &program);
+    let run = lab.timeout(Duration::from_secs(60 + 30 * u64::from(rounds))).run()?;
+    run.check()?;
+    print!("{}", run.guest(1).stdout);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let Arguments { command, json } = Arguments::parse();
+    match command {
+        Command::Count => count::run(json),
+        Command::Lab { rounds } => in_lab(rounds, json),
+        Command::Pair(options) => pair::run(&options, json),
+    }
+}

@@ -143,8 +143,8 @@ impl RcQueuePair {
     #[inline(always)]
     pub fn try_recv(&mut self) -> Option<(&[u8], u32)> {
         let receives = &mut self.0.receives;
-        // SAFETY: a completion is ready, and RC has no prefix.
-        if receives.is_ready() || receives.poll() { unsafe { receives.take(0) } } else { None }
+        // SAFETY: RC never keeps a backlog, and has no prefix.
+        unsafe { receives.next().and_then(|completion| receives.take(completion, 0)) }
     }
 
     /// Shows `keep` the immediate data of every message that waits, in order, and lets it change
@@ -157,6 +157,12 @@ impl RcQueuePair {
     #[inline(always)]
     pub fn spent(&self) -> u32 {
         self.0.receives.spent()
+    }
+
+    /// Whether 16 buffers, or half the depth, are spent.
+    #[inline(always)]
+    pub fn is_repost_due(&self) -> bool {
+        self.0.receives.is_repost_due()
     }
 
     /// Gives every spent buffer back to the card, in one call.

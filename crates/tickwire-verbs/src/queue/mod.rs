@@ -7,7 +7,7 @@ mod send;
 
 use std::{fmt, io};
 
-pub(crate) use receive::{BATCH, ReceiveQueue};
+pub(crate) use receive::ReceiveQueue;
 pub(crate) use resources::Resources;
 pub(crate) use send::SendQueue;
 

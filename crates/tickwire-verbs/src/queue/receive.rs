@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::ptr::{self, null_mut};
+use std::ptr::{self, NonNull, null_mut};
 use std::slice;
 
 use super::memory::Table;
@@ -11,15 +11,18 @@ use crate::Error;
 use crate::sys::{self, ibv_wc_status::IBV_WC_SUCCESS};
 
 /// How many completions one poll asks for.
-pub(crate) const BATCH: usize = 16;
+const BATCH: usize = 16;
 
 /// One buffer's work request. Its `wr_id` is the slot's own address.
 #[repr(C, align(64))]
 struct Slot {
     work: sys::ibv_recv_wr,
     part: sys::ibv_sge,
-    payload: *const u8,
+    payload: NonNull<u8>,
 }
+
+/// A completion that has left the queue's care.
+pub(crate) struct Completion(*const sys::ibv_wc);
 
 /// Each slot is with the card, or has a completion in `next..end` or the backlog, or is spent.
 /// A lent slot counts as spent, which is sound because posting needs `&mut self`.
@@ -29,6 +32,10 @@ pub(crate) struct ReceiveQueue {
     /// A chain of `spent_count` slots that wait to be posted.
     spent: *mut Slot,
     spent_count: u32,
+    /// `batch`, or 0 when completions may be waiting, so that one test covers both.
+    plain_below: u32,
+    /// How many spent buffers are worth a post.
+    batch: u32,
     cq: *mut sys::ibv_cq,
     poll: sys::PollCq,
     /// Room for `2 * depth + BATCH`, so that a backlog is seldom moved to the front.
@@ -54,12 +61,12 @@ impl ReceiveQueue {
             let payload = buffers.wrapping_add(end - shape.send_stride());
             let addr = payload.wrapping_sub(shape.prefix).expose_provenance() as u64;
             let part = sys::ibv_sge { addr, length: (shape.prefix + shape.max_len) as u32, lkey };
-            // SAFETY: the slot is inside the table, which never moves.
+            // SAFETY: the slot is inside the table, which never moves, and the payload is mapped.
             unsafe {
                 let slot = slots.first().add(index);
                 let (wr_id, sg_list) = (slot.expose_provenance() as u64, &raw mut (*slot).part);
                 let work = sys::ibv_recv_wr { wr_id, next: spent.cast(), sg_list, num_sge: 1 };
-                slot.write(Slot { work, part, payload });
+                slot.write(Slot { work, part, payload: NonNull::new_unchecked(payload) });
                 spent = slot;
             }
         }
@@ -68,6 +75,8 @@ impl ReceiveQueue {
             end: completions.first(),
             spent,
             spent_count: shape.receive_depth,
+            plain_below: 0,
+            batch: (shape.receive_depth / 2).clamp(1, BATCH as u32),
             cq: resources.receive_cq,
             poll,
             completions,
@@ -80,47 +89,79 @@ impl ReceiveQueue {
         })
     }
 
-    /// Whether a completion is ready for [`Self::take`].
+    /// Whether a completion has been polled and not yet taken.
     #[inline(always)]
     pub(crate) fn is_ready(&self) -> bool {
         self.next != self.end
     }
 
-    /// Polls for a batch, and says whether any came. No completion may be waiting.
     #[inline(always)]
-    pub(crate) fn poll(&mut self) -> bool {
-        let first = self.completions.first();
-        // SAFETY: the completion queue is alive, and the table has room for a batch.
-        let count = unsafe { (self.poll)(self.cq, BATCH as c_int, first) };
-        if count <= 0 {
-            if count < 0 {
-                self.fail("the receive completion queue failed");
-            }
-            return false;
-        }
-        (self.next, self.end) = (first, first.wrapping_add(count as u32 as usize));
-        true
+    pub(crate) fn is_repost_due(&self) -> bool {
+        self.spent_count >= self.plain_below && self.spent_count >= self.batch
     }
 
-    /// Lends the next message with its immediate data, or gives `None` for a failed completion.
+    /// The next completion, polling for a batch if none waits.
     ///
     /// # Safety
-    /// [`Self::is_ready`] holds, and `prefix` is the shape's.
+    /// If there is a backlog, [`Self::is_ready`] holds.
     #[inline(always)]
-    pub(crate) unsafe fn take(&mut self, prefix: u32) -> Option<(&[u8], u32)> {
-        let completion = self.next;
+    pub(crate) unsafe fn next(&mut self) -> Option<Completion> {
+        if self.spent_count >= self.plain_below {
+            if self.is_ready() {
+                let completion = Completion(self.next);
+                self.next = self.next.wrapping_add(1);
+                return Some(completion);
+            }
+            self.plain_below = self.batch;
+        }
+        let first = self.completions.first();
+        // SAFETY: the completion queue is alive, and the table is empty and has room for a batch.
+        match unsafe { (self.poll)(self.cq, BATCH as c_int, first) } {
+            1 => {}
+            0 => return None,
+            count => self.keep_the_rest(count)?,
+        }
+        Some(Completion(first))
+    }
+
+    /// After a poll that failed, or that gave more than the one completion that is taken at once.
+    #[inline(never)]
+    fn keep_the_rest(&mut self, count: c_int) -> Option<()> {
+        let first = self.completions.first();
+        let Ok(count) = usize::try_from(count) else {
+            self.fail("the receive completion queue failed");
+            return None;
+        };
+        (self.next, self.end) = (first.wrapping_add(1), first.wrapping_add(count));
+        self.plain_below = 0;
+        Some(())
+    }
+
+    /// Lends a completion's message with its immediate data, or gives `None` if it failed.
+    ///
+    /// # Safety
+    /// [`Self::next`] has just given the completion, and `prefix` is the shape's.
+    #[inline(always)]
+    pub(crate) unsafe fn take(&mut self, Completion(completion): Completion, prefix: u32) -> Option<(&[u8], u32)> {
         // SAFETY: the provider filled the completion. When it succeeded, `wr_id` is a slot that the
         // card has given back, and `byte_len` counts the prefix and is within the buffer.
         unsafe {
-            self.next = completion.add(1);
             if (*completion).status != IBV_WC_SUCCESS {
-                self.fail(describe((*completion).status));
+                self.fail_with(completion);
                 return None;
             }
-            let len = (*completion).byte_len - prefix;
-            let slot = self.spend(completion);
-            Some((slice::from_raw_parts((*slot).payload, len as usize), immediate_of(completion)))
+            let len = ((*completion).byte_len - prefix) as usize;
+            let payload = (*self.spend(completion)).payload;
+            Some((slice::from_raw_parts(payload.as_ptr(), len), immediate_of(completion)))
         }
+    }
+
+    /// # Safety
+    /// The provider filled the completion.
+    #[cold]
+    unsafe fn fail_with(&mut self, completion: *const sys::ibv_wc) {
+        // SAFETY: the status is set in every completion.
+        self.fail(describe(unsafe { (*completion).status }));
     }
 
     /// # Safety
@@ -158,9 +199,18 @@ impl ReceiveQueue {
         }
     }
 
+    /// Looks at all that has arrived before it posts, which is the only way to see a dry ring, and
+    /// returns whether it saw one. A batch is made ready, so any backlog is met with a repost due.
+    #[inline(never)]
+    pub(crate) fn catch_up(&mut self) -> bool {
+        let was_dry = self.gather(self.batch as usize);
+        self.repost();
+        was_dry
+    }
+
     /// Empties the completion queue, makes at most `limit` completions ready and keeps the rest as
     /// a backlog. Returns whether the card has been left with no buffer.
-    pub(crate) fn gather(&mut self, limit: usize) -> bool {
+    fn gather(&mut self, limit: usize) -> bool {
         let first = self.completions.first();
         // SAFETY: at most `depth` completions exist, so from a start no later than `depth` they all
         // fit in the table, with room to spare.
@@ -178,7 +228,7 @@ impl ReceiveQueue {
             waiting + count.max(0) as usize
         };
         self.end = self.next.wrapping_add(waiting.min(limit));
-        self.backlog = waiting.saturating_sub(limit);
+        (self.backlog, self.plain_below) = (waiting.saturating_sub(limit), 0);
         waiting + self.spent_count as usize == self.depth
     }
 

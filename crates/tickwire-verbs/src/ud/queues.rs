@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::error::{Error, within};
-use crate::queue::{BATCH, QueuePair, Shape};
+use crate::queue::{QueuePair, Shape};
 use crate::{Device, LinkLayer, Membership, Path, PostError, attributes, sys};
 
 /// The card writes a global route header before every datagram.
@@ -122,9 +122,6 @@ impl Drop for UdSender {
 #[derive(Debug)]
 pub struct UdReceiver {
     pair: QueuePair,
-    /// How many spent buffers are posted together, and the most completions made ready at once.
-    /// A backlog is therefore always met with this many spent.
-    batch: u32,
     times_dry: u64,
 }
 
@@ -144,43 +141,29 @@ impl UdReceiver {
         let mut pair = open(device, path, group, shape(2, depth, mtu))?;
         pair.post_receives()?;
         pair.resources.attach(group.address.grh.dgid, group.address.dlid)?;
-        Ok(Self { pair, batch: (depth / 2).clamp(1, BATCH as u32), times_dry: 0 })
+        Ok(Self { pair, times_dry: 0 })
     }
 
     /// Lends the next datagram. It starts on a cache line.
     #[inline(always)]
     pub fn try_recv(&mut self) -> Option<&[u8]> {
-        if !self.is_ready() {
-            return None;
-        }
-        // SAFETY: a completion is ready, and the prefix is the shape's.
-        unsafe { self.pair.receives.take(GRH_LEN) }.map(|(bytes, _)| bytes)
-    }
-
-    /// Whether a datagram waits.
-    #[inline(always)]
-    pub fn is_ready(&mut self) -> bool {
         let receives = &mut self.pair.receives;
-        if receives.is_ready() {
-            return true;
+        if receives.is_repost_due() && !receives.is_ready() {
+            self.times_dry += u64::from(receives.catch_up());
         }
-        if receives.spent() >= self.batch {
-            return self.catch_up();
-        }
-        let found = receives.poll();
-        if !found && receives.spent() > 0 {
+        // SAFETY: catching up makes part of any backlog ready.
+        let Some(completion) = (unsafe { receives.next() }) else {
             receives.repost();
-        }
-        found
+            return None;
+        };
+        // SAFETY: the completion is the latest, and the prefix is the shape's.
+        unsafe { receives.take(completion, GRH_LEN) }.map(|(bytes, _)| bytes)
     }
 
-    /// Looks at all that has arrived before posting, which is the only way to see a dry ring.
-    #[inline(never)]
-    fn catch_up(&mut self) -> bool {
-        let receives = &mut self.pair.receives;
-        self.times_dry += u64::from(receives.gather(self.batch as usize));
-        receives.repost();
-        receives.is_ready()
+    /// Whether every datagram that has arrived has been read.
+    pub fn is_empty(&mut self) -> bool {
+        self.times_dry += u64::from(self.pair.receives.catch_up());
+        !self.pair.receives.is_ready()
     }
 
     /// How often the card was found with no buffer. It drops datagrams silently while that lasts.

@@ -96,32 +96,35 @@ fn bare_orders(steps: u64) -> Result<()> {
     )
 }
 
-/// Each of the small loops differs from `empty` by the one thing that it does.
-fn small(steps: u64, mut work: impl FnMut(u64) -> u64) -> Result<()> {
-    counted_loop(steps, |number| {
-        black_box(work(number));
-        Ok(number)
-    })
+/// Each of the small loops differs from `empty` by the one thing that it does. Its state stays in
+/// memory, so that no saving of registers is taken for part of that thing's cost.
+#[inline(never)]
+fn small_counted_loop<T>(steps: u64, thing: T, work: impl Fn(&mut T, u64) -> u64) -> Result<()> {
+    let mut state = (steps, thing, 0);
+    while black_box(&mut state).0 > 0 {
+        state.0 -= 1;
+        state.2 = work(&mut state.1, state.0);
+    }
+    Ok(())
 }
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [name, steps] = &arguments[..] else { bail!("usage: verbs-counted LOOP STEPS") };
     let (steps, time) = (steps.parse()?, ManualClock::new());
+    let read = |clock: &mut Clock, _| clock.now().as_nanos();
     match name.as_str() {
         "ud-ours" => our_feed(steps, &time),
         "ud-bare" => one_way(steps, Bare::multicast(LOCAL, GROUP, GROUP, 0, 0)?),
         "rc-ours" => our_orders(steps, &time),
         "rc-bare" => bare_orders(steps),
-        "empty" => small(steps, |number| number),
-        "still-clock" | "clock" => {
-            let clock = if name == "clock" { Clock::new() } else { time.clock() };
-            small(steps, |_| clock.now().as_nanos())
-        }
-        "histogram" => {
-            let mut recorder = Recorder::new();
-            small(steps, |number| (recorder.record(number as i64), number).1)
-        }
+        "empty" => small_counted_loop(steps, (), |(), number| number),
+        "still-clock" => small_counted_loop(steps, time.clock(), read),
+        "clock" => small_counted_loop(steps, Clock::new(), read),
+        "histogram" => small_counted_loop(steps, Recorder::new(), |recorder, number| {
+            recorder.record(number as i64);
+            number
+        }),
         _ => bail!("there is no loop called {name}"),
     }
 }

@@ -127,7 +127,7 @@ impl Receiver for RdmaReceiver {
                 News::Up(fresh) => (fresh, DRAIN_CALLS),
             },
         };
-        if calls_left > 0 && self.queue.is_ready() {
+        if calls_left > 0 && !self.queue.is_empty() {
             self.successor = Some((fresh, calls_left - 1));
             return None;
         }

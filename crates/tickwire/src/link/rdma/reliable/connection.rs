@@ -23,7 +23,6 @@ const UPDATE: u32 = 1 << 16;
 /// An empty message that ends the connection. It costs a credit, as data does.
 const GOODBYE: u32 = 2 << 16;
 
-const REPOST_BATCH: u32 = 16;
 /// How long a connection that is dropped without being retired goes on sending.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -45,7 +44,6 @@ pub(crate) struct RdmaConnection {
     owed: u32,
     /// More than half of the peer's window.
     update_at: u32,
-    repost_at: u32,
     /// Reported only after one more empty poll, so that every message comes first.
     ended: Option<Disconnect>,
     closing: Closing,
@@ -63,13 +61,11 @@ impl RdmaConnection {
         peer: Peer,
         lifeline: Arc<Lifeline>,
     ) -> Self {
-        let update_at = (depth - 1) / 2 + 1;
         Self {
             queue,
             credits: peer_depth as usize - 1,
             owed: 0,
-            update_at,
-            repost_at: update_at.min(REPOST_BATCH),
+            update_at: (depth - 1) / 2 + 1,
             ended: None,
             closing: Closing::No,
             peer,
@@ -222,10 +218,10 @@ impl Connection for RdmaConnection {
 
     #[inline(always)]
     fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
-        if self.queue.spent() >= self.repost_at {
-            self.replenish(0);
-        }
         loop {
+            if self.queue.is_repost_due() {
+                self.replenish(0);
+            }
             let Some((bytes, header)) = self.queue.try_recv() else {
                 return self.idle().map(|()| None);
             };

@@ -33,11 +33,15 @@ impl Talk for Feed {
     #[inline(always)]
     fn poll(&mut self) -> Result<u64> {
         let mut heard = 0;
-        self.subscriber.poll(1, |event| {
-            if let Event::Message(message) = event {
-                heard = number(message.payload);
-            }
-        })?;
+        self.subscriber.poll(
+            1,
+            #[inline(always)]
+            |event| {
+                if let Event::Message(message) = event {
+                    heard = number(message.payload);
+                }
+            },
+        )?;
         Ok(heard)
     }
 
@@ -62,11 +66,16 @@ impl Talk for Client {
     #[inline(always)]
     fn poll(&mut self) -> Result<u64> {
         let mut heard = 0;
-        Client::poll(self, 1, |event, _| {
-            if let ClientEvent::Response { payload, .. } = event {
-                heard = number(payload);
-            }
-        })?;
+        Client::poll(
+            self,
+            1,
+            #[inline(always)]
+            |event, _| {
+                if let ClientEvent::Response { payload, .. } = event {
+                    heard = number(payload);
+                }
+            },
+        )?;
         Ok(heard)
     }
 }
@@ -80,13 +89,17 @@ pub fn server(url: &str, clock: &Clock) -> Result<Server> {
 #[inline(always)]
 pub fn answer(server: &mut Server) -> Result<u64> {
     let mut answered = 0;
-    server.poll(1, |event, responder| {
-        if let ServerEvent::Request { ticket, payload: bytes, .. } = event {
-            let heard = number(bytes);
-            if responder.try_reply(ticket, &payload(heard)).is_ok() {
-                answered = heard;
+    server.poll(
+        1,
+        #[inline(always)]
+        |event, responder| {
+            if let ServerEvent::Request { ticket, payload: bytes, .. } = event {
+                let heard = number(bytes);
+                if responder.try_reply(ticket, &payload(heard)).is_ok() {
+                    answered = heard;
+                }
             }
-        }
-    })?;
+        },
+    )?;
     Ok(answered)
 }

@@ -140,11 +140,14 @@ impl RcQueuePair {
     }
 
     /// Lends the next message and its immediate data. Its buffer is then spent.
+    ///
+    /// It does not poll while [a repost is due](Self::is_repost_due), so after `None` check for that.
     #[inline(always)]
     pub fn try_recv(&mut self) -> Option<(&[u8], u32)> {
         let receives = &mut self.0.receives;
-        // SAFETY: RC never keeps a backlog, and has no prefix.
-        unsafe { receives.next().and_then(|completion| receives.take(completion, 0)) }
+        let completion = receives.next()?;
+        // SAFETY: the completion is the latest, and RC has no prefix.
+        unsafe { receives.take(completion, 0) }
     }
 
     /// Shows `keep` the immediate data of every message that waits, in order, and lets it change

@@ -97,44 +97,42 @@ impl ReceiveQueue {
 
     #[inline(always)]
     pub(crate) fn is_repost_due(&self) -> bool {
-        self.spent_count >= self.plain_below && self.spent_count >= self.batch
+        self.spent_count >= self.batch
     }
 
-    /// The next completion, polling for a batch if none waits.
-    ///
-    /// # Safety
-    /// If there is a backlog, [`Self::is_ready`] holds.
+    /// The next completion. If none waits it polls for a batch, unless a repost is due. A backlog
+    /// is always met with a repost due, so the poll never overwrites one.
     #[inline(always)]
-    pub(crate) unsafe fn next(&mut self) -> Option<Completion> {
+    pub(crate) fn next(&mut self) -> Option<Completion> {
         if self.spent_count >= self.plain_below {
             if self.is_ready() {
                 let completion = Completion(self.next);
                 self.next = self.next.wrapping_add(1);
                 return Some(completion);
             }
+            if self.is_repost_due() {
+                return None;
+            }
             self.plain_below = self.batch;
         }
         let first = self.completions.first();
         // SAFETY: the completion queue is alive, and the table is empty and has room for a batch.
-        match unsafe { (self.poll)(self.cq, BATCH as c_int, first) } {
-            1 => {}
-            0 => return None,
-            count => self.keep_the_rest(count)?,
-        }
-        Some(Completion(first))
+        let count = unsafe { (self.poll)(self.cq, BATCH as c_int, first) };
+        (count == 1 || self.keep_the_rest(count)).then_some(Completion(first))
     }
 
-    /// After a poll that failed, or that gave more than the one completion that is taken at once.
+    /// Keeps all but the first completion of a poll, and says whether there was a first.
+    #[cold]
     #[inline(never)]
-    fn keep_the_rest(&mut self, count: c_int) -> Option<()> {
-        let first = self.completions.first();
-        let Ok(count) = usize::try_from(count) else {
+    fn keep_the_rest(&mut self, count: c_int) -> bool {
+        if count > 0 {
+            let first = self.completions.first();
+            (self.next, self.end) = (first.wrapping_add(1), first.wrapping_add(count as usize));
+            self.plain_below = 0;
+        } else if count < 0 {
             self.fail("the receive completion queue failed");
-            return None;
-        };
-        (self.next, self.end) = (first.wrapping_add(1), first.wrapping_add(count));
-        self.plain_below = 0;
-        Some(())
+        }
+        count > 0
     }
 
     /// Lends a completion's message with its immediate data, or gives `None` if it failed.
@@ -142,7 +140,11 @@ impl ReceiveQueue {
     /// # Safety
     /// [`Self::next`] has just given the completion, and `prefix` is the shape's.
     #[inline(always)]
-    pub(crate) unsafe fn take(&mut self, Completion(completion): Completion, prefix: u32) -> Option<(&[u8], u32)> {
+    pub(crate) unsafe fn take(
+        &mut self,
+        Completion(completion): Completion,
+        prefix: u32,
+    ) -> Option<(&[u8], u32)> {
         // SAFETY: the provider filled the completion. When it succeeded, `wr_id` is a slot that the
         // card has given back, and `byte_len` counts the prefix and is within the buffer.
         unsafe {

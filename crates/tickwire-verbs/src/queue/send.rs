@@ -157,6 +157,7 @@ impl SendQueue {
     }
 
     /// Sets up the second request for a send that is large, empty, signalled or short of room.
+    #[cold]
     #[inline(never)]
     fn prepare(&mut self, len: usize, signal: bool) -> Result<*mut Request, PostError> {
         if len > self.max_len {

@@ -148,13 +148,17 @@ impl UdReceiver {
     #[inline(always)]
     pub fn try_recv(&mut self) -> Option<&[u8]> {
         let receives = &mut self.pair.receives;
-        if receives.is_repost_due() && !receives.is_ready() {
-            self.times_dry += u64::from(receives.catch_up());
-        }
-        // SAFETY: catching up makes part of any backlog ready.
-        let Some(completion) = (unsafe { receives.next() }) else {
-            receives.repost();
-            return None;
+        let completion = loop {
+            match receives.next() {
+                Some(completion) => break completion,
+                None if receives.is_repost_due() => {
+                    self.times_dry += u64::from(receives.catch_up())
+                }
+                None => {
+                    receives.repost();
+                    return None;
+                }
+            }
         };
         // SAFETY: the completion is the latest, and the prefix is the shape's.
         unsafe { receives.take(completion, GRH_LEN) }.map(|(bytes, _)| bytes)

@@ -21,7 +21,7 @@ const QUERY: &str = "local=192.0.2.1&sl=0&pkey=0xffff";
 /// Callgrind counts what runs inside this function, which it finds by name.
 #[inline(never)]
 fn counted_loop(steps: u64, mut step: impl FnMut(u64) -> Result<u64>) -> Result<()> {
-    for number in 1..=steps {
+    for number in (1..steps + 1).rev() {
         ensure!(step(number)? == number, "a message did not arrive in its own step");
     }
     Ok(())
@@ -35,7 +35,7 @@ fn one_way(steps: u64, mut end: impl Talk) -> Result<()> {
     })
 }
 
-/// Two sends and two receives a step.
+/// Two sends and two receives a step. The server is a function of its own, as in a real program.
 fn round_trips(
     steps: u64,
     mut client: impl Talk,
@@ -78,7 +78,7 @@ fn our_orders(steps: u64, time: &ManualClock) -> Result<()> {
     round_trips(
         steps,
         client,
-        #[inline(always)]
+        #[inline(never)]
         || ours::answer(&mut server),
     )
 }
@@ -88,7 +88,7 @@ fn bare_orders(steps: u64) -> Result<()> {
     round_trips(
         steps,
         client,
-        #[inline(always)]
+        #[inline(never)]
         || {
             let number = server.poll()?;
             server.send(number).map(|()| number)

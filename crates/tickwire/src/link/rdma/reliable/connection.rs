@@ -219,10 +219,11 @@ impl Connection for RdmaConnection {
     #[inline(always)]
     fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
         loop {
-            if self.queue.is_repost_due() {
-                self.replenish(0);
-            }
             let Some((bytes, header)) = self.queue.try_recv() else {
+                if self.queue.is_repost_due() {
+                    self.replenish(0);
+                    continue;
+                }
                 return self.idle().map(|()| None);
             };
             if header > CREDITS {
@@ -233,13 +234,25 @@ impl Connection for RdmaConnection {
             let Some(front) = buffer.get_mut(..bytes.len()) else {
                 return Err(Disconnect::Protocol("it sent a message above the agreed size"));
             };
-            front.copy_from_slice(bytes);
+            copy(front, bytes);
             return Ok(Some(bytes.len()));
         }
     }
 
     fn peer(&self) -> Peer {
         self.peer
+    }
+}
+
+/// A short message is moved in two overlapping halves, which costs less than calling `memcpy`.
+#[inline(always)]
+fn copy(to: &mut [u8], from: &[u8]) {
+    match from.len().checked_sub(16) {
+        Some(tail @ ..=16) => {
+            to[..16].copy_from_slice(&from[..16]);
+            to[tail..].copy_from_slice(&from[tail..]);
+        }
+        _ => to.copy_from_slice(from),
     }
 }
 

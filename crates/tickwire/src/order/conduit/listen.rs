@@ -112,25 +112,46 @@ impl<L: Connector> Listen<L> {
         &mut self,
         buffer: &mut [u8],
     ) -> Option<(usize, Option<ClientId>, usize)> {
+        if self.rota.sole < self.slots.len() {
+            return self.read(self.rota.sole, buffer);
+        }
         for _ in 0..self.rota.turns() {
             let (index, idle) = self.rota.next();
-            let slot = &mut self.slots[index];
-            match slot.channel.as_mut()?.receive(buffer) {
-                Ok(None) => {}
-                Ok(Some(len)) => {
-                    slot.busy = true;
-                    if idle {
-                        self.rota.wake();
-                    }
-                    return Some((index, (slot.id != ClientId::NONE).then_some(slot.id), len));
+            if let Some(frame) = self.read(index, buffer) {
+                if idle {
+                    self.rota.wake();
                 }
-                Err(cause) => {
-                    self.end(index, cause);
-                    break;
-                }
+                return Some(frame);
             }
+            // A connection that has just ended has changed the rota.
+            self.slots[index].channel.as_ref()?;
         }
         None
+    }
+
+    #[inline(always)]
+    fn read(
+        &mut self,
+        index: usize,
+        buffer: &mut [u8],
+    ) -> Option<(usize, Option<ClientId>, usize)> {
+        let slot = &mut self.slots[index];
+        match slot.channel.as_mut()?.receive(buffer) {
+            Ok(len) => {
+                let len = len?;
+                slot.busy = true;
+                Some((index, (slot.id != ClientId::NONE).then_some(slot.id), len))
+            }
+            Err(cause) => {
+                self.end(index, cause);
+                None
+            }
+        }
+    }
+
+    /// The client in a slot, if it has been greeted.
+    pub(crate) fn client_in(&self, index: usize) -> Option<ClientId> {
+        Some(self.slots[index].id).filter(|&id| id != ClientId::NONE)
     }
 
     /// Answers the first frame from the client in slot `index`.

@@ -9,6 +9,8 @@ pub(super) struct Rota {
     /// Turns in a round: one for each active slot, and one shared by the idle ones.
     turns: usize,
     turn: usize,
+    /// The slot that has every turn, when it is active and there is no other. Else `usize::MAX`.
+    pub(super) sole: usize,
     /// The position in `slots` that last had the shared turn.
     idle_at: usize,
     /// Shared turns since [`lapped`](Self::lapped) last asked.
@@ -18,7 +20,7 @@ pub(super) struct Rota {
 impl Rota {
     pub(super) fn new(capacity: usize) -> Self {
         let slots = Vec::with_capacity(capacity);
-        Self { slots, active: 0, turns: 0, turn: 0, idle_at: 0, idle_turns: 0 }
+        Self { slots, active: 0, turns: 0, turn: 0, sole: usize::MAX, idle_at: 0, idle_turns: 0 }
     }
 
     #[inline]
@@ -85,6 +87,7 @@ impl Rota {
     fn set_active(&mut self, active: usize) {
         self.active = active;
         self.turns = active + usize::from(active < self.slots.len());
+        self.sole = if (active, self.turns) == (1, 1) { self.slots[0].into() } else { usize::MAX };
     }
 }
 

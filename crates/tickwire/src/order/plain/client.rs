@@ -25,7 +25,6 @@ pub struct Client<L: Connector = AnyConnector> {
     ended: Vec<u64>,
     /// Whether there may be something in `change` or `ended`.
     has_news: bool,
-    tick_at: Time,
     board: Board<ClientCounters>,
 }
 
@@ -37,6 +36,8 @@ pub struct Requester<L: Connector = AnyConnector> {
     timeout_ns: u64,
     /// No request's deadline is earlier than this.
     deadline: Time,
+    /// When the timers next run. It is no later than `deadline`.
+    tick_at: Time,
     recorder: Option<Recorder>,
     counters: ClientCells,
 }
@@ -63,14 +64,17 @@ impl<L: Connector> Requester<L> {
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<u64, SendError> {
         let channel = self.dial.channel()?;
-        let id = self.in_flight.next_id().ok_or(SendError::Full)?;
+        let vacancy = self.in_flight.vacancy().ok_or(SendError::Full)?;
+        let id = vacancy.id;
         let timed = self.recorder.is_some().then(|| self.clock.now());
         channel.send(Header::new(kind::REQUEST, id), len, fill)?;
         // The rest is done while the request is on its way.
         let sent = timed.unwrap_or_else(|| self.clock.now());
-        let deadline = Time::from_nanos(sent.as_nanos().saturating_add(self.timeout_ns));
-        self.in_flight.insert(sent, deadline);
-        self.deadline = self.deadline.min(deadline);
+        let deadline = Time::from_nanos(sent.as_nanos().wrapping_add(self.timeout_ns));
+        vacancy.fill(sent, deadline);
+        if deadline < self.deadline {
+            (self.deadline, self.tick_at) = (deadline, self.tick_at.min(deadline));
+        }
         self.counters.requests.add(1);
         Ok(id)
     }
@@ -78,7 +82,8 @@ impl<L: Connector> Requester<L> {
     /// Sets how long each later request may go unanswered. Those in flight keep their deadlines.
     #[inline]
     pub fn set_timeout(&mut self, timeout: Duration) {
-        self.timeout_ns = (Time::ZERO + timeout).as_nanos();
+        // 146 years is as good as for ever, and leaves no deadline that could overflow.
+        self.timeout_ns = (Time::ZERO + timeout).as_nanos().min(1 << 62);
     }
 
     /// How many requests have not ended yet.
@@ -119,13 +124,13 @@ impl<L: Connector> Client<L> {
             clock,
             timeout_ns: 0,
             deadline: Time::NEVER,
+            tick_at: Time::ZERO,
             recorder,
             counters,
         };
         requester.set_timeout(options.timeout);
         let (buffer, ended) = (touched(requester.dial.buffer_len()), Vec::with_capacity(capacity));
-        let tick_at = Time::ZERO;
-        Ok(Self { requester, buffer, change: None, ended, has_news: false, tick_at, board })
+        Ok(Self { requester, buffer, change: None, ended, has_news: false, board })
     }
 
     /// Blocks until there is a connection. The next `poll` still reports it.
@@ -197,7 +202,7 @@ impl<L: Connector> Client<L> {
     /// # Errors
     /// An attempt to connect met a fault that waiting will not cure, such as
     /// [`Error::NotTickwire`] or [`Error::WireVersion`]. Polling on makes further attempts.
-    #[inline]
+    #[inline(always)]
     pub fn poll(
         &mut self,
         limit: usize,
@@ -205,17 +210,17 @@ impl<L: Connector> Client<L> {
     ) -> Result<usize, Error> {
         let mut delivered = if self.has_news { self.tell_news(limit, &mut handler) } else { 0 };
         for _ in delivered..limit {
-            let requester = &mut self.requester;
+            let (requester, buffer) = (&mut self.requester, &mut *self.buffer);
             let Some(channel) = &mut requester.dial.channel else { break };
-            let frame = match channel.receive(&mut self.buffer) {
-                Ok(Some(len)) => Header::split(&self.buffer[..len]),
+            let frame = match channel.receive(buffer) {
+                Ok(Some(len)) => &buffer[..len],
                 Ok(None) => break,
                 Err(cause) => {
                     self.lose(cause);
                     break;
                 }
             };
-            if let Some((header, payload)) = frame
+            if let Some((header, payload)) = Header::split(frame)
                 && header.kind() == kind::RESPONSE
                 && let Some(sent) = requester.in_flight.remove(header.number())
             {
@@ -236,7 +241,7 @@ impl<L: Connector> Client<L> {
             }
         }
         let now = self.requester.clock.now();
-        if now >= self.tick_at || now >= self.requester.deadline {
+        if now >= self.requester.tick_at {
             self.tick(now, limit > 0)?;
             delivered += self.tell_news(limit - delivered, &mut handler);
         }
@@ -268,7 +273,7 @@ impl<L: Connector> Client<L> {
     /// `reading` is false if the caller has not let any frame be read.
     #[cold]
     fn tick(&mut self, now: Time, reading: bool) -> Result<(), Error> {
-        let Requester { dial, in_flight, deadline, counters, .. } = &mut self.requester;
+        let Requester { dial, in_flight, deadline, tick_at, counters, .. } = &mut self.requester;
         if self.change.is_some() || !self.ended.is_empty() {
             return Ok(());
         }
@@ -279,13 +284,15 @@ impl<L: Connector> Client<L> {
                 (self.change, self.has_news) = (Some(ClientEvent::Connected { peer }), true);
             }
         } else if reading {
-            self.tick_at = now + TICK;
             if let Err(cause) = dial.attend(now) {
                 self.lose(cause);
-            } else if now >= *deadline {
+                return Ok(());
+            }
+            if now >= *deadline {
                 *deadline = in_flight.list_due(now, &mut self.ended);
                 self.has_news = true;
             }
+            *tick_at = (now + TICK).min(*deadline);
         }
         Ok(())
     }
@@ -296,18 +303,15 @@ impl<L: Connector> Client<L> {
         dial.close();
         *deadline = in_flight.list_due(Time::NEVER, &mut self.ended);
         self.change = Some(ClientEvent::Disconnected { cause, in_doubt: self.ended.len() });
-        (self.has_news, self.tick_at) = (true, Time::ZERO);
+        (self.has_news, self.requester.tick_at) = (true, Time::ZERO);
     }
 }
 
 impl<L: Connector> Requester<L> {
     /// The event for a frame that is not the answer to a request in flight.
-    #[inline(never)]
-    fn other_frame<'a>(
-        &mut self,
-        frame: Option<(Header, &'a [u8])>,
-    ) -> Result<Option<ClientEvent<'a>>, Disconnect> {
-        let (header, payload) = frame.ok_or(Header::MISSING)?;
+    #[cold]
+    fn other_frame<'a>(&mut self, frame: &'a [u8]) -> Result<Option<ClientEvent<'a>>, Disconnect> {
+        let (header, payload) = Header::split(frame).ok_or(Header::MISSING)?;
         match header.kind() {
             kind::MESSAGE => {
                 self.counters.messages.add(1);

@@ -22,6 +22,23 @@ pub(super) struct InFlight {
     capacity: usize,
 }
 
+/// An id and its place, which stay free unless the request is sent.
+pub(super) struct Vacancy<'a> {
+    pub(super) id: u64,
+    entry: &'a mut Entry,
+    next_id: &'a mut u64,
+    len: &'a mut usize,
+}
+
+impl Vacancy<'_> {
+    #[inline(always)]
+    pub(super) fn fill(self, sent: Time, deadline: Time) {
+        *self.entry = Entry { id: self.id, sent, deadline };
+        *self.next_id = self.id + 1;
+        *self.len += 1;
+    }
+}
+
 impl InFlight {
     pub(super) fn new(capacity: usize) -> Self {
         let entries = vec![VACANT; (2 * capacity).next_power_of_two()].into();
@@ -33,10 +50,18 @@ impl InFlight {
         self.len
     }
 
-    /// The id for the next request, if there is room for one.
-    #[inline]
-    pub(super) fn next_id(&self) -> Option<u64> {
-        (self.len < self.capacity).then_some(self.next_id)
+    /// The place for the next request, if there is room for one.
+    #[inline(always)]
+    pub(super) fn vacancy(&mut self) -> Option<Vacancy<'_>> {
+        if self.len >= self.capacity {
+            return None;
+        }
+        let mask = self.entries.len() - 1;
+        while self.entries[self.next_id as usize & mask].id != VACANT.id {
+            self.next_id += 1;
+        }
+        let (id, entry) = (self.next_id, &mut self.entries[self.next_id as usize & mask]);
+        Some(Vacancy { id, entry, next_id: &mut self.next_id, len: &mut self.len })
     }
 
     pub(super) fn was_issued(&self, id: u64) -> bool {
@@ -46,19 +71,6 @@ impl InFlight {
     #[inline(always)]
     fn place(&mut self, id: u64) -> &mut Entry {
         &mut self.entries[id as usize & (self.entries.len() - 1)]
-    }
-
-    /// Records the request that went out with [`next_id`](Self::next_id).
-    #[inline(always)]
-    pub(super) fn insert(&mut self, sent: Time, deadline: Time) {
-        let mut id = self.next_id;
-        *self.place(id) = Entry { id, sent, deadline };
-        self.len += 1;
-        id += 1;
-        while self.place(id).id != VACANT.id {
-            id += 1;
-        }
-        self.next_id = id;
     }
 
     /// Removes a request, and returns when it was sent.

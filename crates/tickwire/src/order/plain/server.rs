@@ -141,13 +141,8 @@ impl<L: Connector> Responder<L> {
 
     /// The event for a frame that is not a request.
     #[cold]
-    fn other_frame(
-        &mut self,
-        slot: usize,
-        client: Option<ClientId>,
-        frame: &[u8],
-    ) -> Option<ServerEvent<'static>> {
-        if let Some(client) = client {
+    fn other_frame(&mut self, slot: usize, frame: &[u8]) -> Option<ServerEvent<'static>> {
+        if let Some(client) = self.listen.client_in(slot) {
             self.counters.skipped.add(self.listen.pass_over(client, frame).into());
             return None;
         }
@@ -229,7 +224,7 @@ impl<L: Connector> Server<L> {
     ///
     /// # Errors
     /// A fault of the listener itself. Polling on still serves the clients that it has.
-    #[inline]
+    #[inline(always)]
     pub fn poll(
         &mut self,
         limit: usize,
@@ -243,14 +238,15 @@ impl<L: Connector> Server<L> {
                 break;
             };
             let frame = &self.buffer[..len];
-            if let (Some(client), Some((header, payload))) = (client, Header::split(frame))
+            if let Some(client) = client
+                && let Some((header, payload)) = Header::split(frame)
                 && header.kind() == kind::REQUEST
             {
                 let ticket = Ticket { client, id: header.number() };
                 handler(ServerEvent::Request { ticket, payload }, responder);
                 responder.counters.requests.add(1);
                 delivered += 1;
-            } else if let Some(event) = responder.other_frame(slot, client, frame) {
+            } else if let Some(event) = responder.other_frame(slot, frame) {
                 handler(event, responder);
                 delivered += 1;
             }

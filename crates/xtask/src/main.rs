@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{demo, lab, lint, setup, test};
+use commands::{bench, demo, lab, lint, setup, test};
 
 /// Sets up this machine and runs Tickwire's demo, tests and lab.
 #[derive(Parser)]
@@ -18,6 +18,8 @@ enum Task {
     Lab(lab::Args),
     /// Run all the tests, the lab included, or only some parts
     Test(test::Args),
+    /// Run the benchmarks beside their peers, or only some parts
+    Bench(bench::Args),
     /// Run rustfmt, clippy with each binding, cargo check and rustdoc, with warnings denied
     Lint,
     /// Install all that the other commands need, and build the lab's image
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(&args),
         Task::Lab(args) => lab::run(&args),
         Task::Test(args) => test::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Lint => lint::run(),
         Task::Setup => setup::run(),
     };

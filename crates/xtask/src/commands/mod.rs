@@ -1,5 +1,6 @@
 //! One module for each `cargo xtask` command.
 
+pub(crate) mod bench;
 pub(crate) mod demo;
 pub(crate) mod lab;
 pub(crate) mod lint;

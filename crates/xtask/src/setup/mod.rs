@@ -1,6 +1,7 @@
 //! Installs the system packages that a job needs, or says exactly how to.
 
 pub(crate) mod apt;
+pub mod bench;
 
 use std::ffi::OsString;
 use std::fs::File;

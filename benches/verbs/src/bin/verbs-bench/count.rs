@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 const STEPS: u64 = 1 << 15;
+const TARGET: f64 = 100.0;
 /// A clock that stands still calls this for every reading, which is how readings are counted.
 const CLOCK_READING: &str = "Clock::ask";
 
@@ -67,15 +68,17 @@ pub(crate) fn run(json: bool) -> Result<()> {
 
     for (name, ours, peer, readings) in rows {
         let added = tenths(ours - peer);
+        let verdict = if added <= TARGET { "met" } else { "MISSED" };
         let event = json!({
             "event": "ratio", "name": name, "ours": ours, "peer": peer, "ratio": ours / peer,
-            "added": added, "unit": "instructions", "on": "stand-in provider",
+            "added": added, "unit": "instructions", "label": "stand-in provider",
             "clock_readings": readings, "clock_instructions": clock, "histogram_instructions": histogram,
         });
         match json {
             true => println!("{event}"),
             false => println!(
-                "{name:28} {ours:6.1} - {peer:6.1} = {added:5.1}, and {readings} clock readings"
+                "{name:28} {added:5.1} ({ours:.1} less {peer:.1}), with {readings} clock readings; \
+                 at most {TARGET}: {verdict}"
             ),
         }
     }

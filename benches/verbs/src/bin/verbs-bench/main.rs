@@ -3,7 +3,6 @@
 mod count;
 mod pair;
 mod perftest;
-mod report;
 mod rounds;
 
 use std::env;

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use tickwire::clock::Clock;
 use tickwire_bench_verbs::bare::Bare;
 use tickwire_bench_verbs::ours::{self, Feed};
+use tickwire_harness::{Ratio, Target};
 use tickwire_verbs::{Device, GidKind, Interface};
 
-use crate::{perftest, report, rounds};
+use crate::{perftest, rounds};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Each row's name, and its two contenders.
@@ -183,7 +184,7 @@ impl End<'_> {
 
     fn lead(&mut self, json: bool) -> Result<()> {
         let device = &self.host.device;
-        let on = if device.starts_with("rxe") { "Soft-RoCE".to_owned() } else { device.clone() };
+        let label = if device.starts_with("rxe") { "Soft-RoCE".to_owned() } else { device.clone() };
         for (row, names) in ROWS {
             let mut rounds = vec![[0.0; 2]; self.options.rounds as usize];
             for (number, round) in rounds.iter_mut().enumerate() {
@@ -192,7 +193,12 @@ impl End<'_> {
                     round[side] = self.measure(names[side])?;
                 }
             }
-            report::print(row, &rounds, &on, json);
+            let (rounds, target) =
+                (rounds.into_iter().map(Into::into).collect(), Target::AtMost(1.05));
+            println!(
+                "{}",
+                Ratio { name: row, label: &label, unit: "ns", target, rounds }.line(json)
+            );
         }
         self.say("end")
     }

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use tickwire::clock::Clock;
 use tickwire_bench_verbs::Talk;
-
-use crate::report::median;
+use tickwire_harness::median;
 
 const WARM_UP: u64 = 200;
 /// A datagram can be lost, and most often is just after a join.
@@ -48,7 +47,7 @@ pub(crate) fn ping(end: &mut impl Talk, count: u64) -> Result<f64> {
         }
     }
     let timed = sent[WARM_UP as usize..].windows(2);
-    Ok(median(timed.map(|pair| pair[1].nanos_since(pair[0]) as f64).collect()))
+    Ok(median(timed.map(|pair| pair[1].nanos_since(pair[0]) as f64)))
 }
 
 /// Runs `answer`, which gives the number of the message that it answered, until the round's last.

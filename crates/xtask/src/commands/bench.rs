@@ -1,0 +1,118 @@
+//! `cargo xtask bench`: builds every benchmark and peer, and then runs them one at a time.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use xtask::cargo::{self, Artifact, Binding};
+use xtask::{lab, process, setup};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The parts to run; all of them if none is named
+    #[arg(value_enum)]
+    parts: Vec<Part>,
+    /// Print one JSON object a line, and send all other output to standard error
+    #[arg(long)]
+    json: bool,
+    /// Leave out Aeron and iceoryx2, which take about ten minutes to build
+    #[arg(long)]
+    no_peers: bool,
+    /// Where `links` writes its percentile plot
+    #[arg(long, value_name = "FILE", default_value = "round-trips.svg")]
+    plot: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Shared memory and kernel sockets, beside the machine's floor, Aeron and iceoryx2
+    Links,
+    /// The instructions added to a bare verbs loop, on a stand-in provider
+    Verbs,
+    /// RC beside perftest and UD beside bare verbs, on Soft-RoCE
+    Lab,
+    /// What line B, repair and snapshots cost a message
+    Feed,
+    /// How fast tick files are read
+    Replay,
+}
+
+/// How a part is built and run.
+struct Recipe {
+    package: &'static str,
+    program: &'static str,
+    arguments: &'static [&'static str],
+    has_json: bool,
+}
+
+impl Part {
+    fn recipe(self) -> Recipe {
+        let (package, program, arguments, has_json): (_, _, &[_], _) = match self {
+            Self::Links => ("tickwire-bench", "bench-compare", &[], true),
+            Self::Verbs => ("tickwire-bench-verbs", "verbs-bench", &["count"], true),
+            Self::Lab => ("tickwire-bench-verbs", "verbs-bench", &["lab"], true),
+            Self::Feed => ("tickwire-bench-feed", "feed", &["--bench"], false),
+            Self::Replay => ("tickwire-bench-replay", "tickwire-bench-replay", &[], false),
+        };
+        Recipe { package, program, arguments, has_json }
+    }
+
+    /// Installs and builds what the part needs, and gives the command that measures.
+    fn prepare(self, args: &Args) -> Result<Command> {
+        Binding::Default.needs().install()?;
+        match self {
+            Self::Verbs => setup::bench::VALGRIND.install()?,
+            Self::Lab => setup::bench::PERFTEST.install().and_then(|()| lab::prepare())?,
+            _ => {}
+        }
+        let Recipe { package, program, arguments, has_json } = self.recipe();
+        let mut build = Binding::Default.cargo("build");
+        build.args(["--release", "--package", package]);
+        build.args(arguments.contains(&"--bench").then_some(["--bench", program]).iter().flatten());
+        let built = cargo::build(&mut build)?;
+        let found = built.iter().find(|artifact| artifact.name == program);
+        let mut command =
+            Command::new(&found.with_context(|| format!("cargo built no {program}"))?.path);
+        command.args(arguments);
+        if self == Self::Links {
+            command.arg("--plot").arg(&args.plot);
+            if !args.no_peers {
+                command.arg("--peers").arg(build_peers()?);
+            }
+        }
+        match (args.json, has_json) {
+            (true, true) => command.arg("--json"),
+            (true, false) => command.stdout(io::stderr()),
+            (false, _) => &mut command,
+        };
+        Ok(command)
+    }
+}
+
+/// Returns the folder that holds the peers' programs.
+fn build_peers() -> Result<PathBuf> {
+    let cmake = setup::bench::peers()?;
+    let mut build = Binding::Default.cargo("build");
+    build.args(["--release", "--manifest-path", "benches/peers/Cargo.toml"]).env("CMAKE", cmake);
+    let built = cargo::build(&mut build)?;
+    let folder = built.last().and_then(|Artifact { path, .. }| path.parent());
+    folder.map(Path::to_owned).context("cargo built no peer")
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let parts = if args.parts.is_empty() { Part::value_variants() } else { &args.parts };
+    // Nothing may be building while anything is measured.
+    let prepared: Vec<_> = parts.iter().map(|part| (part, part.prepare(args))).collect();
+    let mut faults = Vec::new();
+    for (part, command) in prepared {
+        let value = part.to_possible_value().context("every part has a name")?;
+        eprintln!("\nxtask: {}", value.get_help().unwrap_or_default());
+        if let Err(error) = command.and_then(|mut command| process::run(&mut command)) {
+            faults.push(format!("{} did not finish: {error:#}", value.get_name()));
+        }
+    }
+    faults.iter().for_each(|fault| eprintln!("xtask: {fault}"));
+    Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

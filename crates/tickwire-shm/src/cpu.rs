@@ -17,9 +17,15 @@ pub fn ticks_are_steady() -> bool {
     let has_word = |path: &str, word: &str| {
         std::fs::read_to_string(path).is_ok_and(|text| text.split_whitespace().any(|w| w == word))
     };
+    let lists_tsc = |which| {
+        has_word(
+            &format!("/sys/devices/system/clocksource/clocksource0/{which}_clocksource"),
+            "tsc",
+        )
+    };
     cfg!(target_arch = "x86_64")
-        && has_word("/sys/devices/system/clocksource/clocksource0/available_clocksource", "tsc")
-        && has_word("/proc/cpuinfo", "nonstop_tsc")
+        && lists_tsc("available")
+        && (lists_tsc("current") || has_word("/proc/cpuinfo", "nonstop_tsc"))
 }
 
 /// Starts to fetch the cache line of `value` for reading.

@@ -54,7 +54,7 @@ impl Part {
             Self::Verbs => ("tickwire-bench-verbs", "verbs-bench", &["count"], true),
             Self::Lab => ("tickwire-bench-verbs", "verbs-bench", &["lab"], true),
             Self::Feed => ("tickwire-bench-feed", "feed", &["--bench"], false),
-            Self::Replay => ("tickwire-bench-replay", "tickwire-bench-replay", &[], false),
+            Self::Replay => ("tickwire-bench-replay", "tickwire-bench-replay", &[], true),
         };
         Recipe { package, program, arguments, has_json }
     }

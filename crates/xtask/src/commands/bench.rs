@@ -33,6 +33,12 @@ enum Part {
     Verbs,
     /// RC beside perftest and UD beside bare verbs, on Soft-RoCE
     Lab,
+    /// An order in a session beside a plain request
+    Session,
+    /// The gateway's cost with 1, 10 and 100 sessions
+    Gateway,
+    /// The journal's tail on a disk
+    Journal,
     /// What line B, repair and snapshots cost a message
     Feed,
     /// How fast tick files are read
@@ -49,10 +55,14 @@ struct Recipe {
 
 impl Part {
     fn recipe(self) -> Recipe {
+        const ORDERS: &str = "tickwire-bench-orders";
         let (package, program, arguments, has_json): (_, _, &[_], _) = match self {
             Self::Links => ("tickwire-bench", "bench-compare", &[], true),
             Self::Verbs => ("tickwire-bench-verbs", "verbs-bench", &["count"], true),
             Self::Lab => ("tickwire-bench-verbs", "verbs-bench", &["lab"], true),
+            Self::Session => (ORDERS, ORDERS, &["ratio"], true),
+            Self::Gateway => (ORDERS, ORDERS, &["sessions"], true),
+            Self::Journal => (ORDERS, ORDERS, &["disk"], true),
             Self::Feed => ("tickwire-bench-feed", "feed", &["--bench"], false),
             Self::Replay => ("tickwire-bench-replay", "tickwire-bench-replay", &[], true),
         };

@@ -28,8 +28,8 @@ enum Command {
     Count,
     /// Compare round trips on Soft-RoCE, between two processes in one lab guest.
     Lab {
-        /// How many times each contender runs.
-        #[arg(long, default_value_t = 7)]
+        /// Rounds of the RC comparison. The UD one takes twice as many.
+        #[arg(long, default_value_t = 11)]
         rounds: u32,
     },
     /// Compare round trips between two hosts. Run it on both, with --serve on the first.
@@ -41,7 +41,7 @@ fn in_lab(rounds: u32, json: bool) -> Result<()> {
     let (address, json) = (lab::address(1), if json { "--json" } else { "" });
     let pair = format!(r#""$BENCH" pair {address} --local {address}"#);
     let script = format!(
-        "{pair} --serve --core 0 & {pair} --core 1 --rounds {rounds} --count 2000 {json} && wait $!"
+        "{pair} --serve --core 0 & {pair} --core 1 --rounds {rounds} --count 1500 {json} && wait $!"
     );
     let program = env::current_exe()?;
     let lab = Lab::one(script)?.program(&program).env("BENCH", &program);

@@ -14,9 +14,9 @@ use tickwire_verbs::{Device, GidKind, Interface};
 use crate::{perftest, rounds};
 
 const PATIENCE: Duration = Duration::from_secs(120);
-/// Each row's name, and its two contenders.
-const ROWS: [(&str, [&str; 2]); 2] =
-    [("rc_p50_vs_perftest", ["orders", "perftest"]), ("ud_p50_vs_bare", ["feed", "bare"])];
+/// Each row's name, its two contenders, and its multiple of `--rounds`. perftest is slow to start.
+const ROWS: [(&str, [&str; 2], u32); 2] =
+    [("rc_p50_vs_perftest", ["orders", "perftest"], 1), ("ud_p50_vs_bare", ["feed", "bare"], 2)];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
@@ -43,8 +43,8 @@ pub(crate) struct Options {
     /// The place of the partition in this host's P_Key table.
     #[arg(long, default_value_t = 0)]
     pkey_index: u16,
-    /// How many times each contender runs.
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
+    /// Rounds of the RC comparison. The UD one takes twice as many.
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..10_000))]
     rounds: u32,
     /// Round trips in each run.
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(10..10_000_000))]
@@ -185,8 +185,8 @@ impl End<'_> {
     fn lead(&mut self, json: bool) -> Result<()> {
         let device = &self.host.device;
         let label = if device.starts_with("rxe") { "Soft-RoCE".to_owned() } else { device.clone() };
-        for (row, names) in ROWS {
-            let mut rounds = vec![[0.0; 2]; self.options.rounds as usize];
+        for (row, names, multiple) in ROWS {
+            let mut rounds = vec![[0.0; 2]; (multiple * self.options.rounds) as usize];
             for (number, round) in rounds.iter_mut().enumerate() {
                 // The two take turns to go first.
                 for side in [number % 2, 1 - number % 2] {

@@ -9,8 +9,11 @@ use crate::{Job, Task};
 
 /// The quantiles that [`round_trips`] prints, in order.
 pub const QUANTILES: [f64; 3] = [0.5, 0.99, 0.999];
+/// Messages that a stream's receiver takes in one poll. Aeron's own throughput sample takes this many.
+pub const STREAM_LIMIT: usize = 256;
+const SLIP: Duration = Duration::from_micros(20);
 /// A paced stream reads the clock once in this many messages.
-const BURST: u64 = 64;
+const BURST: u64 = 256;
 
 /// The time-stamp counter where there is one, since it costs the least to read.
 struct Stopwatch {
@@ -36,60 +39,91 @@ impl Stopwatch {
     }
 }
 
+/// The near end of a round trip.
+pub trait Near {
+    /// Sends message `number`.
+    fn send(&mut self, number: u64);
+    /// Does housekeeping while a message is on its way.
+    fn meanwhile(&mut self) {}
+    /// Polls once, and returns the number in the echo if that has come.
+    fn poll(&mut self) -> Option<u64>;
+}
+
 /// Times `job.count` round trips after a warm-up, and prints [`QUANTILES`] in nanoseconds.
-/// `step` sends the message that it is given and returns the number in its echo. Given none, it
-/// polls once, as an idle program would.
-///
 /// If the environment has `BENCH_SAMPLES`, every sample follows on the same line.
-#[inline(always)]
-pub fn round_trips(job: &Job, mut step: impl FnMut(Option<u64>) -> u64) -> Result<()> {
+///
+/// A sample runs from just after one send to just after the next. That is one whole round trip,
+/// and the clock is read while the message is on its way, so it adds nothing.
+#[inline(never)]
+pub fn round_trips(job: &Job, near: &mut impl Near) -> Result<()> {
     job.pin()?;
     let warm_up = (job.count / 2).max(20_000);
-    let mut samples = vec![u32::MAX; (warm_up + job.count + 1) as usize];
-    let (stopwatch, last) = (Stopwatch::start(), samples.len() as u64);
+    let after_idle = if job.task == Task::AfterIdle { job.count } else { 0 };
+    let mut samples = vec![u32::MAX; (warm_up + job.count - after_idle) as usize];
+    let (stopwatch, mut last) = (Stopwatch::start(), 0);
     for (number, sample) in (1..).zip(&mut samples) {
-        let message = if number == last { STOP } else { number };
-        let is_idle = job.task == Task::AfterIdle && number > warm_up && number < last;
-        let idle_until = is_idle.then(|| Instant::now() + Duration::from_secs(1));
-        loop {
-            // One call site, so that the subject's code is inlined here once.
-            let waits = idle_until.is_some_and(|until| Instant::now() < until);
-            let start = stopwatch.ticks();
-            let echo = step((!waits).then_some(message));
-            if !waits {
-                *sample = (stopwatch.ticks() - start).min(u32::MAX.into()) as u32;
-                ensure!(echo == message, "message {message} came back as {echo}");
-                break;
-            }
-        }
+        near.send(number);
+        let now = stopwatch.ticks();
+        (*sample, last) = ((now - last).min(u32::MAX.into()) as u32, now);
+        near.meanwhile();
+        await_echo(near, number)?;
     }
-    let (scale, timed) = (stopwatch.nanos_per_tick(), warm_up as usize..last as usize - 1);
-    let samples = &mut samples[timed];
+    for number in (warm_up + 1..).take(after_idle as usize) {
+        let until = Instant::now() + Duration::from_secs(1);
+        while Instant::now() < until {
+            near.meanwhile();
+            near.poll();
+        }
+        let start = stopwatch.ticks();
+        near.send(number);
+        await_echo(near, number)?;
+        samples.push((stopwatch.ticks() - start) as u32);
+    }
+    near.send(STOP);
+    await_echo(near, STOP)?;
+
+    let (scale, samples) = (stopwatch.nanos_per_tick(), &mut samples[warm_up as usize..]);
     samples.sort_unstable();
-    let at = |quantile: f64| samples[((samples.len() - 1) as f64 * quantile).round() as usize];
     let shown = if std::env::var_os("BENCH_SAMPLES").is_some() { samples.len() } else { 0 };
-    let all = samples[..shown].iter().copied();
-    print(QUANTILES.map(at).into_iter().chain(all).map(|ticks| f64::from(ticks) * scale));
+    let all = samples[..shown].iter().map(|&ticks| f64::from(ticks));
+    print(QUANTILES.map(|it| quantile(samples, it)).into_iter().chain(all).map(|it| it * scale));
     Ok(())
 }
 
-/// Sends messages 1 to `job.count`, at `job.rate` if there is one. `send` is told when a burst
-/// starts, which is when a subject does its housekeeping.
 #[inline(always)]
-pub fn send_stream(job: &Job, mut send: impl FnMut(u64, bool)) -> Result<()> {
+fn await_echo(near: &mut impl Near, number: u64) -> Result<()> {
+    loop {
+        if let Some(echo) = near.poll() {
+            ensure!(echo == number, "message {number} came back as {echo}");
+            return Ok(());
+        }
+    }
+}
+
+/// The mean of the samples around a quantile. Some counters move in steps of 10 ns, which would
+/// otherwise round a ratio by a tenth.
+fn quantile(sorted: &[u32], quantile: f64) -> f64 {
+    let rank = |share: f64| ((sorted.len() - 1) as f64 * share).round() as usize;
+    let reach = if sorted.len() < 100 { 0.0 } else { (1.0 - quantile) / 5.0 };
+    let around = &sorted[rank(quantile - reach)..=rank(quantile + reach)];
+    around.iter().map(|&ticks| f64::from(ticks)).sum::<f64>() / around.len() as f64
+}
+
+/// Sends messages 1 to `job.count`, at `job.rate` if there is one.
+#[inline(never)]
+pub fn send_stream(job: &Job, near: &mut impl Near) -> Result<()> {
     job.pin()?;
     let stopwatch = Stopwatch::start();
     std::thread::sleep(Duration::from_millis(20));
     let ticks_each =
         if job.rate == 0 { 0.0 } else { 1e9 / job.rate as f64 / stopwatch.nanos_per_tick() };
     let start = stopwatch.ticks();
-    for number in 1..=job.count {
-        let starts_burst = number % BURST == 0;
-        if starts_burst && job.rate > 0 {
-            let due = start + (number as f64 * ticks_each) as u64;
-            while stopwatch.ticks() < due {}
+    for first in (1..=job.count).step_by(BURST as usize) {
+        while job.rate > 0 && stopwatch.ticks() < start + (first as f64 * ticks_each) as u64 {}
+        near.meanwhile();
+        for number in first..(first + BURST).min(job.count + 1) {
+            near.send(number);
         }
-        send(number, starts_burst);
     }
     Ok(())
 }
@@ -111,13 +145,21 @@ impl Tally {
 }
 
 /// Polls until the last message is in, then prints messages a second and how many times the
-/// numbers broke step.
-#[inline(always)]
+/// numbers broke step. `poll` takes up to [`STREAM_LIMIT`] messages.
+///
+/// A receiver at the very head of a stream takes each cache line from the sender while that is
+/// still using it. With `job.slips`, one that has caught up waits before it polls again.
+#[inline(never)]
 pub fn receive_stream(job: &Job, mut poll: impl FnMut(&mut Tally)) -> Result<()> {
     job.pin()?;
     let (mut tally, mut start) = (Tally { last: 0, breaks: 0 }, None);
     while tally.last < job.count {
+        let before = tally.last;
         poll(&mut tally);
+        if job.slips && tally.last.wrapping_sub(before) < STREAM_LIMIT as u64 {
+            let until = Instant::now() + SLIP;
+            while Instant::now() < until {}
+        }
         if start.is_none() && tally.last > 0 {
             start = Some((Instant::now(), tally.last));
         }

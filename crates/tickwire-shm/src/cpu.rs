@@ -1,5 +1,7 @@
 //! The processor's time-stamp counter and cache hints.
 
+use std::sync::atomic::AtomicU64;
+
 /// The time-stamp counter, or 0 on a processor that has none.
 #[inline]
 pub fn ticks() -> u64 {
@@ -39,4 +41,41 @@ pub(crate) fn prefetch<T>(value: &T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;
+}
+
+/// Starts to fetch the cache line of `value` for writing.
+#[inline]
+pub(crate) fn prefetch_to_write<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes no memory and cannot fault. Older processors ignore this one.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) value, options(nostack, preserves_flags, readonly));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+/// Two `Relaxed` loads, in no order, as one value.
+///
+/// On x86-64 it is one 16-byte load, so the copy is made with one 16-byte store. A reader of the
+/// copy then never has to wait for two narrower stores to drain.
+#[inline(always)]
+pub(crate) fn load_pair(words: &[AtomicU64; 2], bytes: &mut [u8; 16]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it reads the 16 bytes of `words` and writes those of `bytes`. The compiler does not
+    // see the read, so it is no data race. Its callers discard or forbid a copy that met a write.
+    unsafe {
+        let pair: std::arch::x86_64::__m128i;
+        std::arch::asm!(
+            "movups {pair}, [{words}]",
+            pair = out(xmm_reg) pair,
+            words = in(reg) words,
+            options(nostack, preserves_flags, readonly),
+        );
+        std::arch::x86_64::_mm_storeu_si128(bytes.as_mut_ptr().cast(), pair);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    for (word, bytes) in words.iter().zip(bytes.as_chunks_mut().0) {
+        *bytes = word.load(std::sync::atomic::Ordering::Relaxed).to_ne_bytes();
+    }
 }

@@ -8,7 +8,14 @@
 mod ring;
 
 mod cpu {
+    pub(crate) fn load_pair(words: &[crate::AtomicU64; 2], bytes: &mut [u8; 16]) {
+        for (word, bytes) in words.iter().zip(bytes.as_chunks_mut().0) {
+            *bytes = word.load(std::sync::atomic::Ordering::Relaxed).to_ne_bytes();
+        }
+    }
+
     pub(crate) fn prefetch<T>(_: &T) {}
+    pub(crate) fn prefetch_to_write<T>(_: &T) {}
 }
 
 mod words {
@@ -23,8 +30,12 @@ use loom::thread;
 use ring::{Consumer, Producer, Reader, Shape, Writer};
 use words::{AtomicU64, View, Words};
 
-fn memory(cells: usize, max_len: usize) -> (Words, Shape) {
-    let shape = Shape::new(cells, max_len).unwrap();
+fn messages_in_a_lap(base_len: usize) -> u8 {
+    if base_len < 56 { 4 } else { 2 }
+}
+
+fn memory() -> (Words, Shape) {
+    let shape = Shape::new(4, 112).unwrap();
     ((0..shape.words()).map(|_| AtomicU64::new(0)).collect(), shape)
 }
 
@@ -51,41 +62,41 @@ fn number_of(bytes: &[u8], base_len: usize) -> u8 {
     number
 }
 
-/// The third message overwrites the first while it is being read.
-fn broadcast(cells: usize, base_len: usize) {
+/// The first message is overwritten while it is being read.
+fn broadcast(base_len: usize) {
+    let lap = messages_in_a_lap(base_len);
     check(1, move || {
-        let (words, shape) = memory(cells, 56 * cells / 2);
+        let (words, shape) = memory();
         let mut reader = Reader::from_start(View(words.clone()), shape).unwrap();
         let mut writer = Writer::new(words, shape).unwrap();
         let mut write =
             move |number| assert!(writer.write(base_len + usize::from(number), fill(number)));
-        write(1);
-        write(2);
+        (1..=lap).for_each(&mut write);
         let reading = thread::spawn(move || {
             if let Some(bytes) = reader.read() {
                 assert!(number_of(bytes, base_len) == 1 || reader.lapped() > 0);
             }
         });
-        write(3);
+        write(lap + 1);
         reading.join().unwrap();
     });
 }
 
 #[test]
 fn a_reader_that_is_being_lapped_never_sees_a_torn_message() {
-    broadcast(2, 8);
+    broadcast(8);
 }
 
 #[test]
 fn nor_a_torn_message_of_two_cells() {
-    broadcast(4, 60);
+    broadcast(60);
 }
 
 #[test]
 fn a_stamp_is_never_seen_before_its_message() {
     for base_len in [8, 60] {
         check(1, move || {
-            let (words, shape) = memory(4, 112);
+            let (words, shape) = memory();
             let mut reader = Reader::from_start(View(words.clone()), shape).unwrap();
             let mut writer = Writer::new(words, shape).unwrap();
             let reading = thread::spawn(move || reader.read().map(|it| number_of(it, base_len)));
@@ -95,12 +106,13 @@ fn a_stamp_is_never_seen_before_its_message() {
     }
 }
 
-/// The ring holds two messages, so the third needs the consumer to have finished with the first.
+/// The last message needs the consumer to have finished with the first.
 #[test]
 fn the_queue_delivers_whole_messages_in_order_and_reuses_only_free_cells() {
-    for (cells, base_len) in [(2, 8), (4, 60)] {
+    for base_len in [8, 60] {
+        let lap = messages_in_a_lap(base_len);
         check(1, move || {
-            let (words, shape) = memory(cells, 56 * cells / 2);
+            let (words, shape) = memory();
             let mut producer = Producer::new(words.clone(), shape).unwrap();
             let mut consumer = Consumer::new(words, shape).unwrap();
             let consuming = thread::spawn(move || {
@@ -109,8 +121,10 @@ fn the_queue_delivers_whole_messages_in_order_and_reuses_only_free_cells() {
                     assert_eq!(number_of(&buffer[..len], base_len), 1);
                 }
             });
-            for number in 1..=3 {
-                assert!(producer.push(base_len + usize::from(number), fill(number)) || number == 3);
+            for number in 1..=lap + 1 {
+                assert!(
+                    producer.push(base_len + usize::from(number), fill(number)) || number > lap
+                );
             }
             consuming.join().unwrap();
         });

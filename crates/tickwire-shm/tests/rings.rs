@@ -118,7 +118,7 @@ fn a_reader_racing_the_writer_never_sees_a_torn_message() {
 
 #[test]
 fn impossible_shapes_are_refused() {
-    for (cells, max_len) in [(0, 56), (24, 56), (4, 200), (1 << 20, 65_535), (16, 0)] {
+    for (cells, max_len) in [(0, 112), (24, 112), (4, 200), (1 << 20, 65_535), (16, 0)] {
         assert!(Shape::new(cells, max_len).is_err(), "{cells} cells, {max_len} bytes");
     }
     assert!(Writer::new(Words::private(100), ring().1).is_err());

@@ -6,6 +6,18 @@ use iceoryx2::prelude::*;
 use tickwire_harness::message::{self, STOP};
 use tickwire_harness::{Job, Task, timing, with_size};
 
+struct End<S, R>(S, R);
+
+impl<S: Fn(u64), R: Fn() -> Option<u64>> timing::Near for End<S, R> {
+    fn send(&mut self, number: u64) {
+        self.0(number);
+    }
+
+    fn poll(&mut self) -> Option<u64> {
+        self.1()
+    }
+}
+
 fn main() -> Result<()> {
     set_log_level(LogLevel::Error);
     let job = Job::from_arguments()?;
@@ -39,21 +51,11 @@ fn run<const N: usize>(job: &Job) -> Result<()> {
     };
     let receive = || subscriber.receive().unwrap().map(|sample| message::read::<N>(&*sample));
     match (job.task, job.is_near) {
-        (Task::Stream, true) => timing::send_stream(job, |number, _| send(number))?,
-        (Task::Stream, false) => {
-            timing::receive_stream(job, |tally| {
-                receive().into_iter().for_each(|it| tally.note(it))
-            })?;
-        }
-        (_, true) => timing::round_trips(job, |step| {
-            let is_sent = step.map(send).is_some();
-            loop {
-                match receive() {
-                    None if is_sent => {}
-                    echo => return echo.unwrap_or(message::DAMAGED),
-                }
-            }
+        (Task::Stream, true) => timing::send_stream(job, &mut End(send, receive))?,
+        (Task::Stream, false) => timing::receive_stream(job, |tally| {
+            std::iter::from_fn(receive).take(timing::STREAM_LIMIT).for_each(|it| tally.note(it));
         })?,
+        (_, true) => timing::round_trips(job, &mut End(send, receive))?,
         (_, false) => {
             job.pin()?;
             while receive().inspect(|&number| send(number)) != Some(STOP) {}

@@ -5,9 +5,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::cells::{BUSY, CONTINUED, Cells, PAYLOAD_BYTES, Payload, STEP, span};
+use super::cells::{BUSY, CONTINUED, Cells, PAYLOAD_BYTES, Payload, Ring, STEP, span};
 use super::{Shape, ShapeError};
-use crate::cpu::prefetch;
 use crate::words::{View, Words, fence};
 
 /// The writing end.
@@ -26,7 +25,7 @@ impl Writer {
     /// The memory is too small for the shape.
     pub fn new(words: Words, shape: Shape) -> Result<Self, ShapeError> {
         let cells = Cells::new(words, shape)?;
-        Ok(Self { position: cells.cursor().load(Relaxed), cells, scratch: shape.buffer() })
+        Ok(Self { position: cells.borrow().cursor().load(Relaxed), cells, scratch: shape.buffer() })
     }
 
     /// The longest message in bytes.
@@ -40,37 +39,24 @@ impl Writer {
     #[inline(always)]
     #[must_use]
     pub fn write(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let mut position = self.position;
-        if (1..=PAYLOAD_BYTES).contains(&len) {
-            // On the stack, so that the message can go from registers straight to its cell.
-            let mut bytes = [0; PAYLOAD_BYTES];
-            fill(&mut bytes[..len]);
-            position = self.put(position, len as u64, &bytes);
-        } else if (1..=self.cells.max_len).contains(&len) {
-            fill(&mut self.scratch.as_flattened_mut()[..len]);
-            let mut tag = len as u64;
-            for bytes in &self.scratch[..len.div_ceil(PAYLOAD_BYTES)] {
-                position = self.put(position, tag, bytes);
-                tag = CONTINUED;
-            }
-        } else {
+        if !self.cells.takes(len) {
             return false;
         }
-        self.cells.cursor().store(position, Relaxed);
-        self.position = position;
+        let ring = self.cells.borrow();
+        self.position = ring.write(self.position, len, &mut self.scratch, fill, put);
+        ring.cursor().store(self.position, Relaxed);
         true
     }
+}
 
-    /// Returns the position after the cell.
-    #[inline(always)]
-    fn put(&self, position: u64, tag: u64, bytes: &Payload) -> u64 {
-        let cell = self.cells.at(position);
-        cell.stamp.store(position | BUSY, Relaxed);
-        fence(Release);
-        cell.store(bytes);
-        cell.stamp.store(position | tag, Release);
-        position.wrapping_add(STEP)
-    }
+#[inline(always)]
+fn put(ring: Ring<'_>, position: u64, tag: u64, bytes: &Payload) {
+    let cell = ring.at(position);
+    cell.stamp.store(position | BUSY, Relaxed);
+    fence(Release);
+    cell.store(bytes);
+    cell.stamp.store(position | tag, Release);
+    ring.prepare_to_write(position);
 }
 
 /// One reading end. It never writes to the ring, and trusts nothing in it.
@@ -80,6 +66,8 @@ pub struct Reader {
     /// The next cell to read.
     position: u64,
     lapped: u64,
+    /// The copy of a message of one or two cells, and of any other.
+    short: [Payload; 2],
     copy: Box<[Payload]>,
 }
 
@@ -99,7 +87,13 @@ impl Reader {
     /// # Errors
     /// The memory is too small for the shape.
     pub fn from_start(view: View, shape: Shape) -> Result<Self, ShapeError> {
-        Ok(Self { cells: Cells::new(view.0, shape)?, position: 0, lapped: 0, copy: shape.buffer() })
+        Ok(Self {
+            cells: Cells::new(view.0, shape)?,
+            position: 0,
+            lapped: 0,
+            short: [[0; PAYLOAD_BYTES]; 2],
+            copy: shape.buffer(),
+        })
     }
 
     /// How many times the writer has lapped this reader.
@@ -109,7 +103,7 @@ impl Reader {
 
     /// Where the writer is. It changes with each message.
     pub fn head(&self) -> u64 {
-        self.cells.cursor().load(Relaxed) & !(STEP - 1)
+        self.cells.borrow().cursor().load(Relaxed) & !(STEP - 1)
     }
 
     /// Whether every whole message has been read.
@@ -120,40 +114,48 @@ impl Reader {
     /// Lends a private copy of the next message, if there is one.
     #[inline(always)]
     pub fn read(&mut self) -> Option<&[u8]> {
-        let position = self.position;
-        let cell = self.cells.at(position);
+        let (ring, position) = (self.cells.borrow(), self.position);
+        let cell = ring.at(position);
         let stamp = cell.stamp.load(Relaxed);
         let tag = stamp.wrapping_sub(position);
         if tag as i64 <= 0 {
-            // A message of two cells then arrives in one transfer time, and not in two.
-            prefetch(self.cells.at(position.wrapping_add(STEP)));
+            ring.prepare_to_read(position);
             return None;
         }
         fence(Acquire);
-        if let (true, Some(copy)) = (tag <= PAYLOAD_BYTES as u64, self.copy.first_mut()) {
-            cell.load(copy);
-            fence(Acquire);
-            if cell.stamp.load(Relaxed) == stamp {
-                self.position = position.wrapping_add(STEP);
-                return Some(&self.copy[0][..tag as usize]);
+        let ([first, second], mut next) = (&mut self.short, position.wrapping_add(STEP));
+        cell.load_first(first);
+        if tag > PAYLOAD_BYTES as u64 {
+            let later = ring.at(next);
+            if tag > 2 * PAYLOAD_BYTES as u64 || later.stamp.load(Relaxed) != next | CONTINUED {
+                return self.read_any();
             }
+            fence(Acquire);
+            later.load(second);
+            next = next.wrapping_add(STEP);
         }
-        let len = self.read_any()?;
-        self.copy.as_flattened().get(..len)
+        fence(Acquire);
+        if cell.stamp.load(Relaxed) != stamp {
+            return self.read_any();
+        }
+        self.position = next;
+        Some(&self.short.as_flattened()[..tag as usize])
     }
 
     /// Copies a message of any length, and gets back in step after a lap.
     #[inline(never)]
-    fn read_any(&mut self) -> Option<usize> {
+    fn read_any(&mut self) -> Option<&[u8]> {
+        let ring = self.cells.borrow();
         // Enough to step over the rest of one longest message after a lap.
         for _ in 0..self.copy.len() + 2 {
-            let first = self.cells.at(self.position);
+            let first = ring.at(self.position);
             let stamp = first.stamp.load(Relaxed);
             let tag = stamp.wrapping_sub(self.position);
             if tag as i64 <= 0 {
                 return None;
             } else if tag >= STEP {
-                self.catch_up();
+                self.lapped += 1;
+                self.position = self.after_lap();
                 continue;
             } else if tag > self.cells.max_len as u64 {
                 self.position = self.position.wrapping_add(STEP);
@@ -161,20 +163,20 @@ impl Reader {
             }
             let len = tag as usize;
             let last = self.position.wrapping_add(span(len) - STEP);
-            if self.cells.at(last).stamp.load(Relaxed).wrapping_sub(last) as i64 <= 0 {
+            if ring.at(last).stamp.load(Relaxed).wrapping_sub(last) as i64 <= 0 {
                 return None;
             }
             fence(Acquire);
             let mut position = self.position;
             for copy in &mut self.copy[..len.div_ceil(PAYLOAD_BYTES)] {
-                self.cells.at(position).load(copy);
+                ring.at(position).load(copy);
                 position = position.wrapping_add(STEP);
             }
             // The writer comes round to the first cell before any other, so one check covers all.
             fence(Acquire);
             if first.stamp.load(Relaxed) == stamp {
                 self.position = position;
-                return Some(len);
+                return self.copy.as_flattened().get(..len);
             }
         }
         None
@@ -182,11 +184,10 @@ impl Reader {
 
     /// Resumes half a lap behind the writer: that saves what can be saved, with room to catch up.
     #[cold]
-    fn catch_up(&mut self) {
-        self.lapped += 1;
+    fn after_lap(&self) -> u64 {
         let resume = self.head().wrapping_sub(self.cells.lap() / 2);
         let next = self.position.wrapping_add(STEP);
         // The cursor may lag the stamp that was just seen. Going back would repeat messages.
-        self.position = if resume.wrapping_sub(next) as i64 > 0 { resume } else { next };
+        if resume.wrapping_sub(next) as i64 > 0 { resume } else { next }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::cpu::{load_pair, prefetch, prefetch_to_write};
 use crate::words::{AtomicU64, Words};
 
 /// The size of one cell, which is one cache line.
@@ -21,6 +22,9 @@ pub(super) const STEP: u64 = 1 << 16;
 pub(super) const BUSY: u64 = 0;
 /// The tag of each later cell of a message.
 pub(super) const CONTINUED: u64 = STEP - 1;
+
+/// The cells in a page of memory.
+const PAGE: u64 = 64 * STEP;
 
 pub(super) type Payload = [u8; PAYLOAD_BYTES];
 
@@ -46,10 +50,10 @@ impl Shape {
     /// A ring of `cells` cells, for messages of 1 to `max_len` bytes.
     ///
     /// # Errors
-    /// `cells` is not a power of two up to 2^30, `max_len` is not from 56 to 65,534, or two of the
+    /// `cells` is not a power of two up to 2^30, `max_len` is not from 112 to 65,534, or two of the
     /// longest message do not fit.
     pub fn new(cells: usize, max_len: usize) -> Result<Self, ShapeError> {
-        let fits = (PAYLOAD_BYTES..CONTINUED as usize).contains(&max_len)
+        let fits = (2 * PAYLOAD_BYTES..CONTINUED as usize).contains(&max_len)
             && cells.is_power_of_two()
             && (2 * max_len.div_ceil(PAYLOAD_BYTES)..=1 << 30).contains(&cells);
         if fits { Ok(Self { cells, max_len }) } else { Err(ShapeError { cells, max_len }) }
@@ -107,15 +111,80 @@ impl Cells {
         (self.mask as u64 + 1) * STEP
     }
 
+    /// Whether a message may have `len` bytes. A short, constant length needs no load to tell.
+    #[inline(always)]
+    pub(super) fn takes(&self, len: usize) -> bool {
+        len > 0 && (len <= 2 * PAYLOAD_BYTES || len <= self.max_len)
+    }
+
+    #[inline(always)]
+    pub(super) fn borrow(&self) -> Ring<'_> {
+        Ring { words: &self.words, mask: self.mask }
+    }
+}
+
+/// A [`Cells`] with the same invariant. It stays in registers, where each atomic store would
+/// make the compiler load a struct's fields again.
+#[derive(Clone, Copy)]
+pub(super) struct Ring<'a> {
+    words: &'a [AtomicU64],
+    mask: usize,
+}
+
+impl<'a> Ring<'a> {
     /// The position that one side publishes for the other.
     #[inline]
-    pub(super) fn cursor(&self) -> &AtomicU64 {
+    pub(super) fn cursor(self) -> &'a AtomicU64 {
         // SAFETY: the invariant on `words`.
         unsafe { self.words.get_unchecked(0) }
     }
 
+    /// Has `fill` write a message that the ring [`takes`](Cells::takes), and gives `put` each of
+    /// its cells in order. Returns the position after them.
+    #[inline(always)]
+    pub(super) fn write(
+        self,
+        mut position: u64,
+        len: usize,
+        scratch: &mut [Payload],
+        fill: impl FnOnce(&mut [u8]),
+        put: impl Fn(Self, u64, u64, &Payload),
+    ) -> u64 {
+        let mut tag = len as u64;
+        let mut put_next = |bytes: &Payload| {
+            put(self, position, tag, bytes);
+            (position, tag) = (position.wrapping_add(STEP), CONTINUED);
+        };
+        if len <= 2 * PAYLOAD_BYTES {
+            // On the stack, so that the message can go from registers straight to its cells.
+            let mut short = [[0; PAYLOAD_BYTES]; 2];
+            fill(&mut short.as_flattened_mut()[..len]);
+            put_next(&short[0]);
+            if len > PAYLOAD_BYTES {
+                put_next(&short[1]);
+            }
+        } else {
+            fill(&mut scratch.as_flattened_mut()[..len]);
+            scratch[..len.div_ceil(PAYLOAD_BYTES)].iter().for_each(put_next);
+        }
+        position
+    }
+
+    /// Takes ownership of a line that is a page ahead, so that no write waits for memory.
     #[inline]
-    pub(super) fn at(&self, position: u64) -> &Cell {
+    pub(super) fn prepare_to_write(self, position: u64) {
+        prefetch_to_write(self.at(position.wrapping_add(PAGE)));
+    }
+
+    /// Has a page that is still to come looked up, so that its first message does not wait for
+    /// that. Touching any nearer line would take it from the writer just as it is needed.
+    #[inline]
+    pub(super) fn prepare_to_read(self, position: u64) {
+        prefetch(self.at((position | (PAGE - 1)).wrapping_add(2 * PAGE)));
+    }
+
+    #[inline]
+    pub(super) fn at(self, position: u64) -> &'a Cell {
         let first = CURSOR_WORDS + ((position / STEP) as usize & self.mask) * CELL_WORDS;
         // SAFETY: by the invariant on `words`, `CELL_WORDS` words start at `first`, and `Cell` is
         // `repr(C)` over that many.
@@ -137,10 +206,27 @@ impl Cell {
         }
     }
 
-    #[inline]
+    /// Copies a message's first cell. Headers are an odd number of words, so the pairs line up
+    /// with the payload that follows them.
+    #[inline(always)]
+    pub(super) fn load_first(&self, bytes: &mut Payload) {
+        let (word, pairs) = bytes.split_at_mut(8);
+        word.copy_from_slice(&self.payload[0].load(Relaxed).to_ne_bytes());
+        load_pairs(&self.payload[1..], pairs);
+    }
+
+    /// Copies any other cell.
+    #[inline(always)]
     pub(super) fn load(&self, bytes: &mut Payload) {
-        for (word, bytes) in self.payload.iter().zip(bytes.as_chunks_mut().0) {
-            *bytes = word.load(Relaxed).to_ne_bytes();
-        }
+        let (pairs, word) = bytes.split_at_mut(48);
+        load_pairs(&self.payload[..6], pairs);
+        word.copy_from_slice(&self.payload[6].load(Relaxed).to_ne_bytes());
+    }
+}
+
+#[inline(always)]
+fn load_pairs(words: &[AtomicU64], bytes: &mut [u8]) {
+    for (words, bytes) in words.as_chunks().0.iter().zip(bytes.as_chunks_mut().0) {
+        load_pair(words, bytes);
     }
 }

@@ -5,9 +5,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::cells::{CONTINUED, Cells, PAYLOAD_BYTES, Payload, STEP, span};
+use super::cells::{Cells, PAYLOAD_BYTES, Payload, Ring, STEP, span};
 use super::{Shape, ShapeError};
-use crate::cpu::prefetch;
 use crate::words::Words;
 
 /// The sending end.
@@ -38,10 +37,9 @@ impl Producer {
     }
 
     /// Whether `count` messages of `len` bytes would all be taken now.
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&mut self, count: usize, len: usize) -> bool {
-        (1..=self.cells.max_len).contains(&len)
-            && self.has_span(span(len).saturating_mul(count as u64))
+        self.cells.takes(len) && self.has_span(span(len).saturating_mul(count as u64))
     }
 
     #[inline(always)]
@@ -51,7 +49,7 @@ impl Producer {
 
     #[cold]
     fn refresh(&mut self) -> u64 {
-        let unread = self.position.wrapping_sub(self.cells.cursor().load(Acquire));
+        let unread = self.position.wrapping_sub(self.cells.borrow().cursor().load(Acquire));
         // A cursor that makes no sense leaves no room.
         let room = self.cells.lap().saturating_sub(unread);
         self.limit = self.position.wrapping_add(room);
@@ -63,34 +61,19 @@ impl Producer {
     #[inline(always)]
     #[must_use]
     pub fn push(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let mut position = self.position;
-        if (1..=PAYLOAD_BYTES).contains(&len) && self.has_span(STEP) {
-            // On the stack, so that the message can go from registers straight to its cell.
-            let mut bytes = [0; PAYLOAD_BYTES];
-            fill(&mut bytes[..len]);
-            position = self.put(position, len as u64, &bytes);
-        } else if len > PAYLOAD_BYTES && self.has_room(1, len) {
-            fill(&mut self.scratch.as_flattened_mut()[..len]);
-            let mut tag = len as u64;
-            for bytes in &self.scratch[..len.div_ceil(PAYLOAD_BYTES)] {
-                position = self.put(position, tag, bytes);
-                tag = CONTINUED;
-            }
-        } else {
+        if !self.has_room(1, len) {
             return false;
         }
-        self.position = position;
+        self.position = self.cells.borrow().write(self.position, len, &mut self.scratch, fill, put);
         true
     }
+}
 
-    /// Returns the position after the cell.
-    #[inline(always)]
-    fn put(&self, position: u64, tag: u64, bytes: &Payload) -> u64 {
-        let cell = self.cells.at(position);
-        cell.store(bytes);
-        cell.stamp.store(position | tag, Release);
-        position.wrapping_add(STEP)
-    }
+#[inline(always)]
+fn put(ring: Ring<'_>, position: u64, tag: u64, bytes: &Payload) {
+    let cell = ring.at(position);
+    cell.store(bytes);
+    cell.stamp.store(position | tag, Release);
 }
 
 /// The ring holds something that no producer writes, or a message is longer than the buffer.
@@ -123,16 +106,15 @@ impl Consumer {
     #[inline(always)]
     pub fn pop(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Corrupt> {
         let position = self.position;
-        let cell = self.cells.at(position);
+        let cell = self.cells.borrow().at(position);
         let tag = cell.stamp.load(Acquire).wrapping_sub(position);
         if tag as i64 <= 0 {
-            // A message of two cells then arrives in one transfer time, and not in two.
-            prefetch(self.cells.at(position.wrapping_add(STEP)));
+            self.cells.borrow().prepare_to_read(position);
             return Ok(None);
         }
         match buffer.first_chunk_mut() {
             Some(bytes) if tag <= PAYLOAD_BYTES as u64 => {
-                cell.load(bytes);
+                cell.load_first(bytes);
                 self.release(position.wrapping_add(STEP));
                 Ok(Some(tag as usize))
             }
@@ -147,16 +129,16 @@ impl Consumer {
         }
         let len = tag as usize;
         let last = self.position.wrapping_add(span(len) - STEP);
-        if self.cells.at(last).stamp.load(Acquire).wrapping_sub(last) as i64 <= 0 {
+        if self.cells.borrow().at(last).stamp.load(Acquire).wrapping_sub(last) as i64 <= 0 {
             return Ok(None);
         }
         let mut position = self.position;
         for piece in buffer.chunks_mut(PAYLOAD_BYTES).take(len.div_ceil(PAYLOAD_BYTES)) {
             if let Some(whole) = piece.first_chunk_mut() {
-                self.cells.at(position).load(whole);
+                self.cells.borrow().at(position).load(whole);
             } else {
                 let mut whole = [0; PAYLOAD_BYTES];
-                self.cells.at(position).load(&mut whole);
+                self.cells.borrow().at(position).load(&mut whole);
                 piece.copy_from_slice(&whole[..piece.len()]);
             }
             position = position.wrapping_add(STEP);
@@ -168,6 +150,6 @@ impl Consumer {
     #[inline(always)]
     fn release(&mut self, position: u64) {
         self.position = position;
-        self.cells.cursor().store(position, Release);
+        self.cells.borrow().cursor().store(position, Release);
     }
 }

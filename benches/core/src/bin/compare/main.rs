@@ -1,6 +1,7 @@
 //! Runs Tickwire, the floor and each peer in alternating rounds on the same two cores.
 
 mod alone;
+mod awake;
 mod latency;
 mod pair;
 mod plot;

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use tickwire_harness::{Job, Task};
+use tickwire_harness::{Job, Task, median};
 
 use crate::Bench;
 
@@ -17,13 +17,18 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 pub(crate) struct Subject(&'static str, &'static str);
 
 const OURS: &str = "bench-subject";
-pub(crate) const FLOOR: Subject = Subject(OURS, "floor");
+/// How a reader waits changes a line's transfer time, so the floor is the fastest of these.
+pub(crate) const FLOOR: Subject = Subject(OURS, "floor-clock");
+pub(crate) const FLOOR_PAUSING: Subject = Subject(OURS, "floor-pause");
+pub(crate) const FLOOR_SPINNING: Subject = Subject(OURS, "floor-spin");
 pub(crate) const FEED: Subject = Subject(OURS, "feed");
 /// The feed with its per-message timestamps and histogram on.
 pub(crate) const TIMED_FEED: Subject = Subject(OURS, "feed-timed");
 pub(crate) const ORDERS: Subject = Subject(OURS, "orders");
 pub(crate) const UDP: Subject = Subject(OURS, "udp");
 pub(crate) const AERON_IPC: Subject = Subject("aeron", "ipc");
+/// With its busy-spin idle strategy in place of its no-op one.
+pub(crate) const AERON_PAUSING: Subject = Subject("aeron", "ipc-pause");
 pub(crate) const AERON_UDP: Subject = Subject("aeron", "udp");
 pub(crate) const ICEORYX: Subject = Subject("iceoryx", "ipc");
 
@@ -33,12 +38,13 @@ pub(crate) struct Run {
     pub(crate) size: usize,
     pub(crate) count: u64,
     pub(crate) rate: u64,
+    pub(crate) slips: bool,
     pub(crate) wants_samples: bool,
 }
 
 impl Run {
     pub(crate) fn new(task: Task, size: usize, count: u64) -> Self {
-        Self { task, size, count, rate: 0, wants_samples: false }
+        Self { task, size, count, rate: 0, slips: false, wants_samples: false }
     }
 }
 
@@ -69,10 +75,10 @@ impl Bench {
     /// The figures that the pair printed, or `None` for a peer that is left out.
     pub(crate) fn measure(&self, subject: Subject, run: Run) -> Result<Option<Vec<f64>>> {
         let Some(program) = self.program(subject) else { return Ok(None) };
-        let (Run { task, size, count, rate, .. }, port) = (run, free_ports()?);
+        let (Run { task, size, count, rate, slips, .. }, port) = (run, free_ports()?);
         let start = |is_near: bool| {
             let (subject, core) = (subject.1.to_owned(), self.cores[usize::from(!is_near)]);
-            let job = Job { subject, task, is_near, size, count, rate, port, core };
+            let job = Job { subject, task, is_near, size, count, rate, slips, port, core };
             let mut command = Command::new(&program);
             command.args(job.arguments()).envs(run.wants_samples.then_some(("BENCH_SAMPLES", "1")));
             let child = command.stdout(Stdio::piped()).spawn();
@@ -105,11 +111,13 @@ impl Bench {
         rounds: u32,
     ) -> Result<[Rounds; N]> {
         let mut results = [const { Rounds(vec![]) }; N];
-        for turn in 0..rounds as usize * N {
-            let at = (turn + turn / N) % N;
-            results[at].0.extend(self.measure(subjects[at], run)?);
-        }
-        Ok(results)
+        crate::awake::during(&self.cores, || {
+            for turn in 0..rounds as usize * N {
+                let at = (turn + turn / N) % N;
+                results[at].0.extend(self.measure(subjects[at], run)?);
+            }
+            Ok(results)
+        })
     }
 }
 
@@ -117,6 +125,12 @@ impl Bench {
 pub(crate) struct Rounds(pub(crate) Vec<Vec<f64>>);
 
 impl Rounds {
+    /// Whichever of a subject's settings has the lowest median.
+    pub(crate) fn fastest<const N: usize>(settings: [Self; N]) -> Self {
+        let ran = settings.into_iter().filter(|rounds| !rounds.0.is_empty());
+        ran.min_by(|a, b| median(a.p50()).total_cmp(&median(b.p50()))).unwrap_or(Self(vec![]))
+    }
+
     pub(crate) fn p50(&self) -> Vec<f64> {
         self.0.iter().map(|figures| figures[0]).collect()
     }

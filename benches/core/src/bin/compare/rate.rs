@@ -10,7 +10,7 @@ use crate::Bench;
 use crate::latency::SIZES;
 use crate::pair::{AERON_IPC, FEED, ICEORYX, Run, Subject};
 
-const RING_CELLS: u64 = (64 << 20) / 64;
+const RING_CELLS: u64 = (128 << 20) / 64;
 const LAPS: u64 = 100;
 /// After a run with a gap, the next is paced this much slower.
 const STEP_DOWN: f64 = 0.9;
@@ -23,9 +23,12 @@ fn stream(bench: &Bench, subject: Subject, run: Run) -> Result<Option<(f64, bool
 fn ours(bench: &Bench, size: usize) -> Result<f64> {
     // A message has 40 bytes of headers, and a cell holds 56.
     let count = (LAPS * RING_CELLS).div_ceil((40 + size as u64).div_ceil(56));
-    let mut run = Run::new(Task::Stream, size, count);
+    let mut run = Run { slips: true, ..Run::new(Task::Stream, size, count) };
     for _ in 0..30 {
         let (rate, has_gap) = stream(bench, FEED, run)?.context("no figures")?;
+        if std::env::var_os("BENCH_TRACE").is_some() {
+            eprintln!("paced at {}: {rate} a second, gaps: {has_gap}", run.rate);
+        }
         if !has_gap {
             return Ok(rate);
         }
@@ -45,10 +48,14 @@ fn compare(
 ) -> Result<()> {
     let (mut our_rates, mut their_rates) = (vec![], vec![]);
     for _ in 0..rounds {
-        let theirs = stream(bench, peer, Run::new(Task::Stream, size, count))?;
-        let Some((rate, has_gap)) = theirs else { return Ok(()) };
-        ensure!(!has_gap, "{peer:?} lost messages");
-        their_rates.push(rate);
+        let mut best = 0f64;
+        for slips in [false, true] {
+            let theirs = stream(bench, peer, Run { slips, ..Run::new(Task::Stream, size, count) })?;
+            let Some((rate, has_gap)) = theirs else { return Ok(()) };
+            ensure!(!has_gap, "{peer:?} lost messages");
+            best = best.max(rate);
+        }
+        their_rates.push(best);
         our_rates.push(ours(bench, size)?);
     }
     bench.show(name, "messages/s", target, &our_rates, &their_rates);

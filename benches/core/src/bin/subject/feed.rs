@@ -6,7 +6,7 @@ use tickwire_harness::message::{self, STOP};
 use tickwire_harness::{Job, Task, timing};
 
 /// A stream's ring. Aeron's log for a stream is three times 64 MiB.
-pub(crate) const STREAM_RING: &str = "?ring=64m";
+const STREAM_RING: &str = "?ring=128m";
 
 fn open(job: &Job) -> Result<(Publisher, Subscriber)> {
     let url = |channel| match (&*job.subject, job.task) {
@@ -38,48 +38,66 @@ fn open(job: &Job) -> Result<(Publisher, Subscriber)> {
 
 #[inline(always)]
 fn send<const N: usize>(publisher: &mut Publisher, number: u64) {
-    let sent = publisher.try_publish_with(Tag::RAW, N, |bytes| message::write::<N>(bytes, number));
+    let sent = publisher.try_publish_with(
+        Tag::RAW,
+        N,
+        #[inline(always)]
+        |bytes| message::write::<N>(bytes, number),
+    );
     assert!(sent.is_ok());
 }
 
 #[inline(always)]
 fn poll<const N: usize>(subscriber: &mut Subscriber, limit: usize, mut on_number: impl FnMut(u64)) {
-    let polled = subscriber.poll(limit, |event| {
-        if let Event::Message(it) = event {
-            on_number(message::read::<N>(it.payload));
-        }
-    });
+    let polled = subscriber.poll(
+        limit,
+        #[inline(always)]
+        |event| {
+            if let Event::Message(it) = event {
+                on_number(message::read::<N>(it.payload));
+            }
+        },
+    );
     polled.unwrap();
+}
+
+struct Feeds<'a, const N: usize>(&'a mut Publisher, &'a mut Subscriber);
+
+impl<const N: usize> timing::Near for Feeds<'_, N> {
+    #[inline(always)]
+    fn send(&mut self, number: u64) {
+        send::<N>(self.0, number);
+    }
+
+    #[inline(always)]
+    fn meanwhile(&mut self) {
+        self.0.poll(1, |_| {}).unwrap();
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> Option<u64> {
+        let mut echo = None;
+        poll::<N>(self.1, 1, |number| echo = Some(number));
+        echo
+    }
 }
 
 pub(crate) fn run<const N: usize>(job: &Job) -> Result<()> {
     let (mut publisher, mut subscriber) = open(job)?;
     match (job.task, job.is_near) {
-        (Task::Stream, true) => timing::send_stream(job, |number, starts_burst| {
-            send::<N>(&mut publisher, number);
-            if starts_burst {
-                publisher.poll(1, |_| {}).unwrap();
-            }
-        })?,
+        (Task::Stream, true) => {
+            timing::send_stream(job, &mut Feeds::<N>(&mut publisher, &mut subscriber))?
+        }
         (Task::Stream, false) => timing::receive_stream(job, |tally| {
-            poll::<N>(&mut subscriber, 256, |number| tally.note(number));
+            poll::<N>(&mut subscriber, timing::STREAM_LIMIT, |number| tally.note(number));
         })?,
-        (_, true) => timing::round_trips(job, |step| {
-            let is_sent = step.map(|number| send::<N>(&mut publisher, number)).is_some();
-            publisher.poll(1, |_| {}).unwrap();
-            let mut echo = None;
-            loop {
-                poll::<N>(&mut subscriber, 1, |number| echo = Some(number));
-                if echo.is_some() || !is_sent {
-                    return echo.unwrap_or(message::DAMAGED);
-                }
-            }
-        })?,
+        (_, true) => timing::round_trips(job, &mut Feeds::<N>(&mut publisher, &mut subscriber))?,
         (_, false) => echo::<N>(job, &mut publisher, &mut subscriber)?,
     }
     Ok(publisher.close()?)
 }
 
+#[inline(never)]
 fn echo<const N: usize>(
     job: &Job,
     publisher: &mut Publisher,
@@ -88,10 +106,15 @@ fn echo<const N: usize>(
     job.pin()?;
     let (mut last, mut turns) = (0, 0u32);
     while last != STOP {
-        poll::<N>(subscriber, 1, |number| {
-            send::<N>(publisher, number);
-            last = number;
-        });
+        poll::<N>(
+            subscriber,
+            1,
+            #[inline(always)]
+            |number| {
+                send::<N>(publisher, number);
+                last = number;
+            },
+        );
         // Heartbeats need a poll about once a millisecond.
         turns = turns.wrapping_add(1);
         if turns % 1024 == 0 {

@@ -1,6 +1,7 @@
 //! One bare cache line each way between two processes: nothing can make a round trip with less.
 
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use anyhow::{Context, Result};
@@ -9,7 +10,32 @@ use tickwire_harness::{Job, timing};
 use tickwire_shm::Words;
 use tickwire_shm::segment::{self, Claim};
 
-pub(crate) fn run(job: &Job) -> Result<()> {
+struct Lines<'a, W> {
+    ping: &'a AtomicU64,
+    pong: &'a AtomicU64,
+    sent: u64,
+    wait: W,
+}
+
+impl<W: Fn()> timing::Near for Lines<'_, W> {
+    #[inline(always)]
+    fn send(&mut self, number: u64) {
+        self.ping.store(number, Release);
+        self.sent = number;
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> Option<u64> {
+        if self.pong.load(Acquire) == self.sent {
+            return Some(self.sent);
+        }
+        (self.wait)();
+        None
+    }
+}
+
+/// `wait` runs after each look that finds nothing.
+pub(crate) fn run(job: &Job, wait: impl Fn()) -> Result<()> {
     let path = Path::new(segment::DIRECTORY).join(format!("tickwire.floor.{}", job.port));
     // Where a line lives changes its transfer time, so each round takes another pair.
     let first = usize::from(job.port) % 16 * 32;
@@ -17,12 +43,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         let claim = Claim::take(&path, None)?.context("the floor's segment is in use")?;
         let words = claim.publish(512, |_| {})?;
         let (ping, pong) = (&words[first], &words[first + 16]);
-        return timing::round_trips(job, |step| {
-            let Some(number) = step else { return pong.load(Acquire) };
-            ping.store(number, Release);
-            while pong.load(Acquire) != number {}
-            number
-        });
+        return timing::round_trips(job, &mut Lines { ping, pong, sent: 0, wait });
     }
     while !path.exists() {
         std::thread::sleep(std::time::Duration::from_millis(1));
@@ -35,6 +56,8 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         if number != last {
             pong.store(number, Release);
             last = number;
+        } else {
+            wait();
         }
     }
     Ok(())

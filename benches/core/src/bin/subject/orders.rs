@@ -15,36 +15,49 @@ pub(crate) fn run<const N: usize>(job: &Job) -> Result<()> {
 fn ask<const N: usize>(job: &Job, url: &str) -> Result<()> {
     let mut client = Client::builder().latency(false).open(url)?;
     client.wait_connected(Duration::from_secs(20))?;
-    timing::round_trips(job, |step| {
-        if let Some(number) = step {
-            assert!(client.try_request_with(N, |bytes| message::write::<N>(bytes, number)).is_ok());
-        }
-        let mut echo = message::DAMAGED;
-        loop {
-            let polled = client.poll(1, |event, _| {
+    timing::round_trips(job, &mut Asker::<N>(client))
+}
+
+struct Asker<const N: usize>(Client);
+
+impl<const N: usize> timing::Near for Asker<N> {
+    #[inline(always)]
+    fn send(&mut self, number: u64) {
+        assert!(self.0.try_request_with(N, |bytes| message::write::<N>(bytes, number)).is_ok());
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> Option<u64> {
+        let mut echo = None;
+        let polled = self.0.poll(
+            1,
+            #[inline(always)]
+            |event, _| {
                 if let ClientEvent::Response { payload, .. } = event {
-                    echo = message::read::<N>(payload);
+                    echo = Some(message::read::<N>(payload));
                 }
-            });
-            polled.unwrap();
-            if client.in_flight() == 0 {
-                return echo;
-            }
-        }
-    })
+            },
+        );
+        polled.unwrap();
+        echo
+    }
 }
 
 fn answer<const N: usize>(job: &Job, url: &str) -> Result<()> {
     let (mut server, mut number) = (Server::open(url)?, 0);
     job.pin()?;
     while number != STOP {
-        server.poll(1, |event, responder| {
-            if let ServerEvent::Request { ticket, payload, .. } = event {
-                number = message::read::<N>(payload);
-                let fill = |bytes: &mut [u8]| message::write::<N>(bytes, number);
-                assert!(responder.try_reply_with(ticket, N, fill).is_ok());
-            }
-        })?;
+        server.poll(
+            1,
+            #[inline(always)]
+            |event, responder| {
+                if let ServerEvent::Request { ticket, payload, .. } = event {
+                    number = message::read::<N>(payload);
+                    let fill = |bytes: &mut [u8]| message::write::<N>(bytes, number);
+                    assert!(responder.try_reply_with(ticket, N, fill).is_ok());
+                }
+            },
+        )?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Aeron's side of each comparison: subjects `ipc` and `udp`.
+//! Aeron's side of each comparison: subjects `ipc`, `ipc-pause` and `udp`.
 
 mod session;
 
@@ -8,8 +8,34 @@ use tickwire_harness::message::{self, STOP};
 use tickwire_harness::timing;
 use tickwire_harness::{Job, Task, with_size};
 
-/// Fragments a poll. Aeron's own throughput sample takes this many.
-const STREAM_LIMIT: usize = 256;
+/// The flag chooses Aeron's busy-spin idle strategy, which pauses, over its no-op one.
+struct End<'a, const N: usize>(&'a Session, bool);
+
+impl<const N: usize> End<'_, N> {
+    #[inline(always)]
+    fn poll_with(&self, on_number: impl FnOnce(u64)) {
+        let mut on_number = Some(on_number);
+        let on_message =
+            |bytes: &[u8]| on_number.take().map_or((), |it| it(message::read::<N>(bytes)));
+        if self.0.poll(1, on_message) == 0 && self.1 {
+            std::hint::spin_loop();
+        }
+    }
+}
+
+impl<const N: usize> timing::Near for End<'_, N> {
+    #[inline(always)]
+    fn send(&mut self, number: u64) {
+        self.0.send(N, |bytes| message::write::<N>(bytes, number));
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> Option<u64> {
+        let mut echo = None;
+        self.poll_with(|number| echo = Some(number));
+        echo
+    }
+}
 
 fn main() -> Result<()> {
     let job = Job::from_arguments()?;
@@ -18,25 +44,20 @@ fn main() -> Result<()> {
 
 fn run<const N: usize>(job: &Job) -> Result<()> {
     let session = Session::open(job)?;
-    let send = |number| session.send(N, |bytes| message::write::<N>(bytes, number));
+    let mut end = End::<N>(&session, job.subject == "ipc-pause");
     match (job.task, job.is_near) {
-        (Task::Stream, true) => timing::send_stream(job, |number, _| send(number))?,
+        (Task::Stream, true) => timing::send_stream(job, &mut end)?,
         (Task::Stream, false) => timing::receive_stream(job, |tally| {
-            session.poll(STREAM_LIMIT, |bytes| tally.note(message::read::<N>(bytes)));
+            session.poll(timing::STREAM_LIMIT, |bytes| tally.note(message::read::<N>(bytes)));
         })?,
-        (_, true) => timing::round_trips(job, |step| {
-            let mut echo = message::DAMAGED;
-            let is_sent = step.map(send).is_some();
-            while session.poll(1, |bytes| echo = message::read::<N>(bytes)) == 0 && is_sent {}
-            echo
-        })?,
+        (_, true) => timing::round_trips(job, &mut end)?,
         (_, false) => {
             job.pin()?;
-            let mut number = 0;
-            while number != STOP {
-                session.poll(1, |bytes| {
-                    number = message::read::<N>(bytes);
-                    send(number);
+            let mut last = 0;
+            while last != STOP {
+                end.poll_with(|number| {
+                    session.send(N, |bytes| message::write::<N>(bytes, number));
+                    last = number;
                 });
             }
         }

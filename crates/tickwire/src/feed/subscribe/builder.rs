@@ -226,6 +226,7 @@ impl SubscriberBuilder {
                 detours: 0,
             },
             next_tick: Time::ZERO,
+            put_off_timers: false,
             last_tick: Time::ZERO,
             refused_version: VERSION,
             url: url.unwrap_or("its link").to_owned(),

@@ -37,6 +37,7 @@ pub struct Subscriber<L = AnyReceiver> {
     sequencer: Sequencer,
     meter: Meter,
     next_tick: Time,
+    put_off_timers: bool,
     last_tick: Time,
     /// The wire version that was last refused by name.
     refused_version: u8,
@@ -74,6 +75,11 @@ impl<L: Receiver> Subscriber<L> {
         let (mut count, is_done) = self.read_in_order(limit, &mut on_event);
         if !is_done {
             return self.poll_in_full(limit - count, &mut on_event).map(|more| count + more);
+        }
+        // A caller that has just been given a message gets on with it, and timers wait one poll.
+        self.put_off_timers = count > 0 && !self.put_off_timers;
+        if self.put_off_timers {
+            return Ok(count);
         }
         let now = self.meter.clock.now();
         if now >= self.next_tick {

@@ -43,16 +43,16 @@ pub(crate) fn prefetch<T>(value: &T) {
     let _ = value;
 }
 
-/// Starts to fetch the cache line of `value` for writing.
+/// Starts to fetch the cache line at `address` for writing. The address need not be mapped.
 #[inline]
-pub(crate) fn prefetch_to_write<T>(value: &T) {
+pub(crate) fn prefetch_to_write<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes no memory and cannot fault. Older processors ignore this one.
     unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) value, options(nostack, preserves_flags, readonly));
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = address;
 }
 
 /// Two `Relaxed` loads, in no order, as one value.

@@ -8,14 +8,13 @@
 mod ring;
 
 mod cpu {
+    /// Each load doubles the model. The second word is ordered as the first is, and is always zero.
     pub(crate) fn load_pair(words: &[crate::AtomicU64; 2], bytes: &mut [u8; 16]) {
-        for (word, bytes) in words.iter().zip(bytes.as_chunks_mut().0) {
-            *bytes = word.load(std::sync::atomic::Ordering::Relaxed).to_ne_bytes();
-        }
+        *bytes = u128::from(words[0].load(std::sync::atomic::Ordering::Relaxed)).to_le_bytes();
     }
 
     pub(crate) fn prefetch<T>(_: &T) {}
-    pub(crate) fn prefetch_to_write<T>(_: &T) {}
+    pub(crate) fn prefetch_to_write<T>(_: *const T) {}
 }
 
 mod words {

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::cells::{BUSY, CONTINUED, Cells, PAYLOAD_BYTES, Payload, Ring, STEP, span};
-use super::{Shape, ShapeError};
+use super::{Shape, ShapeError, answer};
 use crate::words::{View, Words, fence};
 
 /// The writing end.
@@ -122,6 +122,7 @@ impl Reader {
             ring.prepare_to_read(position);
             return None;
         }
+        answer::prepare();
         fence(Acquire);
         let ([first, second], mut next) = (&mut self.short, position.wrapping_add(STEP));
         cell.load_first(first);

@@ -3,6 +3,7 @@
 //! A cell is an 8-byte stamp and 56 bytes of payload, so one cache line carries both the news and
 //! the data. A longer message takes the cells that follow, and is whole once its last is stamped.
 
+mod answer;
 mod broadcast;
 mod cells;
 mod queue;

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::cells::{Cells, PAYLOAD_BYTES, Payload, Ring, STEP, span};
-use super::{Shape, ShapeError};
+use super::{Shape, ShapeError, answer};
 use crate::words::Words;
 
 /// The sending end.
@@ -112,6 +112,7 @@ impl Consumer {
             self.cells.borrow().prepare_to_read(position);
             return Ok(None);
         }
+        answer::prepare();
         match buffer.first_chunk_mut() {
             Some(bytes) if tag <= PAYLOAD_BYTES as u64 => {
                 cell.load_first(bytes);

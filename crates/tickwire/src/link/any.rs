@@ -13,6 +13,7 @@ use super::{
 use crate::clock::Time;
 use crate::{Error, SendError};
 
+// The enums that messages pass through have a plain tag, which is cheaper to test than a niche.
 macro_rules! each {
     ($kind:ident, $value:expr, $link:ident => $call:expr) => {
         match $value {
@@ -40,11 +41,12 @@ const RELIABLE_SCHEMES: &str = "shm://NAME, rdma://ADDRESS:PORT or tcp://ADDRESS
 pub struct AnySender(Senders);
 
 #[derive(Debug)]
+#[repr(u8)]
 enum Senders {
-    Shm(shm::ShmSender),
-    Kernel(kernel::UdpSender),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaSender),
+    Shm(shm::ShmSender),
+    Kernel(kernel::UdpSender),
 }
 
 impl AnySender {
@@ -85,11 +87,12 @@ impl Sender for AnySender {
 pub struct AnyReceiver(Receivers);
 
 #[derive(Debug)]
+#[repr(u8)]
 enum Receivers {
-    Shm(shm::ShmReceiver),
-    Kernel(kernel::UdpReceiver),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaReceiver),
+    Shm(shm::ShmReceiver),
+    Kernel(kernel::UdpReceiver),
 }
 
 impl AnyReceiver {
@@ -129,11 +132,12 @@ impl Receiver for AnyReceiver {
 pub struct AnyConnection(Connections);
 
 #[derive(Debug)]
+#[repr(u8)]
 enum Connections {
-    Shm(shm::ShmConnection),
-    Kernel(kernel::TcpConnection),
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     Rdma(rdma::RdmaConnection),
+    Shm(shm::ShmConnection),
+    Kernel(kernel::TcpConnection),
 }
 
 impl Connection for AnyConnection {

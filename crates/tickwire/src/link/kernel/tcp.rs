@@ -148,7 +148,7 @@ impl Connection for TcpConnection {
         len <= MAX_LEN && fits(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
         fill(self.room_for(len)?);
         self.output.end += PREFIX + len;

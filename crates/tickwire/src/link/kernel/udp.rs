@@ -147,7 +147,7 @@ impl Sender for UdpSender {
         self.packet.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
         let too_large = SendError::TooLarge { len, max: self.max_len() };
         fill(self.packet.get_mut(..len).ok_or(too_large)?);

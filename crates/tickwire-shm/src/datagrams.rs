@@ -24,7 +24,8 @@ pub struct Batch {
 unsafe impl Send for Batch {}
 
 impl Batch {
-    /// Room for datagrams of up to `slot_len` bytes. A longer one is cut to that.
+    /// Room for datagrams of up to `slot_len` bytes. A longer one is lent as an empty one,
+    /// since its front alone could pass for a whole message.
     pub fn new(slot_len: usize) -> Self {
         let slot_len = slot_len.max(1);
         // Not zero, so that the allocator has to touch every page.
@@ -43,16 +44,17 @@ impl Batch {
         if self.received == 0 {
             // After silence one datagram is the likely case, and asking for one is the cheaper call.
             let slot = &mut self.bytes[..self.slot_len];
-            let (len, _) = recv(socket, &mut *slot, RecvFlags::DONTWAIT).ok()?;
+            let (_, len) = recv(socket, &mut *slot, RecvFlags::DONTWAIT | RecvFlags::TRUNC).ok()?;
             (self.next, self.received) = (1, 1);
-            return slot.get(..len);
+            return Some(slot.get(..len).unwrap_or_default());
         } else if self.next == self.received {
             self.refill(socket);
         }
         let header = self.headers[..self.received].get(self.next)?;
         let start = self.next * self.slot_len;
         self.next += 1;
-        self.bytes.get(start..start + header.msg_len as usize)
+        let is_cut = header.msg_hdr.msg_flags & libc::MSG_TRUNC != 0;
+        self.bytes.get(start..start + if is_cut { 0 } else { header.msg_len as usize })
     }
 
     fn refill(&mut self, socket: &UdpSocket) {
@@ -95,4 +97,23 @@ pub fn dropped(socket: &UdpSocket) -> Option<u32> {
         )
     };
     (status == 0).then_some(info[libc::SK_MEMINFO_DROPS as usize])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_datagram_that_does_not_fit_is_never_lent_in_part() {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        let mut batch = Batch::new(4);
+        // The first is read alone, and the others as batches.
+        for (sent, lent) in [("abcde", ""), ("abcd", "abcd"), ("abcde", ""), ("ab", "ab")] {
+            socket.send_to(sent.as_bytes(), socket.local_addr().unwrap()).unwrap();
+            socket.peek(&mut [0; 8]).unwrap();
+            assert_eq!(batch.receive(&socket), Some(lent.as_bytes()));
+        }
+        assert_eq!(batch.receive(&socket), None);
+    }
 }

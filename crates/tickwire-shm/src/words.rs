@@ -1,6 +1,7 @@
 //! Mapped memory, seen only as atomic words, since another process may write it at any time.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -41,11 +42,10 @@ impl Words {
     /// # Errors
     /// The system's error. A full file system is found here, and not by a later fault.
     pub fn create(file: &File, len: usize) -> io::Result<Self> {
-        let bytes = len.checked_mul(WORD_BYTES).ok_or(io::ErrorKind::FileTooLarge)? as u64;
+        let bytes = len.checked_mul(WORD_BYTES).ok_or(ErrorKind::FileTooLarge)? as u64;
         file.set_len(bytes)?;
-        let words = Self::map(file)?;
-        fallocate(file, FallocateFlags::empty(), 0, bytes)?;
-        Ok(words)
+        let reserve = || Ok(fallocate(file, FallocateFlags::empty(), 0, bytes)?);
+        Self::settle(MmapOptions::new().map_raw(file)?, Advice::PopulateWrite, reserve)
     }
 
     /// Maps a whole file for reading and writing.
@@ -53,26 +53,29 @@ impl Words {
     /// # Errors
     /// The system's error.
     pub fn map(file: &File) -> io::Result<Self> {
-        Ok(Self::settle(MmapOptions::new().map_raw(file)?, Advice::PopulateWrite))
+        Self::settle(MmapOptions::new().map_raw(file)?, Advice::PopulateWrite, || Ok(()))
     }
 
     /// Huge pages and locking are taken where the host allows them, and are never required.
-    fn settle(map: MmapRaw, populate: Advice) -> Self {
+    /// Touching a page that its file has no room for is a bus error, so `reserve` runs first.
+    fn settle(
+        map: MmapRaw,
+        populate: Advice,
+        reserve: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<Self> {
         let _ = map.advise(Advice::HugePage);
-        let populated = map.advise(populate).or_else(|cause| match cause.kind() {
-            // Kernels before 5.14 lack the advice. Touching is safe there: the pages exist.
-            io::ErrorKind::InvalidInput => Err(()),
-            _ => Ok(()),
-        });
+        // Before `reserve`, which would choose small pages. Kernels before 5.14 lack the advice.
+        let must_touch = map.advise(populate).is_err_and(|it| it.kind() == ErrorKind::InvalidInput);
+        reserve()?;
         let _ = map.lock();
         let start = NonNull::new(map.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
         let words = Self { start, len: map.len() / WORD_BYTES, owner: Arc::new(map) };
-        if populated.is_err() {
+        if must_touch {
             for word in words.iter().step_by(512) {
                 std::hint::black_box(word.load(Relaxed));
             }
         }
-        words
+        Ok(words)
     }
 
     /// The words in `range`, or `None` if it does not lie inside.
@@ -147,7 +150,8 @@ impl View {
     /// # Errors
     /// The system's error.
     pub fn map(file: &File) -> io::Result<Self> {
-        Ok(Self(Words::settle(MmapOptions::new().map_raw_read_only(file)?, Advice::PopulateRead)))
+        let map = MmapOptions::new().map_raw_read_only(file)?;
+        Words::settle(map, Advice::PopulateRead, || Ok(())).map(Self)
     }
 
     /// The word at `index`, or `None` if there is none.
@@ -164,5 +168,20 @@ impl View {
     /// The words from `start` on, or `None` if that is past the end.
     pub fn tail(&self, start: usize) -> Option<Self> {
         self.0.part(start..self.0.len).map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_file_system_is_an_error_on_a_kernel_that_cannot_populate() {
+        // A page past the end of its file faults as one on a full file system does.
+        let file = tempfile::tempfile().unwrap();
+        let map = MmapOptions::new().len(4096).map_raw_read_only(&file).unwrap();
+        // This advice is invalid for a read-only map, as it is for any map on an old kernel.
+        let made = Words::settle(map, Advice::PopulateWrite, || Err(ErrorKind::StorageFull.into()));
+        assert_eq!(made.unwrap_err().kind(), ErrorKind::StorageFull);
     }
 }

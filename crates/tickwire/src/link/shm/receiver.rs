@@ -37,8 +37,9 @@ pub(crate) struct ShmReceiver {
 struct Ring {
     reader: Reader,
     segment: View,
-    /// Where the writer was at the last check for silence.
-    head: u64,
+    inode: u64,
+    /// Where the writer was at the last check for silence, if there has been one.
+    head: Option<u64>,
 }
 
 impl ShmReceiver {
@@ -58,19 +59,21 @@ impl ShmReceiver {
 
     /// Takes the segment under the name, if there is one and it is new. A segment that appeared
     /// while this reader waited is read `from_start`, so the wait loses nothing.
-    fn attach(&mut self, from_start: bool) -> Result<(), Error> {
+    ///
+    /// Returns whether the name leads to the ring that is being read.
+    fn attach(&mut self, from_start: bool) -> Result<bool, Error> {
         let place = &self.place;
         let file = match segment::open(&place.path, false) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
             other => other.map_err(|cause| place.fault("open", cause))?,
         };
         let inode = file.metadata().map_err(|cause| place.fault("open", cause))?.ino();
         if self.known.as_ref().is_some_and(|&(known, _)| known == inode) {
-            return Ok(());
+            return Ok(self.ring.as_ref().is_some_and(|ring| ring.inode == inode));
         }
-        let segment = View::map(&file);
+        // A map that fails, as for lack of memory, is tried again.
+        let segment = View::map(&file).map_err(|cause| place.fault("map", cause))?;
         self.known = Some((inode, file));
-        let segment = segment.map_err(|cause| place.fault("map", cause))?;
         let word = |index| segment.load(index).unwrap_or(0);
         FEED.check(&word(header::PREAMBLE).to_le_bytes(), &place.url)?;
         let shape = Shape::new(word(header::CELLS) as usize, word(header::MAX_LEN) as usize).ok();
@@ -79,8 +82,8 @@ impl ShmReceiver {
         let reader = reader
             .ok_or_else(|| Error::NotTickwire { peer: place.url.clone(), expected: FEED.name })?;
         self.detach();
-        self.ring = Some(Ring { head: reader.head(), reader, segment });
-        Ok(())
+        self.ring = Some(Ring { reader, segment, inode, head: None });
+        Ok(true)
     }
 
     fn detach(&mut self) {
@@ -103,7 +106,7 @@ impl ShmReceiver {
                     _ => "the segment cannot be opened: check its owner and `group`",
                 }))
             }
-            Ok(()) if self.is_down && self.ring.is_some() => {
+            Ok(true) if self.is_down => {
                 self.is_down = false;
                 Some(LinkEvent::Up)
             }
@@ -126,7 +129,7 @@ impl Receiver for ShmReceiver {
                 self.detach();
                 self.look_at = now;
             } else if now >= self.look_at {
-                let head = std::mem::replace(&mut ring.head, ring.reader.head());
+                let head = ring.head.replace(ring.reader.head());
                 if head != ring.head || !ring.reader.is_drained() {
                     self.look_at = now + SILENCE_LIMIT;
                 }
@@ -138,5 +141,36 @@ impl Receiver for ShmReceiver {
     fn losses(&self) -> Losses {
         let laps = self.ring.as_ref().map_or(0, |ring| ring.reader.lapped());
         Losses { lapped: self.earlier_laps + laps, ..Losses::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use super::*;
+    use crate::link::Sender;
+    use crate::link::shm::ShmSender;
+
+    #[test]
+    fn the_name_is_checked_only_after_silence_and_a_refused_segment_stays_down() {
+        let text = format!("shm://replaced-{}?ring=32k", std::process::id());
+        let url = || Url::parse(&text).unwrap();
+        let sender = ShmSender::open(url()).unwrap();
+        let mut receiver = ShmReceiver::open(url()).unwrap();
+        let path = receiver.place.path.clone();
+        fs::remove_file(&path).unwrap();
+        File::options().write(true).create_new(true).mode(0o600).open(&path).unwrap();
+
+        let at = |silences| Time::ZERO + SILENCE_LIMIT * silences;
+        let down = LinkEvent::Down("the segment is not a Tickwire feed");
+        assert_eq!([0, 1, 2].map(|step| receiver.maintain(at(step))), [None, Some(down), None]);
+
+        drop(sender);
+        let mut sender = ShmSender::open(url()).unwrap();
+        sender.try_send(2, |bytes| bytes.fill(7)).unwrap();
+        assert_eq!(receiver.maintain(at(3)), Some(LinkEvent::Up));
+        assert_eq!(receiver.try_recv(), Some(&[7, 7][..]));
     }
 }

@@ -233,6 +233,7 @@ impl PublisherBuilder {
             clock,
             next_tick: Time::ZERO,
             has_ended: false,
+            link_news: [None; 2],
             beacon: Beacon::new(self.heartbeat, linger),
             outbox: Outbox::new(max_packet, line_b),
             long_payload: touched(MAX_MESSAGE_LEN),

@@ -19,7 +19,7 @@ use super::Tag;
 use super::recovery::Keeper;
 use super::wire::{MAX_PACKET, MESSAGE_HEAD, Stamp};
 use crate::clock::{Clock, Time};
-use crate::link::{AnySender, Sender};
+use crate::link::{AnySender, LinkEvent, Sender};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 
@@ -40,6 +40,8 @@ pub struct Publisher<L = AnySender> {
     clock: Clock,
     next_tick: Time,
     has_ended: bool,
+    /// Each line's change of state that the caller has had no room for.
+    link_news: [Option<LinkEvent>; 2],
     beacon: Beacon,
     outbox: Outbox,
     /// Where a payload is written before it is split.

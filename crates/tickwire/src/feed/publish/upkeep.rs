@@ -16,7 +16,8 @@ impl<L: Sender> Publisher<L> {
     /// Sends heartbeats and whatever waits in the inbox, and does the links' housekeeping. Delivers
     /// at most `limit` events, and returns how many. It never blocks.
     ///
-    /// Call it at least once a heartbeat interval, and best in every turn of your loop.
+    /// Call it at least once a heartbeat interval, and best in every turn of your loop. While
+    /// `limit` is 0, only the latest change of each link is kept for a later poll.
     ///
     /// # Errors
     /// None at present: a link that fails recovers by itself, and says so in an event.
@@ -62,10 +63,17 @@ impl<L: Sender> Publisher<L> {
         on_event: &mut dyn FnMut(PublisherEvent<'_>),
     ) -> usize {
         self.next_tick = now + TICK;
+        self.tend_links(now, limit > 0);
         let mut count = 0;
-        for step in [Self::tend_a, Self::tend_b, Self::tend_inbox, Self::tend_snapshots] {
+        for (line, news) in [Line::A, Line::B].into_iter().zip(&mut self.link_news) {
+            if let Some(event) = news.take_if(|_| count < limit) {
+                count += 1;
+                on_event(PublisherEvent::Link { line, event });
+            }
+        }
+        for step in [Self::tend_inbox, Self::tend_snapshots] {
             if count < limit {
-                step(self, now, &mut |event| {
+                step(self, &mut |event| {
                     count += 1;
                     on_event(event);
                 });
@@ -75,7 +83,7 @@ impl<L: Sender> Publisher<L> {
             self.beacon.set_source(source);
         }
         if let Some(keeper) = &mut self.keeper {
-            keeper.tick(now);
+            keeper.tick(now, self.next);
         }
         self.outbox.tick();
         self.counters.line_skipped.set(self.outbox.skipped);
@@ -83,19 +91,18 @@ impl<L: Sender> Publisher<L> {
         count
     }
 
-    fn tend_a(&mut self, now: Time, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
-        if let Some(event) = self.link.maintain(now) {
-            emit(PublisherEvent::Link { line: Line::A, event });
+    /// A link recovers only as it is tended, so that goes on for a caller who takes no events.
+    fn tend_links(&mut self, now: Time, takes_events: bool) {
+        let [a, b] = &mut self.link_news;
+        if a.is_none() || !takes_events {
+            *a = self.link.maintain(now).or(*a);
+        }
+        if b.is_none() || !takes_events {
+            *b = self.outbox.line_b.as_mut().and_then(|line| line.upkeep(now)).or(*b);
         }
     }
 
-    fn tend_b(&mut self, now: Time, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
-        if let Some(event) = self.outbox.line_b.as_mut().and_then(|line| line.upkeep(now)) {
-            emit(PublisherEvent::Link { line: Line::B, event });
-        }
-    }
-
-    fn tend_inbox(&mut self, _: Time, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
+    fn tend_inbox(&mut self, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
         let refused = self.inbox.as_ref().map_or(0, |inbox| inbox.refused());
         let count = refused - self.counters.inbox_overflow.get();
         if count > 0 {
@@ -104,7 +111,7 @@ impl<L: Sender> Publisher<L> {
         }
     }
 
-    fn tend_snapshots(&mut self, _: Time, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
+    fn tend_snapshots(&mut self, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
         let Some(keeper) = &mut self.keeper else { return };
         if std::mem::take(&mut keeper.has_overflowed) {
             emit(PublisherEvent::SnapshotOverflow);

@@ -129,7 +129,10 @@ impl Keeper {
         self.hatch.written.store(Some(snapshot));
     }
 
-    pub(in crate::feed) fn tick(&mut self, now: Time) {
+    pub(in crate::feed) fn tick(&mut self, now: Time, next: u64) {
+        if self.latest.is_some() {
+            self.take_order(next, |_| {});
+        }
         self.copy(STEPS_AT_A_TICK);
         if let Some((service, desk)) = &mut self.inline {
             service.poll(desk, now);

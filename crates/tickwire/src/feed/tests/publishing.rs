@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::SendError;
 use crate::feed::testing::{Pipe, Rig};
 use crate::feed::{Health, Inbox, Publisher, Subscriber, Tag};
+use crate::sim::Network;
 
 #[test]
 fn a_refused_message_uses_no_sequence() {
@@ -34,6 +35,21 @@ fn a_batch_takes_what_fits_one_packet_and_sends_it_at_once() {
     let packets = rig.publish(0);
     assert_eq!(packets.len(), 2);
     assert_eq!(rig.deliver(packets), "started(1) 1 2 3 4 5 6 7 8 9 10 11");
+}
+
+#[test]
+fn a_link_is_tended_while_no_events_are_taken_and_its_last_change_is_kept() {
+    let network = Network::new(1);
+    let host = network.host();
+    let builder = Publisher::builder().clock(network.clock());
+    let mut publisher = builder.over(host.sender("a")).unwrap();
+    host.cut(Duration::from_millis(2));
+    let mut events = vec![];
+    for limit in [0, 0, 1, 1] {
+        network.advance(Duration::from_millis(1));
+        publisher.poll(limit, |event| events.push(format!("{event:?}"))).unwrap();
+    }
+    assert_eq!(events, ["Link { line: A, event: Up }"]);
 }
 
 #[test]

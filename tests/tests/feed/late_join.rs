@@ -177,3 +177,25 @@ fn a_filter_does_not_hide_a_gap() {
     world.publish(3);
     assert_eq!(world.after(5), "gap(2+1) 4");
 }
+
+#[test]
+fn a_snapshot_asked_for_before_the_feed_is_heard_still_comes() {
+    let mut world = with_snapshots();
+    world.publish(2);
+    world.join_with_repair(|builder| builder);
+    world.members[0].subscriber.request_snapshot().unwrap();
+    assert_eq!(story(&mut world, 300), "started(3) snapshot(2) s1 s2 spliced(2)");
+}
+
+#[test]
+fn a_publisher_that_takes_no_events_still_serves_its_own_snapshots() {
+    let mut world = with_snapshots();
+    world.publish(2);
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    for _ in 0..300 {
+        world.network.advance(MILLI);
+        world.publisher.poll(0, |_| {}).unwrap();
+        world.members[0].subscriber.poll(64, |_| {}).unwrap();
+    }
+    assert_eq!((world.counters().snapshots, fault(&world)), (1, None));
+}

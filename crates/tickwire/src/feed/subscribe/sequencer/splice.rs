@@ -38,8 +38,9 @@ pub(super) struct Need {
 }
 
 impl Sequencer {
+    /// A request that the last run has not met, or that came before any run, is put to this one.
     pub(super) fn join_by_snapshot(&mut self) {
-        self.need = Need::default();
+        self.need = Need { is_wanted: self.need.is_wanted, ..Need::default() };
         if self.policy.start == Start::Snapshot {
             (self.need.is_wanted, self.has_lost) = (true, true);
             self.await_snapshot();

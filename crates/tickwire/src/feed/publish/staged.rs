@@ -69,6 +69,9 @@ impl<L: Sender> Publisher<L> {
     /// Packs as many of `messages` as fit into one packet, at most 256, and sends it at once.
     /// Returns how many were taken from the front: offer the rest again. All carry the first's time.
     ///
+    /// It may pull one more from the iterator than it takes, so lend the messages and remove only
+    /// those taken. An iterator that drains your queue would lose that one.
+    ///
     /// # Errors
     /// Any [`SendError`]. Nothing was sent, and no sequence was used.
     #[inline]

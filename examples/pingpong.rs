@@ -22,9 +22,8 @@ fn serve(url: &str) -> Result<()> {
     while !has_left {
         server.poll(16, |event, responder| match event {
             ServerEvent::Request { ticket, payload, .. } => {
-                if responder.try_reply(ticket, payload).is_err() {
-                    responder.disconnect(ticket.client());
-                }
+                let replied = responder.try_reply(ticket, payload);
+                replied.unwrap_or_else(|_| responder.disconnect(ticket.client()));
             }
             ServerEvent::Disconnected { .. } => has_left = true,
             _ => {}

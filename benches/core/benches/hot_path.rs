@@ -1,10 +1,8 @@
-//! The hot path's parts on one thread, and a shared-memory round trip beside the machine's floor.
+//! The hot path's parts on one thread, where no cache line has to move.
 
 #![allow(missing_docs, reason = "criterion's macros make undocumented functions")]
 
 use std::hint::black_box;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
@@ -12,8 +10,6 @@ use tickwire::clock::Clock;
 use tickwire::feed::{Publisher, Subscriber, Tag};
 use tickwire::latency::Recorder;
 use tickwire::order::{Client, Server, ServerEvent};
-use tickwire::thread::pin;
-use tickwire_shm::Words;
 
 fn url(name: &str) -> String {
     format!("shm://bench-{name}-{}", std::process::id())
@@ -40,66 +36,27 @@ fn parts(criterion: &mut Criterion) {
     }
 }
 
-/// Runs `echo` in a loop on core 1 while `measure` runs on core 0.
-fn across_cores(mut echo: impl FnMut() + Send, measure: impl FnOnce()) {
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            pin(1).unwrap();
-            while !done.load(Relaxed) {
-                echo();
-            }
-        });
-        pin(0).unwrap();
-        measure();
-        done.store(true, Relaxed);
-    });
-}
-
-fn round_trips(criterion: &mut Criterion) {
-    let lines = Words::private(64);
-    let (ping, pong, mut seen, mut sent) = (&lines[16], &lines[48], 0, 0);
-    let echo = move || {
-        if ping.load(Acquire) > seen {
-            seen += 1;
-            pong.store(seen, Release);
-        }
-    };
-    across_cores(echo, || {
-        criterion.bench_function("shm/round_trip/floor", |bencher| {
-            bencher.iter(|| {
-                sent += 1;
-                ping.store(sent, Release);
-                while pong.load(Acquire) != sent {}
-            });
-        });
-    });
-
-    // Criterion's analysis leaves the client unpolled for a while.
-    let patience = Duration::from_secs(60);
-    let mut server = Server::open(&url("orders")).unwrap();
-    let mut client =
-        Client::builder().latency(false).keepalive(patience).open(&url("orders")).unwrap();
-    let echo = move || {
+fn orders(criterion: &mut Criterion) {
+    // Criterion's analysis leaves both ends unpolled for a while.
+    let (patience, url) = (Duration::from_secs(60), url("orders"));
+    let mut server = Server::builder().keepalive(patience).open(&url).unwrap();
+    let mut client = Client::builder().latency(false).keepalive(patience).open(&url).unwrap();
+    let mut turn = |client: &mut Client| {
         let polled = server.poll(1, |event, responder| {
             if let ServerEvent::Request { ticket, payload, .. } = event {
                 responder.try_reply(ticket, payload).unwrap();
             }
         });
-        polled.unwrap();
+        polled.and_then(|_| client.poll(1, |event, _| _ = black_box(event))).unwrap()
     };
-    across_cores(echo, || {
-        client.wait_connected(patience).unwrap();
-        criterion.bench_function("shm/round_trip/tickwire", |bencher| {
-            bencher.iter(|| {
-                client.try_request(&black_box([7; 16])).unwrap();
-                while client.in_flight() > 0 {
-                    client.poll(1, |event, _| _ = black_box(event)).unwrap();
-                }
-            });
+    while turn(&mut client) == 0 {}
+    criterion.bench_function("shm/request_and_reply", |bencher| {
+        bencher.iter(|| {
+            client.try_request(&black_box([7; 16])).unwrap();
+            turn(&mut client)
         });
     });
 }
 
-criterion_group!(benches, parts, round_trips);
+criterion_group!(benches, parts, orders);
 criterion_main!(benches);

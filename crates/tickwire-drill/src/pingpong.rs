@@ -25,9 +25,8 @@ pub fn serve(url: &str, idle: Idle, stop: &AtomicBool) -> Result<u64, Error> {
     while !stop.load(Relaxed) && (farewell.is_none() || server.clients() > 0) {
         idle.wait(server.poll(16, |event, responder| match event {
             ServerEvent::Request { ticket, payload, .. } => {
-                if responder.try_reply(ticket, payload).is_err() {
-                    responder.disconnect(ticket.client());
-                }
+                let replied = responder.try_reply(ticket, payload);
+                replied.unwrap_or_else(|_| responder.disconnect(ticket.client()));
             }
             ServerEvent::Disconnected { cause, .. } => farewell = Some(cause),
             _ => {}

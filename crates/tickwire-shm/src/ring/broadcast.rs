@@ -119,7 +119,6 @@ impl Reader {
         let stamp = cell.stamp.load(Relaxed);
         let tag = stamp.wrapping_sub(position);
         if tag as i64 <= 0 {
-            ring.prepare_to_read(position);
             return None;
         }
         answer::prepare();
@@ -133,12 +132,14 @@ impl Reader {
             }
             fence(Acquire);
             later.load(second);
+            ring.prepare_to_read(next);
             next = next.wrapping_add(STEP);
         }
         fence(Acquire);
         if cell.stamp.load(Relaxed) != stamp {
             return self.read_any();
         }
+        ring.prepare_to_read(position);
         self.position = next;
         Some(&self.short.as_flattened()[..tag as usize])
     }
@@ -171,6 +172,7 @@ impl Reader {
             let mut position = self.position;
             for copy in &mut self.copy[..len.div_ceil(PAYLOAD_BYTES)] {
                 ring.at(position).load(copy);
+                ring.prepare_to_read(position);
                 position = position.wrapping_add(STEP);
             }
             // The writer comes round to the first cell before any other, so one check covers all.

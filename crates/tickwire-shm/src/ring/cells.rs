@@ -177,11 +177,11 @@ impl<'a> Ring<'a> {
         prefetch_to_write(self.at(position.wrapping_add(PAGE)));
     }
 
-    /// Has a page that is still to come looked up, so that its first message does not wait for
-    /// that. Touching any nearer line would take it from the writer just as it is needed.
+    /// Fetches a line that is two pages ahead, so that a reader that is behind never waits for
+    /// memory. Any nearer, and one that is not behind would take lines that the writer has prepared.
     #[inline]
     pub(super) fn prepare_to_read(self, position: u64) {
-        prefetch(self.at((position | (PAGE - 1)).wrapping_add(2 * PAGE)));
+        prefetch(self.at(position.wrapping_add(2 * PAGE)));
     }
 
     #[inline]

@@ -109,7 +109,6 @@ impl Consumer {
         let cell = self.cells.borrow().at(position);
         let tag = cell.stamp.load(Acquire).wrapping_sub(position);
         if tag as i64 <= 0 {
-            self.cells.borrow().prepare_to_read(position);
             return Ok(None);
         }
         answer::prepare();

@@ -10,7 +10,10 @@ use anyhow::Result;
 use tickwire::clock::{Clock, Time};
 use tickwire::feed::{Publisher, Subscriber, Tag};
 use tickwire::latency::{Histogram, Recorder};
-use tickwire::thread::pin;
+use tickwire::market::{Instrument, Level, Price, Tick};
+use tickwire::thread::{Idle, pin};
+use tickwire_drill::demo::{self, Exchange, Placement, Strategy};
+use tickwire_drill::report::{Files, Report};
 use tickwire_harness::Target;
 
 use crate::Bench;
@@ -67,6 +70,24 @@ pub(crate) fn load(bench: &Bench) -> Result<()> {
         })?;
         let monitor = subscriber[0].monitor();
         show(bench, &format!("shm_one_way_at_{rate}"), &monitor.latency(), monitor.counters().lost);
+    }
+    Ok(())
+}
+
+/// The demo's three latencies, on ticks with five levels at 20,000 a second.
+pub(crate) fn tick_to_order(bench: &Bench) -> Result<()> {
+    let mut tick = Tick::new(Instrument::new("ru1901")?);
+    tick.levels.fill(Level::new(Price::from_int(12295), 140, Price::from_int(12300), 74));
+    let (exchange, strategy) = (Exchange::open(&url(), &url())?, Strategy::open(&url(), &url())?);
+    let report = Report::start(&Files::default(), [strategy.series(), exchange.series()].concat())?;
+    let (ticks, placement) = (vec![tick; 20_000], Placement::new(Some(bench.cores[0]), Idle::Spin));
+    // On a thread, since the programs that this one starts inherit its pinning.
+    let running = std::thread::spawn(move || {
+        demo::run(Some(exchange), Some(strategy), &ticks, 2e4, placement, &AtomicBool::new(false))
+    });
+    let (_, seen) = running.join().expect("the demo does not panic")?;
+    for (name, histogram) in report.finish()? {
+        show(bench, &format!("shm_{name}"), &histogram, seen.map_or(0, |it| it.lost));
     }
     Ok(())
 }

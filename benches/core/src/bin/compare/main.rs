@@ -76,7 +76,7 @@ fn main() -> Result<()> {
             Group::Rate => rate::small(&bench),
             Group::Sizes => latency::sizes(&bench).and_then(|()| rate::sizes(&bench)),
             Group::Idle => latency::after_idle(&bench),
-            Group::Load => alone::load(&bench),
+            Group::Load => alone::load(&bench).and_then(|()| alone::tick_to_order(&bench)),
             Group::Fanout => alone::fan_out(&bench),
             Group::Plot => plot::round_trips(&bench),
         }?;

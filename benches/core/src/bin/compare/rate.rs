@@ -17,71 +17,71 @@ const STEP_DOWN: f64 = 0.9;
 
 /// Messages a second, and whether any was missed.
 fn stream(bench: &Bench, subject: Subject, run: Run) -> Result<Option<(f64, bool)>> {
-    Ok(bench.measure(subject, run)?.map(|figures| (figures[0], figures[1] > 0.0)))
+    let figures = crate::awake::during(&bench.cores, || bench.measure(subject, run))?;
+    Ok(figures.map(|figures| (figures[0], figures[1] > 0.0)))
 }
 
-fn ours(bench: &Bench, size: usize) -> Result<f64> {
+/// One comparison of rates.
+#[derive(Clone, Copy)]
+struct Case {
+    size: usize,
+    peer: Subject,
+    /// Messages in one of the peer's runs.
+    count: u64,
+    /// Whether our receiver pauses when it has caught up. The peer gets the better of both.
+    slips: bool,
+    target: Target,
+    rounds: u32,
+}
+
+fn ours(bench: &Bench, Case { size, slips, .. }: Case) -> Result<f64> {
     // A message has 40 bytes of headers, and a cell holds 56.
     let count = (LAPS * RING_CELLS).div_ceil((40 + size as u64).div_ceil(56));
-    let mut run = Run { slips: true, ..Run::new(Task::Stream, size, count) };
+    let mut run = Run { slips, ..Run::new(Task::Stream, size, count) };
     for _ in 0..30 {
         let (rate, has_gap) = stream(bench, FEED, run)?.context("no figures")?;
-        if std::env::var_os("BENCH_TRACE").is_some() {
-            eprintln!("paced at {}: {rate} a second, gaps: {has_gap}", run.rate);
-        }
         if !has_gap {
             return Ok(rate);
         }
+        eprintln!("  a gap at {:.0} million a second: trying slower", rate / 1e6);
         run.rate = (rate * STEP_DOWN) as u64;
     }
     anyhow::bail!("every rate down to {} a second had a gap: is the machine busy?", run.rate)
 }
 
-fn compare(
-    bench: &Bench,
-    name: &str,
-    target: Target,
-    size: usize,
-    peer: Subject,
-    count: u64,
-    rounds: u32,
-) -> Result<()> {
+fn compare(bench: &Bench, name: &str, case: Case) -> Result<()> {
     let (mut our_rates, mut their_rates) = (vec![], vec![]);
-    for _ in 0..rounds {
+    for _ in 0..case.rounds {
         let mut best = 0f64;
         for slips in [false, true] {
-            let theirs = stream(bench, peer, Run { slips, ..Run::new(Task::Stream, size, count) })?;
-            let Some((rate, has_gap)) = theirs else { return Ok(()) };
-            ensure!(!has_gap, "{peer:?} lost messages");
+            let run = Run { slips, ..Run::new(Task::Stream, case.size, case.count) };
+            let Some((rate, has_gap)) = stream(bench, case.peer, run)? else { return Ok(()) };
+            ensure!(!has_gap, "{:?} lost messages", case.peer);
             best = best.max(rate);
         }
         their_rates.push(best);
-        our_rates.push(ours(bench, size)?);
+        our_rates.push(ours(bench, case)?);
     }
-    bench.show(name, "messages/s", target, &our_rates, &their_rates);
+    bench.show(name, "messages/s", case.target, &our_rates, &their_rates);
     Ok(())
+}
+
+fn against_aeron(target: Target, rounds: u32) -> Case {
+    Case { size: 16, peer: AERON_IPC, count: 30_000_000, slips: true, target, rounds }
 }
 
 pub(crate) fn small(bench: &Bench) -> Result<()> {
-    for (name, size) in [("shm_rate_vs_aeron", 16), ("shm_rate_vs_aeron_64", 64)] {
-        compare(
-            bench,
-            name,
-            Target::AtLeast(2.0),
-            size,
-            AERON_IPC,
-            30_000_000,
-            bench.fewer_rounds(),
-        )?;
-    }
-    Ok(())
+    let case = against_aeron(Target::AtLeast(2.0), bench.fewer_rounds());
+    compare(bench, "shm_rate_vs_aeron", case)?;
+    compare(bench, "shm_rate_vs_aeron_64", Case { size: 64, ..case })
 }
 
 pub(crate) fn sizes(bench: &Bench) -> Result<()> {
-    let rounds = bench.fewer_rounds().min(3);
+    let case = against_aeron(Target::None, bench.fewer_rounds().min(3));
+    compare(bench, "shm_rate_vs_aeron_no_pause", Case { slips: false, ..case })?;
     for (size, name) in SIZES {
-        let (name, count) = (format!("shm_rate_vs_aeron_{name}"), (4 << 30) / size as u64);
-        compare(bench, &name, Target::None, size, AERON_IPC, count, rounds)?;
+        let case = Case { size, count: (2 << 30) / size as u64, ..case };
+        compare(bench, &format!("shm_rate_vs_aeron_{name}"), case)?;
     }
-    compare(bench, "shm_rate_vs_iceoryx2_16", Target::None, 16, ICEORYX, 1_000_000, rounds)
+    compare(bench, "shm_rate_vs_iceoryx2_16", Case { peer: ICEORYX, count: 1_000_000, ..case })
 }

@@ -117,4 +117,7 @@ pub enum SendError {
     /// There is no connection, or the feed has ended.
     #[error("the endpoint is not connected, or has ended")]
     Closed,
+    /// A feed that guards the session is not fit to trade on. Cancels can still be sent.
+    #[error("{0}, so the session sends no new orders")]
+    Guarded(crate::feed::Fault),
 }

@@ -34,13 +34,29 @@
 //! # Ok::<(), tickwire::Error>(())
 //! ```
 
+mod book;
 mod conduit;
+mod drop_copy;
 mod error;
+mod gateway;
+pub(crate) mod journal;
+mod login;
 mod plain;
+mod risk;
+mod session;
+mod venue;
 
+pub use book::Position;
 pub use conduit::ClientId;
+pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 pub use error::OrderError;
+pub use gateway::{Answers, Gateway, GatewayBuilder, GatewayCounters, GatewayEvent, Recovery};
+pub use journal::{Durability, Entry, Item, JournalReader, TornTail};
+pub use login::{Access, Key};
 pub use plain::{
     Client, ClientBuilder, ClientCounters, ClientEvent, Requester, Responder, Server,
     ServerBuilder, ServerCounters, ServerEvent, Ticket,
 };
+pub use risk::{Bounds, Limits, Proposal, RiskControl};
+pub use session::{Outcome, Session, SessionBuilder, SessionCounters, SessionEvent, Trader};
+pub use venue::{Answer, Fill, OpenOrder, PaperVenue, Submission, Venue};

@@ -30,6 +30,11 @@ impl ClientId {
     pub const fn index(self) -> usize {
         self.0 as u16 as usize
     }
+
+    /// A number that no other connection to this server has.
+    pub(crate) const fn bits(self) -> u64 {
+        self.0
+    }
 }
 
 impl fmt::Display for ClientId {

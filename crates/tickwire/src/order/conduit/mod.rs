@@ -10,6 +10,7 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+pub(super) use channel::Channel;
 pub(super) use dial::{Dial, wait_until};
 pub use listen::ClientId;
 pub(super) use listen::Listen;

@@ -24,6 +24,20 @@ pub(crate) mod kind {
     pub(crate) const KEEPALIVE: u8 = 4;
     /// Sent in place of a hello.
     pub(crate) const SERVER_FULL: u8 = 5;
+
+    pub(crate) const CHALLENGE: u8 = 16;
+    pub(crate) const CLAIM: u8 = 17;
+    pub(crate) const GRANT: u8 = 18;
+    pub(crate) const GOODBYE: u8 = 19;
+
+    pub(crate) const ORDER: u8 = 32;
+    pub(crate) const REPORT: u8 = 33;
+    pub(crate) const VOID: u8 = 34;
+    pub(crate) const CAUGHT_UP: u8 = 35;
+    pub(crate) const ACKNOWLEDGE: u8 = 36;
+    pub(crate) const CLOCK: u8 = 37;
+
+    pub(crate) const RECORD: u8 = 48;
 }
 
 /// A kind in the low byte, and a 56-bit number above it.
@@ -66,12 +80,16 @@ impl Header {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Service {
     Plain = 1,
+    Session = 2,
+    DropCopy = 3,
 }
 
 impl Service {
     const fn server_name(self) -> &'static str {
         match self {
             Self::Plain => "order server",
+            Self::Session => "gateway",
+            Self::DropCopy => "drop copy",
         }
     }
 }

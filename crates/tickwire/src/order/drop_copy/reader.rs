@@ -1,0 +1,182 @@
+//! The risk desk's end of the drop copy.
+
+use std::fmt;
+
+use zerocopy::FromBytes;
+
+use crate::Error;
+use crate::clock::{Clock, Time};
+use crate::link::{AnyConnector, Connection, Disconnect, Peer};
+use crate::order::conduit::{Dial, Header, Service, Settings, TICK, kind, settings_methods, touched};
+use crate::order::journal::Record;
+use crate::order::login::{Name, Refusal, Signer};
+use crate::order::{Entry, Key};
+
+/// What [`DropCopy::poll`] delivers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DropCopyEvent<'a> {
+    /// The next entry of the gateway's journal.
+    Entry(&'a Entry<'a>),
+    /// The reader has logged in.
+    #[non_exhaustive]
+    Connected {
+        /// The gateway.
+        peer: Peer,
+        /// Entries follow from after this sequence. It goes back to 0 if the gateway has been given
+        /// another journal.
+        after: u64,
+    },
+    /// The connection ended. The reader makes another, and goes on where it left off.
+    #[non_exhaustive]
+    Disconnected {
+        /// Why.
+        cause: Disconnect,
+    },
+}
+
+/// Opens a [`DropCopy`] with other than the default options.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DropCopyBuilder {
+    name: String,
+    settings: Settings,
+    key: Option<Key>,
+    after: u64,
+}
+
+impl DropCopyBuilder {
+    settings_methods!();
+
+    /// The reader's key. The gateway must then prove that it has the key too.
+    pub fn key(mut self, key: Key) -> Self {
+        self.key = Some(key);
+        self
+    }
+
+    /// Starts after this sequence. The default, 0, is the start of the journal.
+    pub fn resume_after(mut self, sequence: u64) -> Self {
+        self.after = sequence;
+        self
+    }
+
+    /// Starts connecting to a gateway's drop copy at `url`, and returns at once.
+    ///
+    /// # Errors
+    /// A bad URL, name or option, or a link that cannot be opened.
+    pub fn open(self, url: &str) -> Result<DropCopy, Error> {
+        let (clock, keepalive) = self.settings.checked()?;
+        let mut signer = Signer::new(&self.name, self.key, Service::DropCopy)?;
+        signer.claim.after = self.after.into();
+        let dial = Dial::new(AnyConnector::dial(url)?, Service::DropCopy, keepalive);
+        let buffer = touched(dial.buffer_len());
+        Ok(DropCopy { dial, buffer, signer, is_in: false, lost: None, clock, tick_at: Time::ZERO })
+    }
+}
+
+/// Reads every order and report of a [`Gateway`](crate::order::Gateway), each once and in order,
+/// a millisecond or two after it was journalled. It cannot trade, and cannot slow the gateway.
+pub struct DropCopy {
+    dial: Dial<AnyConnector>,
+    buffer: Box<[u8]>,
+    /// Its claim has the last sequence that was delivered.
+    signer: Signer,
+    is_in: bool,
+    /// A disconnection that has not been reported yet.
+    lost: Option<Disconnect>,
+    clock: Clock,
+    tick_at: Time,
+}
+
+impl DropCopy {
+    /// Starts connecting to `url` as the reader `name`, to read from the start of the journal.
+    ///
+    /// # Errors
+    /// A bad URL or name, or a link that cannot be opened.
+    pub fn open(url: &str, name: &str) -> Result<Self, Error> {
+        Self::builder(name).open(url)
+    }
+
+    /// The default options for the reader `name`, to change.
+    pub fn builder(name: &str) -> DropCopyBuilder {
+        DropCopyBuilder { name: name.to_owned(), settings: Settings::default(), key: None, after: 0 }
+    }
+
+    /// Delivers up to `limit` events, and returns how many. It also connects and sends keepalives.
+    ///
+    /// # Errors
+    /// The login was refused, or the endpoint is no drop copy. Polling on makes further attempts.
+    pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(DropCopyEvent<'_>)) -> Result<usize, Error> {
+        let mut delivered = 0;
+        let mut tell = |event: DropCopyEvent<'_>| {
+            handler(event);
+            delivered += 1;
+        };
+        for _ in 0..limit {
+            if let Some(cause) = self.lost.take() {
+                tell(DropCopyEvent::Disconnected { cause });
+                continue;
+            }
+            let Some(channel) = &mut self.dial.channel else { break };
+            match channel.receive(&mut self.buffer) {
+                Ok(Some(len)) => self.frame(len, &mut tell)?,
+                Ok(None) => break,
+                Err(cause) => self.lose(cause),
+            }
+        }
+        let now = self.clock.now();
+        if self.dial.channel.is_none() {
+            self.dial.connect(now, &mut self.buffer)?;
+        } else if now >= self.tick_at {
+            self.tick_at = now + TICK;
+            self.dial.attend(now).unwrap_or_else(|cause| self.lose(cause));
+        }
+        Ok(delivered)
+    }
+
+    fn frame(&mut self, len: usize, tell: &mut impl FnMut(DropCopyEvent<'_>)) -> Result<(), Error> {
+        let channel = self.dial.channel()?;
+        let frame = Header::split(&self.buffer[..len]);
+        let refusal = match frame.map(|(header, payload)| (header.kind(), header.number(), payload)) {
+            Some((kind::RECORD, _, payload)) if self.is_in => {
+                let parts = Name::ref_from_prefix(payload).ok();
+                let record = parts.and_then(|(name, body)| Some((name, Record::from_body(body)?)));
+                if let Some(entry) = record.and_then(|(name, record)| Entry::of(record, name.as_str())) {
+                    tell(DropCopyEvent::Entry(&entry));
+                    self.signer.claim.after = entry.sequence.into();
+                }
+                return Ok(());
+            }
+            Some((kind::CHALLENGE, _, payload)) if !self.is_in => {
+                self.signer.answer(channel, payload).unwrap_or_else(|cause| self.lose(cause));
+                return Ok(());
+            }
+            Some((kind::GRANT, _, payload)) if !self.is_in => match self.signer.check(payload) {
+                Ok(grant) => {
+                    channel.trust();
+                    (self.signer.claim.journal, self.signer.claim.after) = (grant.journal, grant.after);
+                    self.is_in = true;
+                    tell(DropCopyEvent::Connected { peer: channel.connection.peer(), after: grant.after.get() });
+                    return Ok(());
+                }
+                Err(refusal) => refusal,
+            },
+            Some((kind::GOODBYE, number, _)) => Refusal::error(number, &self.signer.claim.name).0,
+            _ => return Ok(()),
+        };
+        self.lose(Disconnect::Closed);
+        self.dial.back_off(self.clock.now());
+        Err(refusal.into())
+    }
+
+    fn lose(&mut self, cause: Disconnect) {
+        self.dial.close();
+        self.lost = std::mem::take(&mut self.is_in).then_some(cause);
+    }
+}
+
+impl fmt::Debug for DropCopy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DropCopy").field("after", &self.signer.claim.after).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,209 @@
+//! The options of a gateway, and its start-up.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::delivery::Delivery;
+use super::ledger::Ledger;
+use super::server::Desk;
+use super::{Gateway, Recovery};
+use crate::Error;
+use crate::clock::Time;
+use crate::link::{AnyConnector, Connector};
+use crate::order::book::{Capacity, MAX_SESSIONS};
+use crate::order::conduit::{Listen, Service, Settings, settings_methods, touched, within};
+use crate::order::drop_copy::Running;
+use crate::order::login::Door;
+use crate::order::risk::{CustomRule, Gate};
+use crate::order::{Access, Durability, Limits, Proposal, Venue, journal};
+use crate::stats::Board;
+
+/// Opens a [`Gateway`] with other than the default options.
+#[derive(Debug)]
+#[must_use]
+pub struct GatewayBuilder<V> {
+    folder: PathBuf,
+    limits: Limits,
+    venue: V,
+    settings: Settings,
+    access: Access,
+    drop_copy: Option<(String, Access)>,
+    rules: Vec<CustomRule>,
+    pub(crate) journal: journal::Options,
+    pub(crate) capacity: Capacity,
+    max_clients: usize,
+    venue_window: usize,
+    max_hold: Duration,
+    answer_timeout: Duration,
+    cancel_on_disconnect: bool,
+}
+
+impl<V: Venue> GatewayBuilder<V> {
+    pub(super) fn new(folder: PathBuf, limits: Limits, venue: V) -> Self {
+        Self {
+            folder,
+            limits,
+            venue,
+            settings: Settings::default(),
+            access: Access::local(),
+            drop_copy: None,
+            rules: vec![],
+            journal: journal::Options::default(),
+            capacity: Capacity { orders: 50_000, fills: 900_000, holdings: 16_384, held: 4096 },
+            max_clients: 256,
+            venue_window: 64,
+            max_hold: Duration::from_secs(5),
+            answer_timeout: Duration::from_secs(10),
+            cancel_on_disconnect: false,
+        }
+    }
+
+    settings_methods!();
+
+    /// Who may log in. By default anyone may, and the endpoint must be shared memory or loopback.
+    pub fn access(mut self, access: Access) -> Self {
+        self.access = access;
+        self
+    }
+
+    /// Serves [`DropCopy`](crate::order::DropCopy) readers at `url`, from a thread of its own that
+    /// reads the journal's files. Give the readers other keys than the sessions have.
+    pub fn drop_copy(mut self, url: &str, access: Access) -> Self {
+        self.drop_copy = Some((url.to_owned(), access));
+        self
+    }
+
+    /// Adds a rule of the team's own. An order or replace for which `allows` is false is rejected
+    /// with [`Rule::CUSTOM`](crate::market::Rule::CUSTOM), and with `name` as the reason.
+    pub fn rule(mut self, name: &'static str, allows: impl FnMut(&Proposal<'_>) -> bool + Send + 'static) -> Self {
+        self.rules.push(CustomRule { name, allows: Box::new(allows) });
+        self
+    }
+
+    /// What the journal survives. The default is the death of the process.
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.journal.durability = durability;
+        self
+    }
+
+    /// The size of each new journal file in bytes, from 64 KiB to 1 GiB. The default is 64 MiB.
+    /// When the disk is full, the second half of the last file is kept for cancels and fills.
+    pub fn segment_len(mut self, bytes: usize) -> Self {
+        self.journal.segment_len = bytes;
+        self
+    }
+
+    /// Whether every session has
+    /// [`cancel_on_disconnect`](crate::order::SessionBuilder::cancel_on_disconnect), whatever it
+    /// asks for. It is off by default.
+    pub fn cancel_on_disconnect(mut self, on: bool) -> Self {
+        self.cancel_on_disconnect = on;
+        self
+    }
+
+    /// How many clients may be connected, from 1 to 4,096. The default is 256.
+    pub fn max_clients(mut self, clients: usize) -> Self {
+        self.max_clients = clients;
+        self
+    }
+
+    /// How many orders may be open, from 1 to 16,777,216. The default is 50,000.
+    pub fn max_open_orders(mut self, orders: usize) -> Self {
+        self.capacity.orders = orders;
+        self
+    }
+
+    /// How many fills of this trading day and the last may be remembered, to know a repeat, before
+    /// new orders are rejected. It is from 1 to 268,435,456. The default is 900,000, in 17 MiB.
+    pub fn max_fills(mut self, fills: usize) -> Self {
+        self.capacity.fills = fills;
+        self
+    }
+
+    /// How many orders and replaces may await the venue's answer, from 1 to 65,536. Later ones are
+    /// held, so a crash leaves no more than this in doubt. The default is 64.
+    pub fn venue_window(mut self, requests: usize) -> Self {
+        self.venue_window = requests;
+        self
+    }
+
+    /// How long a request may be held for the venue before it is rejected. The default is
+    /// 5 seconds. Up to 4,096 are held.
+    pub fn max_hold(mut self, time: Duration) -> Self {
+        self.max_hold = time;
+        self
+    }
+
+    /// How long the venue may leave a request unanswered before it is in doubt. The default is
+    /// 10 seconds.
+    pub fn answer_timeout(mut self, time: Duration) -> Self {
+        self.answer_timeout = time;
+        self
+    }
+
+    /// Recovers the journal, or starts one, and listens at `url`.
+    ///
+    /// # Errors
+    /// A bad URL or option, an endpoint that is in use or needs keys, or a journal that is in use,
+    /// damaged or of a newer version. A damaged journal is left exactly as it was.
+    pub fn open(self, url: &str) -> Result<Gateway<V>, Error> {
+        self.start(AnyConnector::listen(url)?, Some(url))
+    }
+
+    /// As [`open`](Self::open), with a listener of any kind.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn over<L: Connector>(self, listener: L) -> Result<Gateway<V, L>, Error> {
+        self.start(listener, None)
+    }
+
+    fn start<L: Connector>(self, listener: L, url: Option<&str>) -> Result<Gateway<V, L>, Error> {
+        within("segment_len", self.journal.segment_len, 64 << 10..=1 << 30)?;
+        within("max_open_orders", self.capacity.orders, 1..=1 << 24)?;
+        within("max_fills", self.capacity.fills, 1..=1 << 28)?;
+        let clients = within("max_clients", self.max_clients, 1..=4096)?;
+        let venue_window = within("venue_window", self.venue_window, 1..=1 << 16)?;
+        let (clock, keepalive) = self.settings.checked()?;
+        let door = Door::new(self.access, Service::Session, listener.is_local())?;
+        let drop_copy = self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
+
+        let (board, counters, _) = Board::open("gateway", url, None);
+        let (ledger, recovery) = Ledger::open(&self.folder, &self.journal, self.capacity, clock, counters)?;
+        log(&recovery);
+        let drop_copy = drop_copy.map(|start| start(self.folder)).transpose()?;
+        let mut names = Vec::with_capacity(MAX_SESSIONS);
+        names.extend(ledger.book.sessions.iter().map(|session| session.label.clone()));
+        let listen = Listen::new(listener, Service::Session, keepalive, clients as u16);
+        let buffer = touched(listen.buffer_len());
+        let desk = Desk {
+            gate: Gate::new(self.limits, self.rules, &ledger.book),
+            ledger,
+            delivery: Delivery::new(listen, clients),
+            venue: self.venue,
+            door,
+            names,
+            venue_window,
+            max_hold: self.max_hold,
+            answer_timeout: self.answer_timeout,
+            cancel_on_disconnect: self.cancel_on_disconnect,
+            tell_time_at: Time::ZERO,
+            swept: 0,
+        };
+        Ok(Gateway { desk, buffer, told: (false, false), recovery, board, _drop_copy: drop_copy })
+    }
+}
+
+fn log(recovery: &Recovery) {
+    let Recovery { records, in_doubt, .. } = recovery;
+    tracing::info!("the journal has {records} records");
+    if !recovery.was_clean {
+        tracing::warn!("the last gateway did not stop cleanly, and left {in_doubt} requests in doubt");
+    }
+    if let Some(tail) = &recovery.torn_tail {
+        tracing::warn!("cut {tail}");
+    }
+    if recovery.records_lost {
+        tracing::warn!("the journal may have lost records, so any request that it lacks is in doubt");
+    }
+}

@@ -1,0 +1,56 @@
+//! The journal: every request and report, in checksummed records in mapped files.
+
+mod cursor;
+mod entry;
+mod folder;
+mod helper;
+mod reader;
+mod record;
+mod recovery;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use entry::{Entry, Item};
+pub use reader::JournalReader;
+pub(crate) use record::{FIRST_OFFSET, Head, NO_SESSION, Record, flag, kind};
+pub use recovery::TornTail;
+pub(crate) use recovery::{Opened, open};
+pub(crate) use writer::{Journal, Place};
+#[cfg(test)]
+pub(crate) use {folder::segment_path, writer::Fuse};
+
+/// What a journal survives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// The death of the process, `kill -9` included, with no system call for each order.
+    /// If the host goes down, the newest records may be lost, and their orders are then in doubt.
+    #[default]
+    ProcessCrash,
+    /// A loss of power as well. Each record is on the disk before it is acted on, so an order waits
+    /// for two writes to the disk.
+    PowerLoss,
+}
+
+/// How a journal is kept.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub(crate) durability: Durability,
+    /// The size of each new segment, in bytes.
+    pub(crate) segment_len: usize,
+    /// Differs after each boot of the host.
+    pub(crate) boot: u128,
+    /// Whether files are prepared on another thread. A simulation does without.
+    pub(crate) threaded: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        // With no id to go by, each start counts as a reboot, which errs towards doubt.
+        let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot = u128::from_str_radix(&id.trim().replace('-', ""), 16);
+        let boot = boot.unwrap_or_else(|_| fastrand::u128(..));
+        Self { durability: Durability::default(), segment_len: 64 << 20, boot, threaded: true }
+    }
+}

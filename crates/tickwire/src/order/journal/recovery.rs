@@ -1,0 +1,172 @@
+//! Opens a journal for writing: replays it, and judges how its last run ended.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use tickwire_shm::file::MappedFile;
+
+use super::cursor::{Beyond, Cursor};
+use super::folder::{self, Segment, damaged, failed, segment_path};
+use super::record::{COMMIT_LEN, FIRST_OFFSET, Head, Record, flag, kind};
+use super::writer::{Journal, Resume};
+use super::{Durability, Options};
+use crate::Error;
+
+/// After records may have been lost, sequences go on from the next multiple of this.
+const SEQUENCE_JUMP: u64 = 1 << 40;
+
+/// Bytes after a journal's last whole record. A gateway cuts them off when it starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TornTail {
+    /// The segment.
+    pub file: PathBuf,
+    /// Where they start in it.
+    pub offset: u64,
+    /// How many there are in it.
+    pub len: u64,
+}
+
+impl TornTail {
+    pub(super) fn find(cursor: &Cursor, beyond: &Beyond) -> Option<Self> {
+        let torn = beyond.len > 0 || beyond.is_short || beyond.last_used > cursor.segment.number;
+        let (offset, len) = (cursor.offset as u64, beyond.len as u64);
+        torn.then(|| Self { file: cursor.segment.path.clone(), offset, len })
+    }
+}
+
+impl fmt::Display for TornTail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, offset, len } = self;
+        write!(f, "a torn tail of {len} bytes at offset {offset} of {}", file.display())
+    }
+}
+
+pub(crate) struct Opened {
+    pub(crate) journal: Journal,
+    /// The head of the start record, which has been written and not replayed.
+    pub(crate) start: Head,
+    pub(crate) records: u64,
+    pub(crate) was_clean: bool,
+    pub(crate) torn_tail: Option<TornTail>,
+}
+
+/// What the records say of the run that wrote the last of them.
+struct LastRun {
+    start: Option<Head>,
+    start_segment: u32,
+    stopped: bool,
+    records: u64,
+    /// The first sequence in each segment.
+    starts: Vec<u64>,
+}
+
+/// Passes each record to `apply`, then readies the journal for more.
+/// Nothing in the folder changes unless every record has been applied.
+pub(crate) fn open(
+    folder: &Path,
+    options: &Options,
+    time_ns: i64,
+    apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
+) -> Result<Opened, Error> {
+    let lock = folder::lock(folder)?;
+    if folder::last_segment(folder)? == 0 {
+        folder::create(folder, fastrand::u64(1..), 1, options.segment_len)?;
+    }
+    let mut cursor = Cursor::open(folder, 1)?;
+    let run = replay(&mut cursor, apply)?;
+    let beyond = cursor.look_beyond()?;
+
+    let rebooted = !run.stopped && run.start.is_some_and(|start| start.reference != options.boot);
+    let lost_power = rebooted && run.start.is_some_and(|start| !start.has(flag::SYNCED));
+    // The kernel writes pages back in any order, so a loss of power can leave holes.
+    if beyond.has_records && !(lost_power && beyond.is_hole && !beyond.has_sync_point) {
+        return Err(cursor.damage_in_the_middle());
+    }
+    // A killed writer leaves no commit word. Any other tear may have been a record once.
+    let lossy = lost_power || beyond.is_short || !beyond.is_unfinished_record;
+
+    for number in run.start_segment..cursor.segment.number {
+        Segment::open(folder, number, false)?.sync()?;
+    }
+    let segment = Segment::open(folder, cursor.segment.number, true)?;
+    let torn_tail = TornTail::find(&cursor, &beyond);
+    if torn_tail.is_some() {
+        cut(folder, &segment, cursor.offset, &beyond, lossy)?;
+    }
+    let live = MappedFile::reserve(&segment.file, segment.len);
+    let live = live.map_err(failed("reserve and map", &segment.path))?;
+    segment.sync()?;
+
+    // Someone may have seen a record that is now gone, so its sequence is not used again.
+    let sequence = if lossy || rebooted {
+        (cursor.sequence + 1).next_multiple_of(SEQUENCE_JUMP)
+    } else {
+        cursor.sequence
+    };
+    let resume = Resume { lock, segment, live, offset: cursor.offset, sequence, starts: run.starts };
+    let mut journal = Journal::resume(folder, options, resume)?;
+    let synced = if options.durability == Durability::PowerLoss { flag::SYNCED } else { 0 };
+    let mut start = Head::bare(kind::START, synced | if lossy { flag::DOUBT } else { 0 }, 0);
+    start.reference = options.boot.into();
+    start.sequence = journal.append_synced(start, time_ns)?.into();
+    let was_clean = (run.stopped || run.records == 0) && torn_tail.is_none();
+    Ok(Opened { journal, start, records: run.records, was_clean, torn_tail })
+}
+
+fn replay(
+    cursor: &mut Cursor,
+    mut apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
+) -> Result<LastRun, Error> {
+    let starts = Vec::with_capacity(4096);
+    let mut run = LastRun { start: None, start_segment: 1, stopped: false, records: 0, starts };
+    while cursor.has_next()? {
+        let (number, offset) = (cursor.segment.number, cursor.offset);
+        let record = cursor.take()?;
+        let head = *record.head;
+        apply(record).map_err(|problem| damaged(&cursor.segment.path, offset, problem))?;
+        if offset == FIRST_OFFSET {
+            run.starts.push(head.sequence.get());
+        }
+        if head.kind == kind::START {
+            (run.start, run.start_segment) = (Some(head), number);
+        }
+        run.stopped = head.kind == kind::STOP;
+        run.records += 1;
+    }
+    Ok(run)
+}
+
+/// Clears what follows the last record. Unless it is a killed writer's scrap, a copy is kept.
+fn cut(folder: &Path, segment: &Segment, offset: usize, beyond: &Beyond, lossy: bool) -> Result<(), Error> {
+    let aside = |number| {
+        let name = |attempt| segment_path(folder, number).with_extension(format!("cut{attempt}"));
+        (1..).map(name).find(|path| !path.exists()).unwrap_or_default()
+    };
+    let mut tail = vec![0; beyond.len.max(COMMIT_LEN)];
+    segment.read(&mut tail, offset)?;
+    let mut clear = || {
+        if lossy && beyond.len > 0 {
+            fs::write(aside(segment.number), &tail)?;
+        }
+        tail.fill(0);
+        if lossy {
+            // Until the start record replaces it, this keeps the sign that records were lost.
+            tail[..COMMIT_LEN].fill(0xff);
+            segment.file.write_all_at(&tail[..COMMIT_LEN], offset as u64)?;
+        }
+        Ok(())
+    };
+    clear().map_err(failed("cut the tail of", &segment.path))?;
+    let last = folder::last_segment(folder)?;
+    let finish = || {
+        for number in (segment.number + 1..=last).rev().filter(|_| beyond.last_used > segment.number) {
+            fs::rename(segment_path(folder, number), aside(number))?;
+        }
+        segment.file.write_all_at(&tail, offset as u64)?;
+        File::open(folder)?.sync_all()
+    };
+    finish().map_err(failed("cut the tail of", &segment.path))
+}

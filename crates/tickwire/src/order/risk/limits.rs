@@ -1,0 +1,168 @@
+//! The limits that a gateway applies.
+
+use std::collections::HashMap;
+
+use crate::market::{Account, Amount, Instrument, Price};
+
+/// Limits on one account's orders in each instrument. A limit that is not set is not checked,
+/// except that self-trades are refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Bounds {
+    pub(super) order_size: Option<u32>,
+    pub(super) notional: Option<Amount>,
+    pub(super) price_band: Option<Price>,
+    pub(super) price_band_bps: Option<u32>,
+    pub(super) position: Option<u32>,
+    pub(super) cancels_per_day: Option<u32>,
+    pub(super) self_trade: Option<bool>,
+}
+
+impl Bounds {
+    /// No limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most lots in one order.
+    pub fn max_order_size(self, lots: u32) -> Self {
+        Self { order_size: Some(lots), ..self }
+    }
+
+    /// The most that one order may be worth: lots, times the multiplier, times the larger in size
+    /// of its price and the reference price. It needs a multiplier, and for an order with no
+    /// price a reference price.
+    pub fn max_notional(self, money: Amount) -> Self {
+        Self { notional: Some(money), ..self }
+    }
+
+    /// How far an order's price may be from the reference price, which it needs.
+    pub fn price_band(self, distance: Price) -> Self {
+        Self { price_band: Some(distance), ..self }
+    }
+
+    /// The same in hundredths of a percent of the reference price. With both bands, both apply.
+    pub fn price_band_bps(self, basis_points: u32) -> Self {
+        Self { price_band_bps: Some(basis_points), ..self }
+    }
+
+    /// The most lots that could be held if the order and every open order on its side filled.
+    /// An order that opens is measured against its own side, and any other against the net.
+    pub fn max_position(self, lots: u32) -> Self {
+        Self { position: Some(lots), ..self }
+    }
+
+    /// The most cancels and replaces of resting orders in a trading day. It never stops a cancel.
+    /// Instead each open order counts as one, and new orders stop when the total reaches this.
+    pub fn max_cancels_per_day(self, cancels: u32) -> Self {
+        Self { cancels_per_day: Some(cancels), ..self }
+    }
+
+    /// Whether an order may cross an open order of the same account.
+    pub fn allow_self_trade(self, allow: bool) -> Self {
+        Self { self_trade: Some(allow), ..self }
+    }
+
+    /// These limits, and `general`'s where these have none.
+    pub(super) fn or(self, general: Self) -> Self {
+        Self {
+            order_size: self.order_size.or(general.order_size),
+            notional: self.notional.or(general.notional),
+            price_band: self.price_band.or(general.price_band),
+            price_band_bps: self.price_band_bps.or(general.price_band_bps),
+            position: self.position.or(general.position),
+            cancels_per_day: self.cancels_per_day.or(general.cancels_per_day),
+            self_trade: self.self_trade.or(general.self_trade),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct AccountLimits {
+    pub(super) account: Account,
+    /// An account that has none may not trade.
+    pub(super) bounds: Option<Bounds>,
+    pub(super) instruments: HashMap<Instrument, Bounds>,
+    pub(super) orders_per_second: Option<u32>,
+    pub(super) sessions: Option<Vec<String>>,
+}
+
+/// What limits need to know of an instrument.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Quote {
+    pub(super) multiplier: Option<Price>,
+    pub(super) reference: Option<Price>,
+}
+
+/// The accounts that may trade, and their limits. Each limit spans all of an account's sessions.
+///
+/// ```
+/// use tickwire::market::Price;
+/// use tickwire::order::{Bounds, Limits};
+///
+/// let (account, rubber) = ("8001".parse()?, "ru1901".parse()?);
+/// let limits = Limits::new()
+///     .account(account, Bounds::new().max_order_size(10).max_position(50).price_band_bps(200))
+///     .max_orders_per_second(account, 100)
+///     .reference_price(rubber, Price::from_int(12_295));
+/// # Ok::<(), tickwire::market::MarketError>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Limits {
+    pub(super) accounts: Vec<AccountLimits>,
+    pub(super) quotes: HashMap<Instrument, Quote>,
+}
+
+impl Limits {
+    /// Limits under which no account may trade.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets an account trade within `bounds`.
+    pub fn account(mut self, account: Account, bounds: Bounds) -> Self {
+        self.of(account).bounds = Some(bounds);
+        self
+    }
+
+    /// For one instrument, puts each limit that `bounds` sets in place of the account's own.
+    pub fn instrument(mut self, account: Account, instrument: Instrument, bounds: Bounds) -> Self {
+        self.of(account).instruments.insert(instrument, bounds);
+        self
+    }
+
+    /// The most orders and replaces that an account may send to the venue in any one second.
+    /// Each counts for up to a sixteenth of a second longer than that.
+    pub fn max_orders_per_second(mut self, account: Account, orders: u32) -> Self {
+        self.of(account).orders_per_second = Some(orders);
+        self
+    }
+
+    /// Opens an account to these sessions alone. Otherwise it is open to all.
+    pub fn sessions(mut self, account: Account, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.of(account).sessions = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// The money that one lot gains when the price rises by 1, until
+    /// [`RiskControl`](super::RiskControl) sets another.
+    pub fn multiplier(mut self, instrument: Instrument, multiplier: Price) -> Self {
+        self.quotes.entry(instrument).or_default().multiplier = Some(multiplier);
+        self
+    }
+
+    /// The price at the centre of the band, until [`RiskControl`](super::RiskControl) sets another.
+    pub fn reference_price(mut self, instrument: Instrument, price: Price) -> Self {
+        self.quotes.entry(instrument).or_default().reference = Some(price);
+        self
+    }
+
+    fn of(&mut self, account: Account) -> &mut AccountLimits {
+        let at = self.accounts.iter().position(|it| it.account == account).unwrap_or_else(|| {
+            self.accounts.push(AccountLimits { account, ..AccountLimits::default() });
+            self.accounts.len() - 1
+        });
+        &mut self.accounts[at]
+    }
+}

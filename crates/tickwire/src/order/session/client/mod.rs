@@ -1,0 +1,271 @@
+//! The session: logs in, follows the reports, and gives each request its outcome.
+
+mod control;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::offset::Offset;
+use super::trader::{Phase, Trader};
+use super::{Outcome, SessionBuilder, SessionCounters, SessionEvent, WINDOW};
+use crate::clock::Time;
+use crate::link::{AnyConnector, Connector, Disconnect};
+use crate::market::{Execution, Request};
+use crate::order::conduit::{Dial, Header, Service, kind, touched, wait_until};
+use crate::order::login::{Claim, Signer};
+use crate::stats::{Board, Monitor};
+use crate::{Error, SendError};
+
+/// A named session with a [`Gateway`](crate::order::Gateway), which outlives its connections and
+/// this process. It reconnects by itself, and each request gets exactly one [`Outcome`].
+pub struct Session<L: Connector = AnyConnector> {
+    trader: Trader<L>,
+    buffer: Box<[u8]>,
+    /// The length of a report in `buffer` whose outcome used up the last poll's limit.
+    half_told: Option<usize>,
+    /// Events that wait their turn. No frame is read until they have all been delivered.
+    news: VecDeque<SessionEvent<'static>>,
+    /// The last sequence that has been delivered.
+    seen: u64,
+    /// Ids from this one on are this client's own.
+    own_from: u64,
+    signer: Signer,
+    acknowledged: u64,
+    /// What had been seen at the last acknowledgement's time, and so in an earlier poll.
+    settled: u64,
+    acknowledge_at: Time,
+    tick_at: Time,
+    /// The goodbye that ended the session for good.
+    ended: Option<u64>,
+    board: Board<SessionCounters>,
+}
+
+impl Session {
+    /// Starts connecting to the gateway at `url` as the session `name`, and returns at once.
+    /// A name is 1 to 32 letters, digits, `_`, `-` or `.`.
+    ///
+    /// # Errors
+    /// A bad URL or name, or a link that cannot be opened.
+    pub fn open(url: &str, name: &str) -> Result<Self, Error> {
+        Self::builder(name).open(url)
+    }
+
+    /// The default options for the session `name`, to change.
+    pub fn builder(name: &str) -> SessionBuilder {
+        SessionBuilder::new(name)
+    }
+}
+
+impl<L: Connector> Session<L> {
+    pub(super) fn new(options: SessionBuilder, dialler: L, url: Option<&str>) -> Result<Self, Error> {
+        let (clock, keepalive) = options.settings.checked()?;
+        let mut signer = Signer::new(&options.name, options.key, Service::Session)?;
+        signer.claim.after = options.resume_after.unwrap_or(Claim::ACKNOWLEDGED).into();
+        signer.claim.cancel_on_disconnect = options.cancel_on_disconnect.into();
+        let histogram = options.latency.then_some("order_round_trip");
+        let (board, counters, recorder) = Board::open("session", url, histogram);
+        let mut pending = FxHashMap::with_capacity_and_hasher(2 * WINDOW, FxBuildHasher);
+        pending.extend((0..2 * WINDOW as u64).map(|id| (id, Time::ZERO)));
+        pending.clear();
+        let trader = Trader {
+            dial: Dial::new(dialler, Service::Session, keepalive),
+            phase: Phase::LoggedOut,
+            next_id: 1,
+            pending,
+            reserve: 1,
+            guards: options.guards.into(),
+            offset: Offset::default(),
+            clock,
+            recorder,
+            counters,
+        };
+        Ok(Self {
+            buffer: touched(trader.dial.buffer_len()),
+            trader,
+            half_told: None,
+            news: VecDeque::with_capacity(WINDOW + 2),
+            seen: 0,
+            own_from: u64::MAX,
+            signer,
+            acknowledged: 0,
+            settled: 0,
+            acknowledge_at: Time::ZERO,
+            tick_at: Time::ZERO,
+            ended: None,
+            board,
+        })
+    }
+
+    /// Polls, with short sleeps, until the session is ready. `handler` gets what the session missed.
+    ///
+    /// # Errors
+    /// What the last attempt met, if it is not ready after `timeout`, or any error of
+    /// [`poll`](Self::poll).
+    pub fn wait_ready(
+        &mut self,
+        timeout: Duration,
+        mut handler: impl FnMut(SessionEvent<'_>, &mut Trader<L>),
+    ) -> Result<(), Error> {
+        let step = || {
+            while self.poll(64, &mut handler)? > 0 && !self.is_ready() {}
+            Ok(self.is_ready())
+        };
+        if wait_until(timeout, step)? { Ok(()) } else { Err(self.trader.dial.gave_up(timeout)) }
+    }
+
+    /// As [`Trader::try_send`].
+    ///
+    /// # Errors
+    /// Any [`SendError`]. Nothing was sent, and there will be no outcome.
+    #[inline(always)]
+    pub fn try_send<'a>(&mut self, request: impl Into<Request<'a>>) -> Result<u64, SendError> {
+        self.trader.try_send(request)
+    }
+
+    /// How many requests have not had their outcome delivered yet.
+    #[inline]
+    pub fn in_flight(&self) -> usize {
+        self.trader.in_flight()
+    }
+
+    /// As [`Trader::is_ready`].
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.trader.is_ready()
+    }
+
+    /// A handle to the counters and the round-trip histogram, for any thread.
+    pub fn monitor(&self) -> Monitor<SessionCounters> {
+        self.board.monitor()
+    }
+
+    /// Delivers up to `limit` events, and returns how many. It also connects, logs in and sends
+    /// keepalives, so call it even when nothing is expected.
+    ///
+    /// # Errors
+    /// The gateway refused the login, or is not a gateway. Polling on makes further attempts, unless
+    /// the session is [`Fenced`](crate::order::OrderError::Fenced) or the journal is behind it.
+    /// Then every request in flight is first delivered as in doubt, and the error stays.
+    #[inline]
+    pub fn poll(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(SessionEvent<'_>, &mut Trader<L>),
+    ) -> Result<usize, Error> {
+        let mut left = limit;
+        for _ in 0..limit {
+            if !self.news.is_empty() {
+                left -= self.tell_news(left, &mut handler);
+            }
+            let Some((len, is_new)) = (left > 0).then(|| self.next_frame()).flatten() else { break };
+            let Some((header, payload)) = Header::split(&self.buffer[..len]) else {
+                self.lose(Header::MISSING);
+                continue;
+            };
+            if header.kind() != kind::REPORT || self.trader.phase == Phase::LoggedOut {
+                self.other_frame(len)?;
+                continue;
+            }
+            let Ok(execution) = Execution::decode(payload) else {
+                self.lose(Disconnect::Protocol("a report is cut short"));
+                continue;
+            };
+            let sequence = header.number();
+            if let Some(execution) = &execution {
+                let id = execution.report.request_id;
+                if is_new && id != 0 {
+                    let (outcome, earlier) = (Outcome::of_report(execution.report.kind), id < self.own_from);
+                    if earlier || self.trader.settle(id, outcome) {
+                        handler(SessionEvent::Outcome { id, outcome, earlier }, &mut self.trader);
+                        left -= 1;
+                    }
+                }
+                if left == 0 {
+                    self.half_told = Some(len);
+                    break;
+                }
+                handler(SessionEvent::Report { sequence, execution }, &mut self.trader);
+                self.trader.counters.reports.add(1);
+                left -= 1;
+            }
+            self.seen = self.seen.max(sequence);
+        }
+        let now = self.trader.clock.now();
+        if now >= self.tick_at {
+            self.tick(now, limit - left)?;
+        }
+        Ok(limit - left)
+    }
+
+    /// A frame's length, and whether it is being seen for the first time.
+    #[inline(always)]
+    fn next_frame(&mut self) -> Option<(usize, bool)> {
+        if let Some(len) = self.half_told.take() {
+            return Some((len, false));
+        }
+        match self.trader.dial.channel.as_mut()?.receive(&mut self.buffer) {
+            Ok(len) => Some((len?, true)),
+            Err(cause) => {
+                self.lose(cause);
+                None
+            }
+        }
+    }
+
+    #[cold]
+    fn tell_news(
+        &mut self,
+        limit: usize,
+        handler: &mut impl FnMut(SessionEvent<'_>, &mut Trader<L>),
+    ) -> usize {
+        let count = limit.min(self.news.len());
+        for _ in 0..count {
+            let Some(event) = self.news.pop_front() else { break };
+            match event {
+                SessionEvent::Outcome { id, outcome, .. } => _ = self.trader.settle(id, outcome),
+                SessionEvent::Ready { .. } if self.trader.phase == Phase::Replaying => {
+                    self.trader.phase = Phase::Ready;
+                }
+                _ => {}
+            }
+            handler(event, &mut self.trader);
+        }
+        count
+    }
+}
+
+impl<L: Connector> Trader<L> {
+    /// Ends a request. Returns false if it has had its outcome already.
+    #[inline(always)]
+    fn settle(&mut self, id: u64, outcome: Outcome) -> bool {
+        let Some(sent) = self.pending.remove(&id) else { return false };
+        match outcome {
+            Outcome::Accepted => {}
+            Outcome::Rejected => self.counters.rejected.add(1),
+            Outcome::NotApplied => self.counters.not_applied.add(1),
+            Outcome::InDoubt => self.counters.in_doubt.add(1),
+        }
+        if let (Some(recorder), Outcome::Accepted | Outcome::Rejected) = (&mut self.recorder, outcome) {
+            recorder.record(self.clock.now().nanos_since(sent));
+        }
+        true
+    }
+}
+
+impl<L: Connector> Drop for Session<L> {
+    fn drop(&mut self) {
+        if self.is_told() && !std::thread::panicking() {
+            self.trader.reserve = 0;
+            self.acknowledge(self.seen);
+        }
+    }
+}
+
+impl<L: Connector> fmt::Debug for Session<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Session").field(&self.signer.claim.name).field(&self.trader).finish()
+    }
+}

@@ -1,0 +1,30 @@
+//! The client of a gateway: a named session that outlives its connections.
+
+mod builder;
+mod client;
+mod events;
+mod offset;
+mod trader;
+
+pub use builder::SessionBuilder;
+pub use client::Session;
+pub use events::{Outcome, SessionCounters, SessionEvent};
+pub use trader::Trader;
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The largest request in bytes, with its venue bytes.
+pub(crate) const MAX_REQUEST_LEN: usize = 512;
+/// An order frame's payload starts with the time at which it goes stale, on the gateway's clock.
+pub(crate) const EXPIRY_LEN: usize = 8;
+/// The most requests that a client leaves unanswered. A gateway skips ids by this at each login.
+pub(crate) const WINDOW: usize = 1024;
+
+/// The payload of a void frame: ids for which the journal has no request.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Void {
+    pub(crate) first: U64,
+    pub(crate) last: U64,
+    pub(crate) in_doubt: u8,
+}

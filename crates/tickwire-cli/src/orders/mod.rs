@@ -1,14 +1,31 @@
-//! The orders commands.
+//! The commands for order sessions: `gateway`, `orders`, `journal` and `drop-copy`.
+
+mod entries;
+mod gateway;
+mod load;
 
 use std::process::ExitCode;
 
 use crate::output::Output;
 
+/// The account that `orders` trades for, and that `gateway` admits, unless they are told otherwise.
+const PAPER_ACCOUNT: &str = "paper";
+
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Gateway(gateway::Args),
+    Orders(load::Args),
+    Journal(entries::JournalArgs),
+    DropCopy(entries::DropCopyArgs),
+}
 
 impl Command {
-    pub(crate) fn run(self, _out: &mut Output) -> anyhow::Result<ExitCode> {
-        match self {}
+    pub(crate) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Gateway(args) => args.run(out),
+            Self::Orders(args) => args.run(out),
+            Self::Journal(args) => args.run(out),
+            Self::DropCopy(args) => args.run(out),
+        }
     }
 }

@@ -5,6 +5,8 @@
 
 mod feed;
 mod network;
+#[cfg(test)]
+mod orders;
 
 pub use feed::{FeedScenario, FeedViolation};
 pub use network::{Faults, Host, Network, SimConnection, SimConnector, SimReceiver, SimSender};

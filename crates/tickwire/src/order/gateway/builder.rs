@@ -18,6 +18,9 @@ use crate::order::risk::{CustomRule, Gate};
 use crate::order::{Access, Durability, Limits, Proposal, Venue, journal};
 use crate::stats::Board;
 
+/// Tests use tiny segments, so that they roll all the time.
+const MIN_SEGMENT_LEN: usize = if cfg!(test) { 4 << 10 } else { 64 << 10 };
+
 /// Opens a [`Gateway`] with other than the default options.
 #[derive(Debug)]
 #[must_use]
@@ -159,7 +162,7 @@ impl<V: Venue> GatewayBuilder<V> {
     }
 
     fn start<L: Connector>(self, listener: L, url: Option<&str>) -> Result<Gateway<V, L>, Error> {
-        within("segment_len", self.journal.segment_len, 64 << 10..=1 << 30)?;
+        within("segment_len", self.journal.segment_len, MIN_SEGMENT_LEN..=1 << 30)?;
         within("max_open_orders", self.capacity.orders, 1..=1 << 24)?;
         within("max_fills", self.capacity.fills, 1..=1 << 28)?;
         let clients = within("max_clients", self.max_clients, 1..=4096)?;
@@ -191,6 +194,16 @@ impl<V: Venue> GatewayBuilder<V> {
             swept: 0,
         };
         Ok(Gateway { desk, buffer, told: (false, false), recovery, board, _drop_copy: drop_copy })
+    }
+}
+
+#[cfg(test)]
+impl<V: Venue> GatewayBuilder<V> {
+    /// Makes it quick to start, with small tables and segments and no thread.
+    pub(crate) fn simulated(mut self, network: &crate::sim::Network) -> Self {
+        self.capacity = Capacity { orders: 64, fills: 256, holdings: 8, held: 16 };
+        (self.journal.threaded, self.journal.boot) = (false, 1);
+        self.segment_len(MIN_SEGMENT_LEN).max_clients(8).clock(network.clock())
     }
 }
 

@@ -149,6 +149,7 @@ fn replay<C: Connection>(
         let is_theirs = head.session == session && sequence > after;
         let sent = match head.kind {
             kind::SEAL => {
+                journal.release(place.segment);
                 *place = Place { segment: place.segment + 1, offset: FIRST_OFFSET };
                 break;
             }

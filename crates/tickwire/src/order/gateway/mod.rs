@@ -8,6 +8,8 @@ mod intake;
 mod ledger;
 mod logins;
 mod server;
+#[cfg(test)]
+mod tests;
 mod unsent;
 mod upkeep;
 mod venue_login;

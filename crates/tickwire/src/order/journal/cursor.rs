@@ -46,13 +46,14 @@ pub(super) struct Beyond {
 
 impl Cursor {
     pub(super) fn open(folder: &Path, number: u32) -> Result<Self, Error> {
+        let segment = Segment::open(folder, number, false)?;
         Ok(Self {
             folder: folder.to_owned(),
-            segment: Segment::open(folder, number, false)?,
+            buffer: vec![0; segment.len.clamp(MAX_LEN, BUFFER_LEN)],
+            segment,
             offset: FIRST_OFFSET,
             sequence: 0,
             sealed: false,
-            buffer: vec![0; BUFFER_LEN],
             unread: 0..0,
             appetite: MAX_LEN,
         })
@@ -90,7 +91,7 @@ impl Cursor {
         }
         self.unread = 0..self.segment.read(&mut self.buffer[..self.appetite], self.offset)?;
         let found = Record::read(&self.buffer[self.unread.clone()]).is_some();
-        self.appetite = if found { (self.appetite * 4).min(BUFFER_LEN) } else { MAX_LEN };
+        self.appetite = if found { (self.appetite * 4).min(self.buffer.len()) } else { MAX_LEN };
         Ok(found)
     }
 

@@ -11,6 +11,8 @@ mod recovery;
 mod tests;
 mod writer;
 
+use std::sync::LazyLock;
+
 pub use entry::{Entry, Item};
 pub use reader::JournalReader;
 pub(crate) use record::{FIRST_OFFSET, Head, NO_SESSION, Record, flag, kind};
@@ -43,14 +45,18 @@ pub(crate) struct Options {
     pub(crate) boot: u128,
     /// Whether files are prepared on another thread. A simulation does without.
     pub(crate) threaded: bool,
+    #[cfg(test)]
+    pub(crate) fuse: Option<Fuse>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        // With no id to go by, each start counts as a reboot, which errs towards doubt.
-        let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let boot = u128::from_str_radix(&id.trim().replace('-', ""), 16);
-        let boot = boot.unwrap_or_else(|_| fastrand::u128(..));
-        Self { durability: Durability::default(), segment_len: 64 << 20, boot, threaded: true }
+        // With no id to go by, each process counts as a new boot, which errs towards doubt.
+        static BOOT: LazyLock<u128> = LazyLock::new(|| {
+            let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+            u128::from_str_radix(&id.trim().replace('-', ""), 16).unwrap_or_else(|_| fastrand::u128(..))
+        });
+        let boot = *BOOT;
+        Self { durability: Durability::default(), segment_len: 64 << 20, boot, threaded: true, #[cfg(test)] fuse: None }
     }
 }

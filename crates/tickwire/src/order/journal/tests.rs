@@ -1,1 +1,213 @@
-//! x
+//! A journal that is cut, damaged, out of room or of another version.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tempfile::TempDir;
+
+use super::*;
+use crate::Error;
+use crate::order::OrderError;
+use crate::order::book::{Book, Capacity};
+
+fn options(boot: u128) -> Options {
+    Options { segment_len: 4096, boot, threaded: false, ..Options::default() }
+}
+
+fn payload(number: u64) -> Vec<u8> {
+    vec![number as u8 | 0x80; 20 + number as usize % 30]
+}
+
+/// Opens the journal, and returns the numbers of the test's records in it.
+fn reopen(folder: &Path, options: &Options) -> Result<(Opened, Vec<u64>), Error> {
+    let mut numbers = vec![];
+    let opened = open(folder, options, 0, |record| {
+        if record.head.kind == kind::ACK {
+            assert_eq!(record.payload, payload(record.head.id.get()));
+            numbers.push(record.head.id.get());
+        }
+        Ok(())
+    })?;
+    Ok((opened, numbers))
+}
+
+fn append(journal: &mut Journal, number: u64) -> Option<Place> {
+    let bytes = payload(number);
+    let head = Head::bare(kind::ACK, 0, number);
+    journal.append(head, 0, bytes.len(), |buffer| buffer.copy_from_slice(&bytes))?;
+    Some(journal.end())
+}
+
+/// A journal whose writer was killed after `count` records, and where each of them ends.
+fn killed_after(count: u64, options: &Options) -> (TempDir, Vec<Place>) {
+    let folder = tempfile::tempdir_in(tickwire_shm::segment::DIRECTORY).unwrap();
+    let mut journal = reopen(folder.path(), options).unwrap().0.journal;
+    (folder, (0..count).map(|number| append(&mut journal, number).unwrap()).collect())
+}
+
+fn edit(folder: &TempDir, segment: u32, change: impl FnOnce(&mut Vec<u8>)) {
+    let path = segment_path(folder.path(), segment);
+    let mut bytes = fs::read(&path).unwrap();
+    change(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
+
+fn contents(folder: &TempDir) -> std::collections::BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+#[test]
+fn a_cut_at_every_byte_of_the_last_records_keeps_all_earlier_ones() {
+    let ends = killed_after(40, &options(1)).1;
+    let (from, to) = (ends[35], ends[39]);
+    assert_eq!((from.segment, to.segment), (2, 2));
+    for (cut, shortens) in (from.offset..to.offset).flat_map(|cut| [(cut, true), (cut, false)]) {
+        let folder = killed_after(40, &options(1)).0;
+        edit(&folder, 2, |bytes| if shortens { bytes.truncate(cut) } else { bytes[cut..].fill(0) });
+        let (mut opened, numbers) = reopen(folder.path(), &options(1)).unwrap();
+        let padding = |number: usize| payload(number as u64).len().wrapping_neg() % 8;
+        let whole = 36 + (36..40).filter(|&at| ends[at].offset - padding(at) <= cut).count();
+        assert_eq!(numbers, Vec::from_iter(0..whole as u64), "cut at {cut}");
+        let is_torn = shortens || cut > ends[whole - 1].offset;
+        let tail = opened.torn_tail.take().map(|tail| tail.offset as usize);
+        assert_eq!(tail, is_torn.then_some(ends[whole - 1].offset), "cut at {cut}");
+        assert_eq!(opened.start.has(flag::DOUBT), is_torn, "cut at {cut}");
+
+        append(&mut opened.journal, 99).unwrap();
+        drop(opened);
+        let (opened, numbers) = reopen(folder.path(), &options(1)).unwrap();
+        assert_eq!((numbers.len(), numbers.last(), opened.torn_tail), (whole + 1, Some(&99), None));
+    }
+}
+
+#[test]
+fn a_record_that_a_killed_writer_left_unfinished_is_cut_and_casts_no_doubt() {
+    let (folder, ends) = killed_after(5, &options(1));
+    edit(&folder, 1, |bytes| bytes[ends[3].offset..][..8].fill(0));
+    let (opened, numbers) = reopen(folder.path(), &options(1)).unwrap();
+    assert_eq!((numbers.len(), opened.start.has(flag::DOUBT), opened.was_clean), (4, false, false));
+    assert_eq!(opened.torn_tail.unwrap().len as usize, ends[4].offset - ends[3].offset);
+}
+
+#[test]
+fn damage_at_any_byte_of_a_middle_record_stops_start_up_and_changes_nothing() {
+    let (folder, ends) = killed_after(60, &options(1));
+    for offset in (ends[9].offset..).take(record::MIN_LEN + payload(10).len()) {
+        edit(&folder, 1, |bytes| bytes[offset] ^= 0x10);
+        let before = contents(&folder);
+        for boot in [1, 2] {
+            let error = reopen(folder.path(), &options(boot)).err().unwrap().to_string();
+            let place = format!("at offset {} of {}", ends[9].offset, segment_path(folder.path(), 1).display());
+            assert!(error.contains(&place), "{error}");
+        }
+        assert!(before == contents(&folder));
+        let mut reader = JournalReader::open(&folder, 1).unwrap();
+        reader.poll(usize::MAX, |_| {}).unwrap();
+        assert!(reader.check_end().is_err());
+        edit(&folder, 1, |bytes| bytes[offset] ^= 0x10);
+    }
+    assert_eq!(reopen(folder.path(), &options(1)).unwrap().1.len(), 60);
+}
+
+#[test]
+fn a_hole_is_cut_only_where_a_loss_of_power_explains_it() {
+    let synced = |boot| Options { durability: Durability::PowerLoss, ..options(boot) };
+    for (first, boot, is_cut) in [(options(1), 1, false), (synced(1), 2, false), (options(1), 2, true)] {
+        let (folder, _) = killed_after(60, &first);
+        edit(&folder, 1, |bytes| bytes[1024..1536].fill(0));
+        let opened = reopen(folder.path(), &options(boot));
+        assert_eq!(opened.is_ok(), is_cut);
+        if let Ok((opened, numbers)) = opened {
+            assert!(opened.start.has(flag::DOUBT) && numbers.len() < 12);
+            assert!(opened.journal.sequence() > 1 << 40);
+            assert!(segment_path(folder.path(), 2).with_extension("cut1").exists());
+        }
+    }
+}
+
+#[test]
+fn a_reboot_casts_doubt_unless_the_stop_was_clean_or_every_record_was_synced() {
+    for (durability, stops, doubt) in [
+        (Durability::ProcessCrash, false, true),
+        (Durability::ProcessCrash, true, false),
+        (Durability::PowerLoss, false, false),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut journal = reopen(folder.path(), &Options { durability, ..options(1) }).unwrap().0.journal;
+        append(&mut journal, 1).unwrap();
+        if stops {
+            journal.stop(0).unwrap();
+        }
+        drop(journal);
+        let opened = reopen(folder.path(), &options(2)).unwrap().0;
+        assert_eq!((opened.start.has(flag::DOUBT), opened.was_clean), (doubt, stops));
+    }
+}
+
+#[test]
+fn a_second_gateway_a_missing_segment_a_foreign_file_and_a_newer_version_are_named() {
+    let (folder, _) = killed_after(100, &options(1));
+    let complaint = || reopen(folder.path(), &options(1)).err().unwrap().to_string();
+    let first = reopen(folder.path(), &options(1)).unwrap();
+    assert!(complaint().contains("a gateway is running on"));
+    drop(first);
+    let (other, _) = killed_after(100, &options(1));
+    fs::copy(segment_path(other.path(), 2), segment_path(folder.path(), 2)).unwrap();
+    assert!(complaint().contains("belongs to another journal"));
+    fs::remove_file(segment_path(folder.path(), 2)).unwrap();
+    assert!(complaint().contains("00000002.journal: the file is missing"));
+    edit(&folder, 1, |bytes| bytes[8] = 2);
+    assert!(complaint().contains("journal version 2 and this build reads 1"));
+    edit(&folder, 1, |bytes| bytes[0] = b'#');
+    assert!(complaint().contains("does not start as a Tickwire journal"));
+}
+
+#[test]
+fn with_no_next_segment_it_keeps_half_of_the_last_and_then_fails_closed() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut journal = reopen(folder.path(), &options(1)).unwrap().0.journal;
+    fs::create_dir(folder.path().join("next.draft")).unwrap();
+    let mut numbers = 0..;
+    while !journal.is_low() {
+        append(&mut journal, numbers.next().unwrap()).unwrap();
+    }
+    assert!(journal.end().segment == 2 && (2048..2200).contains(&journal.end().offset));
+    let refused = numbers.find(|&number| append(&mut journal, number).is_none()).unwrap();
+    assert!(matches!(journal.check(), Err(Error::Order(OrderError::JournalFailed { .. }))));
+    drop(journal);
+    fs::remove_dir(folder.path().join("next.draft")).unwrap();
+    assert_eq!(reopen(folder.path(), &options(1)).unwrap().1.len() as u64, refused);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
+
+    #[test]
+    fn no_record_makes_a_reader_or_the_book_panic(
+        records in prop::collection::vec(
+            (1..14_u8, 0..5_u8, 0..2_u16, 0..3_u64, 0..2_u128, 0..6_usize, any::<(u8, u8)>()),
+            0..40,
+        ),
+    ) {
+        let stored: [&[u8]; 6] = [
+            include_bytes!("../../../tests/stored/orders/new.bin"),
+            include_bytes!("../../../tests/stored/orders/cancel.bin"),
+            include_bytes!("../../../tests/stored/orders/replace.bin"),
+            include_bytes!("../../../tests/stored/orders/fill.bin"),
+            include_bytes!("../../../tests/stored/orders/rejection.bin"),
+            &[b'a'; 76],
+        ];
+        let mut book = Book::new(Capacity { orders: 1, fills: 1, holdings: 1, held: 1 });
+        for (kind, flags, session, id, reference, which, (at, flip)) in records {
+            let mut payload = stored[which].to_vec();
+            payload.get_mut(usize::from(at)).into_iter().for_each(|byte| *byte ^= flip);
+            let head = Head::new(kind, flags, session.wrapping_sub(1), id, reference);
+            let record = Record { head: &head, payload: &payload };
+            let _ = (Entry::of(record, ""), book.apply(record));
+            prop_assert!(Record::read(&payload).is_none());
+        }
+    }
+}

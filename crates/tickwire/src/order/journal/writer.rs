@@ -54,8 +54,8 @@ enum Spare {
 struct Loaded {
     number: u32,
     file: Poll<Option<MappedFile>>,
-    /// `None` if it has been used since the last tick.
-    used_at: Option<Time>,
+    /// When it is unmapped, or `None` if it has been used since the last tick.
+    until: Option<Time>,
 }
 
 /// Makes a simulated process die inside an append.
@@ -116,7 +116,7 @@ impl Journal {
             folder: folder.into(),
             helper: Helper::start(worker, options.threaded)?,
             #[cfg(test)]
-            fuse: None,
+            fuse: options.fuse,
             _lock: from.lock,
         };
         journal.begin_segment();
@@ -296,7 +296,7 @@ impl Journal {
                 Done::Spare(file) => self.spare = file.map_or(Spare::Lacking(None), Spare::Ready),
                 Done::Loaded(number, file) => {
                     if let Some(loaded) = self.loaded.iter_mut().find(|it| it.number == number) {
-                        (loaded.file, loaded.used_at) = (Poll::Ready(file), None);
+                        (loaded.file, loaded.until) = (Poll::Ready(file), None);
                     }
                 }
             }
@@ -313,12 +313,18 @@ impl Journal {
         }
         self.loaded.retain_mut(|loaded| {
             let Poll::Ready(file) = &mut loaded.file else { return true };
-            let keep = now.since(*loaded.used_at.get_or_insert(now)) < LOADED_FOR;
+            let keep = now < *loaded.until.get_or_insert(now + LOADED_FOR);
             if let Some(file) = file.take_if(|_| !keep) {
                 self.helper.ask(Job::Unmap(file));
             }
             keep
         });
+    }
+
+    /// Lets a full segment be unmapped at the next tick, unless another replay uses it first.
+    pub(crate) fn release(&mut self, number: u32) {
+        let done = self.loaded.iter_mut().filter(|loaded| loaded.number == number);
+        done.for_each(|loaded| loaded.until = Some(Time::ZERO));
     }
 
     /// The start of the segment that holds `sequence`.
@@ -335,11 +341,11 @@ impl Journal {
         self.collect();
         let Some(at) = self.loaded.iter().position(|loaded| loaded.number == number) else {
             if self.loaded.len() < LOADED && self.helper.ask(Job::Load(number)) {
-                self.loaded.push(Loaded { number, file: Poll::Pending, used_at: None });
+                self.loaded.push(Loaded { number, file: Poll::Pending, until: None });
             }
             return Poll::Pending;
         };
-        self.loaded[at].used_at = None;
+        self.loaded[at].until = None;
         match &self.loaded[at].file {
             Poll::Ready(file) => Poll::Ready(file.as_ref().map(MappedFile::bytes)),
             Poll::Pending => Poll::Pending,

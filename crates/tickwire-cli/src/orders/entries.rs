@@ -1,0 +1,178 @@
+//! `tickwire journal` and `tickwire drop-copy`: a gateway's entries, from its files or as they come.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tickwire::market::{Execution, Instruction, Price, ReportKind, Request, Rule};
+use tickwire::order::{DropCopy, DropCopyEvent, Entry, Item, JournalReader, Key};
+
+use crate::output::{Output, note};
+use crate::running::stop_flag;
+
+/// Print a gateway's journal. It changes nothing, and the gateway may be running.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  tickwire journal journal --from 1000")]
+pub(crate) struct JournalArgs {
+    /// The journal's folder.
+    dir: PathBuf,
+    /// The first sequence to print.
+    #[arg(long, value_name = "SEQUENCE", default_value_t = 1)]
+    from: u64,
+}
+
+/// Follow a gateway's drop copy: every order and report, until Ctrl-C.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  tickwire drop-copy shm://risk-desk")]
+pub(crate) struct DropCopyArgs {
+    /// The endpoint that the gateway was given with --drop-copy.
+    endpoint: String,
+    /// The first sequence to print.
+    #[arg(long, value_name = "SEQUENCE", default_value_t = 1)]
+    from: u64,
+    /// The reader's name.
+    #[arg(long, default_value = "risk")]
+    name: String,
+    /// The file that holds the reader's key.
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+impl JournalArgs {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        let mut reader = JournalReader::open(&self.dir, self.from)?;
+        let mut printed = Ok(());
+        while reader.poll(1, |entry| printed = print(out, &entry))? > 0 && printed.is_ok() {}
+        printed?;
+        if let Some(tail) = reader.check_end()? {
+            let fields = json!({ "file": tail.file.to_string_lossy(), "offset": tail.offset, "len": tail.len });
+            out.event("torn_tail", fields, format_args!("then {tail}, which a gateway will cut"))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl DropCopyArgs {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        let stop = stop_flag()?;
+        let mut options = DropCopy::builder(&self.name).resume_after(self.from.saturating_sub(1));
+        if let Some(file) = &self.key_file {
+            options = options.key(Key::from_file(file)?);
+        }
+        let mut reader = options.open(&self.endpoint)?;
+        while !stop.load(Relaxed) {
+            let mut printed = Ok(());
+            let events = reader.poll(1, |event| match event {
+                DropCopyEvent::Entry(entry) => printed = print(out, entry),
+                DropCopyEvent::Connected { peer, after, .. } => note(format_args!("following {peer} after {after}")),
+                DropCopyEvent::Disconnected { cause, .. } => note(format_args!("reconnecting: {cause}")),
+                _ => {}
+            })?;
+            printed?;
+            if events == 0 {
+                out.flush()?;
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Prints an `entry` event, or the same fields as `key=value`, with empty ones left out.
+fn print(out: &mut Output, entry: &Entry<'_>) -> io::Result<()> {
+    let (kind, mut fields) = describe(&entry.item);
+    if out.is_json() {
+        (fields["seq"], fields["time_ns"]) = (entry.sequence.into(), entry.time.as_nanos().into());
+        (fields["kind"], fields["session"]) = (kind.into(), entry.session.into());
+        return out.event("entry", fields, "");
+    }
+    write!(out, "{:>8} {} {kind:<11} {}", entry.sequence, entry.time, entry.session)?;
+    for (key, value) in fields.as_object().into_iter().flatten() {
+        match value {
+            Value::Null => {}
+            Value::String(text) if text.is_empty() => {}
+            Value::String(text) if text.bytes().all(|it| it.is_ascii_graphic()) => write!(out, " {key}={text}")?,
+            Value::String(text) => write!(out, " {key}={text:?}")?,
+            other => write!(out, " {key}={other}")?,
+        }
+    }
+    writeln!(out)
+}
+
+fn describe(item: &Item<'_>) -> (&'static str, Value) {
+    match item {
+        Item::Request { id, reference, sent, request, .. } => {
+            let (kind, mut fields) = request.as_ref().map_or(("unreadable", json!({})), describe_request);
+            (fields["id"], fields["sent"]) = ((*id).into(), (*sent).into());
+            fields["reference"] = (*reference != 0).then(|| reference.to_string()).into();
+            (kind, fields)
+        }
+        Item::Report { execution, .. } => ("report", describe_report(execution)),
+        Item::LoggedIn { first_id, .. } => ("login", json!({ "first_id": first_id })),
+        Item::LoggedOut => ("logout", json!({})),
+        Item::Unused { ids, outcome, .. } => {
+            ("unused", json!({ "first": ids.start(), "last": ids.end(), "outcome": outcome.name() }))
+        }
+        Item::Position(it) => {
+            let fields = json!({
+                "account": it.account.as_str(), "instrument": it.instrument.as_str(),
+                "long_today": it.long_today, "long_yesterday": it.long_yesterday,
+                "short_today": it.short_today, "short_yesterday": it.short_yesterday,
+            });
+            ("position", fields)
+        }
+        Item::NewDay(day) => ("day", json!({ "trading_day": day.to_string() })),
+        Item::KillSwitch { tripped, .. } => ("kill_switch", json!({ "tripped": tripped })),
+        Item::Started { records_lost, .. } => ("start", json!({ "records_lost": records_lost })),
+        Item::Stopped => ("stop", json!({})),
+        _ => ("other", json!({})),
+    }
+}
+
+fn price(price: Price) -> Option<String> {
+    (!price.is_absent()).then(|| price.to_string())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|it| char::from_digit(it.into(), 16)).collect()
+}
+
+fn describe_request(request: &Request<'_>) -> (&'static str, Value) {
+    let (kind, mut fields) = match request.instruction {
+        Instruction::New(it) => {
+            let fields = json!({
+                "account": it.account.as_str(), "instrument": it.instrument.as_str(),
+                "side": it.side.to_string(), "quantity": it.quantity, "price": price(it.price),
+                "stop_price": price(it.stop_price), "time_in_force": it.time_in_force.to_string(),
+                "offset": it.offset.to_string(), "hedge": it.hedge.to_string(),
+            });
+            ("order", fields)
+        }
+        Instruction::Cancel(it) => ("cancel", json!({ "order_id": it.order_id })),
+        Instruction::Replace(it) => {
+            ("replace", json!({ "order_id": it.order_id, "quantity": it.quantity, "price": price(it.price) }))
+        }
+        _ => ("unreadable", json!({})),
+    };
+    fields["venue_hex"] = hex(request.venue_bytes).into();
+    (kind, fields)
+}
+
+fn describe_report(execution: &Execution<'_>) -> Value {
+    let it = &execution.report;
+    json!({
+        "report": it.kind.to_string(), "order_id": it.order_id,
+        "request_id": (it.request_id != 0).then_some(it.request_id),
+        "account": it.account.as_str(), "instrument": it.instrument.as_str(),
+        "side": it.side.name(), "filled": it.filled, "open": it.open,
+        "exchange_order_id": it.exchange_order_id.as_str(), "trade_id": it.trade_id.as_str(),
+        "fill_quantity": (it.kind == ReportKind::FILL).then_some(it.fill_quantity),
+        "fill_price": price(it.fill_price),
+        "rule": (it.rule != Rule::NONE).then(|| it.rule.to_string()),
+        "venue_code": (it.rule == Rule::VENUE).then_some(it.venue_code),
+        "reason": execution.reason, "venue_hex": hex(execution.venue_bytes),
+    })
+}

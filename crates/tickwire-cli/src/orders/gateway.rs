@@ -1,0 +1,191 @@
+//! `tickwire gateway`: a gateway in front of the paper venue.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::anyhow;
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::Signals;
+use tickwire::Error;
+use tickwire::market::TradingDay;
+use tickwire::order::{
+    Access, Answers, Bounds, Durability, Gateway, GatewayEvent, Limits, OrderError, PaperVenue,
+    RiskControl, Submission, Venue,
+};
+
+use super::PAPER_ACCOUNT;
+use crate::output::{Output, note};
+use crate::running::{SpinArgs, stop_flag};
+
+/// Serve order sessions, with a journal and a risk gate, in front of a paper venue.
+///
+/// No order reaches an exchange. SIGHUP reads the limits again, SIGUSR1 trips the kill switch and
+/// SIGUSR2 resets it. Traffic is not encrypted.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  tickwire gateway shm://gateway --journal journal")]
+pub(crate) struct Args {
+    /// Where to listen, such as shm://NAME or tcp://127.0.0.1:7000.
+    endpoint: String,
+    /// The journal's folder. It is made if need be.
+    #[arg(long, value_name = "DIR")]
+    journal: PathBuf,
+    /// Risk limits in TOML. Without it, the account `paper` may send orders of up to 100 lots.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A folder with a file SESSION.key for each session that may log in.
+    #[arg(long, value_name = "DIR")]
+    keys: Option<PathBuf>,
+    /// Where there are no keys, serve other hosts all the same.
+    #[arg(long)]
+    allow_anyone: bool,
+    /// Put each record on the disk before acting on it, to survive a loss of power.
+    #[arg(long)]
+    sync: bool,
+    /// Cancel a session's open orders when its connection ends.
+    #[arg(long)]
+    cancel_on_disconnect: bool,
+    /// Roll to this trading day, if the journal is at an earlier one.
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    trading_day: Option<TradingDay>,
+    /// Serve the drop copy at this endpoint.
+    #[arg(long, value_name = "ENDPOINT")]
+    drop_copy: Option<String>,
+    /// A folder with a file NAME.key for each reader of the drop copy.
+    #[arg(long, value_name = "DIR", requires = "drop_copy")]
+    drop_copy_keys: Option<PathBuf>,
+    /// The size of each journal file, in MiB.
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    segment_mib: u16,
+    #[command(flatten)]
+    spin: SpinArgs,
+}
+
+/// The paper venue, and the line that is printed as each request is handed to it.
+struct Announced<'a> {
+    paper: PaperVenue,
+    out: &'a mut Output,
+    failure: Option<io::Error>,
+}
+
+impl Venue for Announced<'_> {
+    fn submit(&mut self, job: &Submission<'_>, answers: &mut Answers<'_>) {
+        // The gateway's own cancels have no id.
+        if self.out.is_json() && job.id != 0 {
+            let printed = self.out.event("order", json!({ "session": job.session, "id": job.id }), "");
+            self.failure = printed.and_then(|()| self.out.flush()).err().or(self.failure.take());
+        }
+        self.paper.submit(job, answers);
+    }
+
+    fn poll(&mut self, answers: &mut Answers<'_>) {
+        self.paper.poll(answers);
+    }
+}
+
+impl Args {
+    pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
+        let (stop, signals) = (stop_flag()?, Signals::new([SIGHUP, SIGUSR1, SIGUSR2])?);
+        let idle = self.spin.apply()?;
+        let mut gateway = self.open(Announced { paper: PaperVenue::default(), out, failure: None })?;
+        self.trading_day.map(|day| gateway.roll_day(day)).transpose()?;
+        let (control, config) = (gateway.control(), self.config.clone());
+        if control.is_tripped() {
+            note("the kill switch is still tripped from the last run: SIGUSR2 resets it");
+        }
+        std::thread::spawn(move || obey(signals, &control, config));
+        self.announce(&mut gateway)?;
+
+        while !stop.load(Relaxed) {
+            idle.wait(gateway.poll(16, describe)?);
+            gateway.venue_mut().failure.take().map_or(Ok(()), Err)?;
+        }
+        let it = gateway.monitor().counters();
+        let fields = json!({
+            "requests": it.requests, "submitted": it.submitted, "rejected": it.rejected,
+            "fills": it.fills, "refused": it.refused,
+        });
+        let text = format!(
+            "{} requests: {} went to the paper venue and {} were rejected; {} fills",
+            it.requests, it.submitted, it.rejected, it.fills
+        );
+        gateway.venue_mut().out.event("summary", fields, text)?;
+        gateway.close()?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn open<V: Venue>(&self, venue: V) -> anyhow::Result<Gateway<V>> {
+        let limits = match &self.config {
+            Some(file) => Limits::from_file(file)?,
+            None => Limits::new().account(PAPER_ACCOUNT.parse()?, Bounds::new().max_order_size(100)),
+        };
+        let keyless = if self.allow_anyone { Access::anyone() } else { Access::local() };
+        let access = |keys: &Option<PathBuf>| keys.as_ref().map_or(Ok(keyless.clone()), Access::keys_in);
+        let mut options = Gateway::builder(&self.journal, limits, venue)
+            .access(access(&self.keys)?)
+            .durability(if self.sync { Durability::PowerLoss } else { Durability::ProcessCrash })
+            .segment_len(usize::from(self.segment_mib) << 20)
+            .cancel_on_disconnect(self.cancel_on_disconnect);
+        if let Some(endpoint) = &self.drop_copy {
+            options = options.drop_copy(endpoint, access(&self.drop_copy_keys)?);
+        }
+        options.open(&self.endpoint).map_err(|error| match error {
+            Error::Order(OrderError::NeedsKeys) => {
+                anyhow!("{error} (--keys DIR, --drop-copy-keys DIR or --allow-anyone)")
+            }
+            other => other.into(),
+        })
+    }
+
+    fn announce(&self, gateway: &mut Gateway<Announced<'_>>) -> io::Result<()> {
+        let found = gateway.recovery().clone();
+        let fields = json!({
+            "venue": "paper", "records": found.records, "clean": found.was_clean,
+            "records_lost": found.records_lost, "in_doubt": found.in_doubt,
+            "torn_tail": found.torn_tail.map(|tail| tail.to_string()),
+        });
+        let text = format!(
+            "serving {} with a paper venue: no order reaches an exchange\nthe journal in {} has {} records",
+            self.endpoint,
+            self.journal.display(),
+            found.records
+        );
+        let out = &mut *gateway.venue_mut().out;
+        out.event("started", fields, text)?;
+        out.flush()
+    }
+}
+
+fn describe(event: GatewayEvent<'_>) {
+    match event {
+        GatewayEvent::LoggedIn { session, peer, .. } => note(format_args!("{session} logged in from {peer}")),
+        GatewayEvent::LoggedOut { session, cause, .. } => note(format_args!("{session} logged out: {cause}")),
+        GatewayEvent::LoginRefused { peer, .. } => note(format_args!("refused a login from {peer}")),
+        GatewayEvent::JournalFull => note("the journal's disk is full: new orders are rejected"),
+        GatewayEvent::JournalFreed => note("the journal's disk has room again"),
+        _ => {}
+    }
+}
+
+fn obey(mut signals: Signals, control: &RiskControl, config: Option<PathBuf>) {
+    tickwire::thread::unpin();
+    for signal in &mut signals {
+        match (signal, &config) {
+            (SIGUSR1, _) => {
+                control.trip();
+                note("the kill switch is tripped");
+            }
+            (SIGUSR2, _) => {
+                control.reset();
+                note("the kill switch is reset");
+            }
+            (_, None) => note("there is no --config to read again"),
+            (_, Some(file)) => match Limits::from_file(file).and_then(|it| Ok(control.try_set_limits(it)?)) {
+                Ok(()) => note(format_args!("read the limits in {} again", file.display())),
+                Err(error) => note(format_args!("keeping the old limits: {error}")),
+            },
+        }
+    }
+}

@@ -89,7 +89,7 @@ fn print(out: &mut Output, entry: &Entry<'_>) -> io::Result<()> {
         (fields["kind"], fields["session"]) = (kind.into(), entry.session.into());
         return out.event("entry", fields, "");
     }
-    write!(out, "{:>8} {} {kind:<11} {}", entry.sequence, entry.time, entry.session)?;
+    write!(out, "{:>8} {} {kind:<11} {}", entry.sequence, tickwire_replay::utc(entry.time.as_nanos()), entry.session)?;
     for (key, value) in fields.as_object().into_iter().flatten() {
         match value {
             Value::Null => {}

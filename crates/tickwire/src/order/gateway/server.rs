@@ -93,6 +93,7 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         for _ in delivered..limit {
             let Some((slot, client, len)) = desk.delivery.listen.receive(&mut self.buffer) else { break };
             let frame = &self.buffer[..len];
+            desk.ledger.journal.check()?;
             desk.ledger.read_clock();
             if let Some(asked) = client.and_then(|client| desk.order_in(client, frame)) {
                 desk.take(asked);

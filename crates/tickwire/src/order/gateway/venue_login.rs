@@ -171,7 +171,12 @@ impl Ledger {
         for slot in 0..self.book.orders.slot_count() {
             let order = &self.book.orders[slot];
             if order.expiring && order.status == Status::Working {
-                self.end(outlet, slot, ReportKind::EXPIRED, |it| it.reason = "the trading day ended")?;
+                // The venue has not spoken, so a replace on its way may have been applied.
+                let reason = "the trading day ended";
+                self.doubt(outlet, slot, reason)?;
+                if self.book.orders[slot].status == Status::Working {
+                    self.end(outlet, slot, ReportKind::EXPIRED, |it| it.reason = reason)?;
+                }
             }
         }
         Some(())

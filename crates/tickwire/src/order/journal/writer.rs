@@ -233,7 +233,7 @@ impl Journal {
             return None;
         }
         self.await_spare();
-        let Spare::Ready(next) = mem::replace(&mut self.spare, Spare::Asked) else {
+        let Spare::Ready(next) = mem::replace(&mut self.spare, Spare::Lacking(None)) else {
             return self.fail("it is full, and no further segment could be made".into());
         };
         self.write(Head::bare(kind::SEAL, 0, 0), time_ns, 0, |_| ())?;

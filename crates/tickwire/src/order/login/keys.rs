@@ -50,7 +50,7 @@ impl Key {
     }
 
     /// Takes the same time wherever the proof differs.
-    pub(super) fn has_signed(&self, parts: &[&[u8]], proof: &[u8]) -> bool {
+    pub(crate) fn has_signed(&self, parts: &[&[u8]], proof: &[u8]) -> bool {
         self.over(parts).verify_slice(proof).is_ok()
     }
 

@@ -74,7 +74,7 @@ pub enum SessionEvent<'a> {
     Report {
         /// Its place in the gateway's journal, to pass to
         /// [`resume_after`](super::SessionBuilder::resume_after). Sequences rise, with gaps.
-        /// It is 0 for a rejection that a full disk kept out of the journal.
+        /// A rejection that a full disk kept out of the journal repeats the last one.
         sequence: u64,
         /// The report, with its reason and the venue's bytes.
         execution: &'a Execution<'a>,

@@ -21,7 +21,7 @@ fn crash_at_every_step(seed: u64) -> u64 {
     let extent = run(Crash::None);
     for record in 0..extent.records {
         run(match (seed + record) % 6 {
-            0 => Crash::PowerLoss { record, is_noticed: true },
+            0 => Crash::PowerLoss { record },
             draw => Crash::Gateway { record, commits: draw % 2 == 0 },
         });
     }
@@ -53,9 +53,9 @@ fn every_outcome_is_true_wherever_either_side_crashes_in_the_last_500_seeds() {
 
 #[test]
 fn the_checks_catch_a_gateway_that_loses_records_and_does_not_know() {
-    let mut complaints = (0..200).filter_map(|seed| {
-        let crash = Crash::PowerLoss { record: 20, is_noticed: false };
+    let mut complaints = (0..1000).filter_map(|seed| {
+        let crash = Crash::Forgetful { record: 5 + seed % 10 };
         catch_unwind(|| World::run(seed, crash)).err()?.downcast::<String>().ok()
     });
-    assert!(complaints.any(|text| text.contains("NotApplied is untrue") || text.contains("used twice")));
+    assert!(complaints.any(|text| text.contains("NotApplied is untrue")));
 }

@@ -24,7 +24,9 @@ pub(super) enum Crash {
     /// The gateway dies while it writes this record, after or before the commit.
     Gateway { record: u64, commits: bool },
     /// Its host dies there, and some of the journal never reaches the disk.
-    PowerLoss { record: u64, is_noticed: bool },
+    PowerLoss { record: u64 },
+    /// A planted bug: it dies there, and the records of its last poll vanish with no reboot.
+    Forgetful { record: u64 },
     /// A client dies after this many things have been sent or delivered.
     Client { step: u64 },
 }
@@ -45,6 +47,7 @@ pub(super) struct World {
     boot: u128,
     /// The journal is on the disk up to here.
     synced: Place,
+    before_poll: Place,
     was_lossy: bool,
     /// Crashes and losses of the venue, each of which may leave a window of orders in doubt.
     interruptions: usize,
@@ -63,6 +66,7 @@ impl World {
             folder: tempfile::tempdir_in(tickwire_shm::segment::DIRECTORY).unwrap(),
             boot: 1,
             synced: Place { segment: 1, offset: FIRST_OFFSET },
+            before_poll: Place { segment: 1, offset: FIRST_OFFSET },
             was_lossy: false,
             interruptions: 0,
             clients: [Strategy::new(&network, "a", true), Strategy::new(&network, "b", false)],
@@ -72,7 +76,7 @@ impl World {
         };
         world.start_gateway(match crash {
             Crash::Gateway { record, commits } => Some(Fuse { appends_left: record, commits }),
-            Crash::PowerLoss { record, .. } => Some(Fuse { appends_left: record, commits: true }),
+            Crash::PowerLoss { record } | Crash::Forgetful { record } => Some(Fuse { appends_left: record, commits: true }),
             Crash::None | Crash::Client { .. } => None,
         });
         world.step_until(|world| world.clients.iter().all(Strategy::is_ready));
@@ -116,18 +120,22 @@ impl World {
         drop(dead);
         self.exchange.borrow_mut().hang_up();
         self.interruptions += 1;
-        if let Crash::PowerLoss { is_noticed, .. } = self.crash {
-            self.lose_power(end, is_noticed);
-            (self.boot, self.was_lossy) = (self.boot + u128::from(is_noticed), is_noticed);
+        match self.crash {
+            Crash::PowerLoss { .. } => {
+                let segment = self.network.random(self.synced.segment.into()..=end.segment.into()) as u32;
+                let floor = if segment == self.synced.segment { self.synced.offset } else { FIRST_OFFSET };
+                let offset = floor.max(self.network.random(0..=5) as usize * 512);
+                self.erase(Place { segment, offset }, end, self.network.chance(0.5));
+                (self.boot, self.was_lossy) = (self.boot + 1, true);
+            }
+            Crash::Forgetful { .. } => self.erase(self.before_poll, end, false),
+            _ => {}
         }
     }
 
-    /// Zeroes one sector that was never synced, or all from there on.
-    fn lose_power(&self, end: Place, may_leave_hole: bool) {
-        let first = self.network.random(self.synced.segment.into()..=end.segment.into()) as u32;
-        let floor = if first == self.synced.segment { self.synced.offset } else { FIRST_OFFSET };
-        let mut start = if may_leave_hole { self.network.random(0..=5) as usize * 512 } else { 0 }.max(floor);
-        let is_hole = may_leave_hole && self.network.chance(0.5);
+    /// Zeroes the rest of one sector, or all from there on.
+    fn erase(&self, from: Place, end: Place, is_hole: bool) {
+        let Place { segment: first, offset: mut start } = from;
         for number in first..=if is_hole { first } else { end.segment } {
             let path = segment_path(self.folder.path(), number);
             let len = fs::metadata(&path).unwrap().len() as usize;
@@ -171,7 +179,10 @@ impl World {
     fn step(&mut self) {
         self.network.advance(STEP);
         match &mut self.gateway {
-            Some(gateway) => _ = gateway.poll(8, |_| {}),
+            Some(gateway) => {
+ self.before_poll = gateway.journal().end();
+ let _ = gateway.poll(8, |_| {});
+}
             None if self.network.chance(0.5) => {
                 let again = Fuse { appends_left: self.network.random(0..=6), commits: self.network.chance(0.5) };
                 let dies_again = matches!(self.crash, Crash::Gateway { .. }) && self.network.chance(0.25);

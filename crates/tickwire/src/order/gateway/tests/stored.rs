@@ -1,1 +1,90 @@
-//! x
+//! A journal and frames that version 1 wrote, which every later version must still read.
+
+use std::fs;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::logins::Raw;
+use super::*;
+use crate::market::{ReportKind, TradingDay};
+use crate::order::conduit::{Header, kind};
+use crate::order::journal::Record;
+use crate::order::login::{Claim, Grant};
+use crate::order::session::Void;
+
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/orders");
+
+fn frame(name: &str, kind: u8) -> (u64, Vec<u8>) {
+    let bytes = fs::read(format!("{STORED}/{name}.bin")).unwrap();
+    let (header, payload) = Header::split(&bytes).unwrap();
+    assert_eq!(header.kind(), kind, "{name}");
+    (header.number(), payload.to_vec())
+}
+
+#[test]
+fn the_stored_journal_is_read_and_recovered() {
+    let mut entries = vec![];
+    let mut reader = JournalReader::open(format!("{STORED}/journal"), 1).unwrap();
+    let name = |entry: Entry<'_>| {
+        let item = format!("{:?}", entry.item);
+        entries.push(format!("{}:{}", entry.session, item.split([' ', '(']).next().unwrap()));
+    };
+    reader.poll(usize::MAX, name).unwrap();
+    let expected = ":Started a:LoggedIn a:Request a:Report a:Report :NewDay a:Report :Position \
+                    a:Request :KillSwitch a:Unused a:LoggedOut";
+    assert_eq!((entries.join(" "), reader.check_end().unwrap()), (expected.into(), None));
+
+    let mut rig = Rig::new(Limits::new());
+    rig.kill();
+    rig.folder = tempfile::tempdir().unwrap();
+    for number in [1, 2] {
+        let [from, to] = [format!("{STORED}/journal").into(), rig.folder.path().to_owned()];
+        fs::copy(journal::segment_path(&from, number), journal::segment_path(&to, number)).unwrap();
+    }
+    rig.start(|options| options);
+    let gateway = rig.gateway();
+    assert_eq!((gateway.recovery().records, gateway.recovery().records_lost), (14, false));
+    assert_eq!(gateway.trading_day(), TradingDay::new(2018, 10, 29).unwrap());
+    let held = gateway.positions().next().unwrap();
+    assert_eq!((held.instrument, held.long_yesterday, held.short_today), (rubber(), 4, 2));
+    let open: Vec<_> = gateway.open_orders().map(|it| (it.session, it.id, it.reference, it.in_doubt)).collect();
+    assert_eq!(open, [("a", 2, 1 << 64 | 2, true)]);
+    assert!(gateway.control().is_tripped());
+}
+
+#[test]
+fn the_stored_login_frames_have_their_fields_and_proofs() {
+    let key = Key::new(b"the stored sample's key");
+    let (challenge, claim, grant) = (frame("challenge", kind::CHALLENGE).1, frame("claim", kind::CLAIM).1, frame("grant", kind::GRANT).1);
+    assert!(key.has_signed(&[&[kind::CLAIM, 2], &challenge, &claim[32..]], &claim[..32]));
+    assert!(key.has_signed(&[&[kind::GRANT, 2], &claim[..32], &grant[32..]], &grant[..32]));
+    let it = Claim::read_from_bytes(&claim[32..]).unwrap();
+    assert_eq!((it.name.as_str(), it.instance, it.cancel_on_disconnect), ("a", [7; 16], 1));
+    assert_eq!([it.attempt, it.journal, it.login, it.after, it.next_id], [2, 99, 3, 40, 12]);
+    let it = Grant::read_from_bytes(&grant[32..]).unwrap();
+    assert_eq!([it.journal, it.login, it.after, it.first_id, it.clock], [99, 50, 40, 2060, 123_456]);
+    assert_eq!(frame("goodbye", kind::GOODBYE), (2, vec![]));
+}
+
+#[test]
+fn the_stored_order_is_traded_and_the_other_frames_have_their_fields() {
+    let mut rig = Rig::new(within(Bounds::new()));
+    let (mut raw, (id, order)) = (Raw::new(&mut rig), frame("order", kind::ORDER));
+    assert!(raw.log_in(&mut rig, "a", None));
+    raw.send(kind::ORDER, id, &order);
+    assert!(raw.is_open(&mut rig));
+    assert_eq!(rig.gateway().venue().venue_bytes, b"desk=7");
+
+    let (sequence, report) = frame("report", kind::REPORT);
+    let report = crate::market::Execution::decode(&report).unwrap().unwrap().report;
+    assert_eq!((sequence, report.kind, report.order_id), (41, ReportKind::FILL, 41));
+    let void = Void { first: 12.into(), last: 2059.into(), in_doubt: 1 };
+    assert_eq!(frame("void", kind::VOID), (50, void.as_bytes().to_vec()));
+    assert_eq!(frame("caught_up", kind::CAUGHT_UP), (0, vec![]));
+    assert_eq!(frame("acknowledge", kind::ACKNOWLEDGE), (41, vec![]));
+    assert_eq!(frame("clock", kind::CLOCK).1, 123_456_u64.to_le_bytes());
+    let record = frame("record", kind::RECORD).1;
+    let entry = Entry::of(Record::from_body(&record[32..]).unwrap(), "a").unwrap();
+    assert!(record.starts_with(b"a\0") && entry.sequence == 3);
+    assert!(matches!(entry.item, Item::Request { id: 1, sent: true, request: Some(_), .. }));
+}

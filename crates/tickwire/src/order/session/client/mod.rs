@@ -173,7 +173,7 @@ impl<L: Connector> Session<L> {
                 self.lose(Disconnect::Protocol("a report is cut short"));
                 continue;
             };
-            let sequence = header.number();
+            let sequence = header.number().max(self.seen);
             if let Some(execution) = &execution {
                 let id = execution.report.request_id;
                 if is_new && id != 0 {
@@ -191,7 +191,7 @@ impl<L: Connector> Session<L> {
                 self.trader.counters.reports.add(1);
                 left -= 1;
             }
-            self.seen = self.seen.max(sequence);
+            self.seen = sequence;
         }
         let now = self.trader.clock.now();
         if now >= self.tick_at {

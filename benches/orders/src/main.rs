@@ -1,0 +1,88 @@
+//! Benchmarks of order sessions, between two pinned processes over shared memory.
+
+mod load;
+mod round_trips;
+mod serving;
+mod start_up;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use serde_json::{Value, json};
+use tickwire::latency::Histogram;
+
+#[derive(Debug, Parser)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object a line.
+    #[arg(long, global = true)]
+    json: bool,
+    /// Where journals go. It should be on a disk, with 3 GB free.
+    #[arg(long, global = true, default_value = "target")]
+    dir: PathBuf,
+    /// The cores of the client and of the server.
+    #[arg(long, global = true, num_args = 2, default_values = ["0", "1"])]
+    cores: Vec<usize>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// An order with journal and risk, beside a plain request of the same size.
+    Ratio {
+        #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
+        rounds: u16,
+    },
+    /// An order's round trip with 1, 10 and 100 sessions.
+    Sessions,
+    /// The journal's tail: in memory, on the disk, and with each record synced.
+    Disk,
+    /// 50,000 orders a second, with the journal on the disk.
+    Hold {
+        #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(2..))]
+        seconds: u64,
+    },
+    /// The highest rate that is held for a second.
+    Highest,
+    /// Start-up on a long journal.
+    StartUp {
+        #[arg(long, default_value_t = 10_000_000)]
+        records: u64,
+    },
+    #[command(hide = true)]
+    Serve { kind: serving::Kind, url: String },
+}
+
+impl Cli {
+    /// Prints an event as JSON, or as `key=value`.
+    fn print(&self, event: &str, name: &str, mut fields: Value) {
+        if self.json {
+            (fields["event"], fields["name"]) = (event.into(), name.into());
+            return println!("{fields}");
+        }
+        let pairs = fields.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={value}"));
+        println!("{name:<26} {}", pairs.collect::<Vec<_>>().join(" "));
+    }
+
+    fn print_latency(&self, name: &str, it: &Histogram) {
+        let [p50, p99, p999] = [50.0, 99.0, 99.9].map(|percent| it.percentile(percent));
+        let fields = json!({
+            "count": it.count(), "mean_ns": it.mean().round(), "p50_ns": p50, "p99_ns": p99,
+            "p999_ns": p999, "max_ns": it.max(),
+        });
+        self.print("latency", name, fields);
+    }
+}
+
+fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    match &cli.command {
+        Command::Ratio { rounds } => round_trips::ratio(&cli, *rounds),
+        Command::Sessions => round_trips::sessions(&cli),
+        Command::Disk => load::disk(&cli),
+        Command::Hold { seconds } => load::hold(&cli, *seconds),
+        Command::Highest => load::highest(&cli),
+        Command::StartUp { records } => start_up::measure(&cli, *records),
+        Command::Serve { kind, url } => serving::serve(&cli, *kind, url),
+    }
+}

@@ -1,0 +1,65 @@
+//! Sessions over RC between two Soft-RoCE guests, and on a disk that really fills.
+
+use std::fs;
+use std::time::Duration;
+
+use xtask::lab::Lab;
+
+use crate::crashes::{handed_once, true_outcomes};
+use crate::program::{PROGRAM, events};
+
+const GATEWAY: &str = "\"rdma://192.0.2.1:7000?sl=0&pkey-index=0\"";
+const OPTIONS: &str = "--json --idle yield";
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn over_rc_each_order_has_one_true_outcome_through_two_link_cuts_and_a_kill() {
+    let server = format!(
+        "set -e\n\
+         tickwire gateway {GATEWAY} --journal /tmp/j 2>keyless && exit 1\n\
+         serve() {{ tickwire gateway {GATEWAY} --journal /tmp/j --segment-mib 4 --allow-anyone {OPTIONS} >>/tmp/orders & }}\n\
+         reach() {{ until [ $(wc -l </tmp/orders) -ge $1 ]; do kill -0 $!; sleep 0.2; done; }}\n\
+         cut_link() {{ ip link set eth0 down; sleep 5; ip link set eth0 up; }}\n\
+         touch /tmp/orders; serve; barrier ready\n\
+         reach 3000; cut_link; reach 8000; kill -9 $!; wait $! || true; serve; reach 13000; cut_link\n\
+         barrier done; kill $!; wait $!; cp /tmp/orders orders"
+    );
+    let client = format!(
+        "set -e\nbarrier ready\n\
+         tickwire orders {GATEWAY} --count 20000 --rate 1500 {OPTIONS} >/tmp/outcomes\n\
+         cp /tmp/outcomes outcomes; barrier done"
+    );
+    let ran = Lab::two(server, client).unwrap().program(PROGRAM).timeout(Duration::from_secs(400)).run().unwrap();
+    ran.check().unwrap();
+    let read = |name| fs::read_to_string(ran.scratch().join(name)).unwrap();
+    assert!(read("keyless").contains("it has no keys"));
+    assert!(ran.guest(2).stderr.matches("lost the gateway").count() >= 3, "{}", ran.guest(2).stderr);
+    let outcomes = events(&read("outcomes"), "outcome");
+    let counts = true_outcomes(&outcomes, &handed_once(&events(&read("orders"), "order")));
+    assert_eq!((outcomes.len(), counts.get("rejected")), (20_000, None));
+    assert!(counts.get("in_doubt").is_none_or(|&count| count <= 64) && counts["not_applied"] > 0);
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn a_full_disk_refuses_orders_until_it_has_room_again() {
+    let script = format!(
+        "set -e\nmkdir /tmp/disk; mount -t tmpfs -o size=4m none /tmp/disk\n\
+         head -c 1500000 /dev/zero >/tmp/disk/ballast\n\
+         tickwire gateway shm://g --journal /tmp/disk/j --segment-mib 1 {OPTIONS} >orders 2>/tmp/log &\n\
+         tickwire orders shm://g --count 6000 --in-flight 64 {OPTIONS} >outcomes\n\
+         rm /tmp/disk/ballast\n\
+         until grep -q 'has room again' /tmp/log; do kill -0 $!; sleep 0.2; done\n\
+         tickwire orders shm://g --count 1 {OPTIONS} >>outcomes\n\
+         kill $!; wait $!; cat /tmp/log"
+    );
+    let ran = Lab::one(script).unwrap().program(PROGRAM).run().unwrap();
+    ran.check().unwrap();
+    assert!(ran.guest(1).stdout.contains("No space left on device"));
+    let read = |name| fs::read_to_string(ran.scratch().join(name)).unwrap();
+    let outcomes = events(&read("outcomes"), "outcome");
+    true_outcomes(&outcomes, &handed_once(&events(&read("orders"), "order")));
+    assert_eq!(outcomes[0]["outcome"], "accepted");
+    assert_eq!(outcomes[5999]["rule"], "journal_full");
+    assert_eq!(outcomes[6000]["outcome"], "accepted");
+}

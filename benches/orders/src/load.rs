@@ -62,7 +62,9 @@ pub(crate) fn hold(cli: &Cli, seconds: u64) -> anyhow::Result<()> {
 /// A rate is held if a second of it ends within 20 ms of when it should.
 pub(crate) fn highest(cli: &Cli) -> anyhow::Result<()> {
     let mut held = 0;
-    for rate in [100, 200, 400, 600, 800, 1000, 1500, 2000, 3000, 4000].map(|thousands| thousands * 1000) {
+    for rate in
+        [100, 200, 400, 600, 800, 1000, 1500, 2000, 3000, 4000].map(|thousands| thousands * 1000)
+    {
         let serving = Serving::start(cli, Kind::Gateway, &cli.dir)?;
         let (round_trips, late) = run(&mut serving.session("highest")?, rate, rate)?;
         cli.print_latency(&format!("orders_{}k_a_second", rate / 1000), &round_trips);

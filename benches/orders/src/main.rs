@@ -60,7 +60,8 @@ impl Cli {
             (fields["event"], fields["name"]) = (event.into(), name.into());
             return println!("{fields}");
         }
-        let pairs = fields.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={value}"));
+        let pairs =
+            fields.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={value}"));
         println!("{name:<26} {}", pairs.collect::<Vec<_>>().join(" "));
     }
 

@@ -3,11 +3,11 @@
 use std::hint::black_box;
 
 use anyhow::ensure;
-use serde_json::json;
 use tickwire::clock::Clock;
 use tickwire::latency::{Histogram, Recorder};
 use tickwire::market::{CancelOrder, Request};
 use tickwire::order::{Client, ClientEvent, Outcome, Session, SessionEvent};
+use tickwire_harness::{Ratio, Target};
 
 use crate::Cli;
 use crate::serving::{Kind, PATIENCE, Serving, resting};
@@ -51,7 +51,9 @@ fn plain(cli: &Cli) -> anyhow::Result<Histogram> {
         client.try_request(&payload)?;
         let mut answered = false;
         while client.in_flight() > 0 {
-            client.poll(1, |event, _| answered = matches!(black_box(event), ClientEvent::Response { .. }))?;
+            client.poll(1, |event, _| {
+                answered = matches!(black_box(event), ClientEvent::Response { .. })
+            })?;
         }
         ensure!(answered, "a request was not answered");
         Ok(())
@@ -82,10 +84,14 @@ fn orders(cli: &Cli, count: usize, trading: usize) -> anyhow::Result<Histogram> 
     let (order, turns) = (resting()?, std::array::from_fn::<_, BATCH, _>(|turn| turn % trading));
     time(
         &mut state,
-        |(sessions, ids), turn| ask(&mut sessions[turns[turn]], order.into()).map(|id| ids[turn] = id),
+        |(sessions, ids), turn| {
+            ask(&mut sessions[turns[turn]], order.into()).map(|id| ids[turn] = id)
+        },
         |(sessions, ids)| {
             let mut cancels = turns.iter().zip(ids);
-            cancels.try_for_each(|(&at, id)| ask(&mut sessions[at], CancelOrder::new(*id).into()).map(drop))
+            cancels.try_for_each(|(&at, id)| {
+                ask(&mut sessions[at], CancelOrder::new(*id).into()).map(drop)
+            })
         },
     )
 }
@@ -99,23 +105,19 @@ pub(crate) fn ratio(cli: &Cli, rounds: u16) -> anyhow::Result<()> {
             let peer = plain(cli)?;
             (orders(cli, 1, 1)?, peer)
         };
-        let [ours, peer] = [ours, peer].map(|it| it.percentile(50.0));
-        pairs.push((ours as f64 / peer as f64, ours, peer));
+        pairs.push((ours.percentile(50.0) as f64, peer.percentile(50.0) as f64));
     }
-    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let rounded = |at: usize| (pairs[at].0 * 1000.0).round() / 1000.0;
-    let (middle, last) = (pairs.len() / 2, pairs.len() - 1);
-    let fields = json!({
-        "ours": pairs[middle].1, "peer": pairs[middle].2, "ratio": rounded(middle),
-        "min": rounded(0), "max": rounded(last), "rounds": rounds, "link": "shared memory",
-    });
-    cli.print("ratio", "session_p50_vs_plain", fields);
+    let (name, label, target) = ("session_p50_vs_plain", "shared memory", Target::AtMost(1.5));
+    println!("{}", Ratio { name, label, unit: "ns", target, rounds: pairs }.line(cli.json));
     Ok(())
 }
 
 pub(crate) fn sessions(cli: &Cli) -> anyhow::Result<()> {
     for (count, trading) in [(1, 1), (10, 1), (100, 1), (10, 10), (100, 100)] {
-        cli.print_latency(&format!("sessions_{count}_trading_{trading}"), &orders(cli, count, trading)?);
+        cli.print_latency(
+            &format!("sessions_{count}_trading_{trading}"),
+            &orders(cli, count, trading)?,
+        );
     }
     Ok(())
 }

@@ -82,7 +82,8 @@ pub(crate) fn serve(cli: &Cli, kind: Kind, url: &str) -> anyhow::Result<()> {
         }
         return Ok(());
     }
-    let durability = if kind == Kind::Synced { Durability::PowerLoss } else { Durability::ProcessCrash };
+    let durability =
+        if kind == Kind::Synced { Durability::PowerLoss } else { Durability::ProcessCrash };
     thread::pin(cli.cores[1])?;
     let mut gateway = gateway(&cli.dir)?.durability(durability).open(url)?;
     while !STOP.load(Relaxed) {
@@ -101,7 +102,8 @@ pub(crate) struct Serving {
 impl Serving {
     /// Starts one with its journal under `dir`, and pins the calling thread.
     pub(crate) fn start(cli: &Cli, kind: Kind, dir: &Path) -> anyhow::Result<Self> {
-        let journal = tempfile::tempdir_in(dir).with_context(|| format!("make a folder in {}", dir.display()))?;
+        let journal = tempfile::tempdir_in(dir)
+            .with_context(|| format!("make a folder in {}", dir.display()))?;
         let (url, kind) = (url(), kind.to_possible_value().context("a kind has a name")?);
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", kind.get_name(), &url, "--dir"]).arg(journal.path());
@@ -112,7 +114,8 @@ impl Serving {
     }
 
     pub(crate) fn session(&self, name: &str) -> anyhow::Result<Session> {
-        let mut session = Session::builder(name).latency(false).keepalive(PATIENCE).open(&self.url)?;
+        let mut session =
+            Session::builder(name).latency(false).keepalive(PATIENCE).open(&self.url)?;
         session.wait_ready(PATIENCE, |_, _| {})?;
         Ok(session)
     }
@@ -120,7 +123,8 @@ impl Serving {
     /// Its heap and stacks, in KiB. The journal's pages belong to the kernel's cache.
     pub(crate) fn memory_kib(&self) -> anyhow::Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
         Ok(line.trim_end_matches("kB").trim().parse()?)
     }
 }

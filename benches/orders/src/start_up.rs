@@ -37,7 +37,11 @@ pub(crate) fn measure(cli: &Cli, records: u64) -> anyhow::Result<()> {
             bytes += file.metadata()?.len();
             fadvise(&file, 0, None, Advice::DontNeed)?;
         }
-        cli.print("start_up", name, json!({ "records": records, "millis": millis as u64, "mib": bytes >> 20 }));
+        cli.print(
+            "start_up",
+            name,
+            json!({ "records": records, "millis": millis as u64, "mib": bytes >> 20 }),
+        );
     }
     Ok(())
 }

@@ -32,18 +32,27 @@ impl Venue for Adapter {
     }
 }
 
-fn broker(log_in: &Receiver<()>, requests: Receiver<(u128, Instruction)>, answers: &SyncSender<Answer<'static>>) {
+fn broker(
+    log_in: &Receiver<()>,
+    requests: Receiver<(u128, Instruction)>,
+    answers: &SyncSender<Answer<'static>>,
+) {
     let say = |answer| answers.send(answer).unwrap();
     log_in.recv().unwrap();
     let mut held = Position::new(account(), rubber());
     held.short_yesterday = 4;
-    [Answer::trading_day("2018-10-29".parse().unwrap()), Answer::position(held), Answer::ready()].into_iter().for_each(say);
+    [Answer::trading_day("2018-10-29".parse().unwrap()), Answer::position(held), Answer::ready()]
+        .into_iter()
+        .for_each(say);
     for (reference, instruction) in requests {
         match instruction {
-            Instruction::New(order) if order.quantity > 5 => say(Answer::rejected(reference, 31, format!("{} lots", order.quantity))),
+            Instruction::New(order) if order.quantity > 5 => {
+                say(Answer::rejected(reference, 31, format!("{} lots", order.quantity)))
+            }
             Instruction::New(order) => {
                 say(Answer::accepted(reference, "      123456".parse().unwrap()));
-                say(Answer::fill(reference, Fill::of(&order, 7.into(), 1, order.price)).with_venue_bytes(vec![9]));
+                say(Answer::fill(reference, Fill::of(&order, 7.into(), 1, order.price))
+                    .with_venue_bytes(vec![9]));
             }
             _ => say(Answer::cancelled(reference)),
         }
@@ -52,7 +61,8 @@ fn broker(log_in: &Receiver<()>, requests: Receiver<(u128, Instruction)>, answer
 
 #[test]
 fn orders_wait_for_a_brokers_login_and_its_answers_reach_a_strategy_that_sends_from_its_callback() {
-    let ((to_broker, requests), (answers, from_broker)) = (mpsc::sync_channel(64), mpsc::sync_channel(64));
+    let ((to_broker, requests), (answers, from_broker)) =
+        (mpsc::sync_channel(64), mpsc::sync_channel(64));
     let (log_in, told) = mpsc::channel();
     let thread = std::thread::spawn(move || broker(&told, requests, &answers));
     let adapter = Adapter { front: 3, next_order: 0, to_broker, from_broker };

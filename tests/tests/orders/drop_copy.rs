@@ -30,7 +30,8 @@ fn requests(reader: &mut DropCopy) -> Vec<(u64, u64)> {
 #[test]
 fn trading_goes_on_while_a_reader_sleeps_and_it_then_gets_everything_from_any_sequence() {
     let url = shm_url();
-    let mut desk = Desk::open(PaperVenue::default(), |options| options.drop_copy(&url, Access::local()));
+    let mut desk =
+        Desk::open(PaperVenue::default(), |options| options.drop_copy(&url, Access::local()));
     let mut slow = DropCopy::builder("risk").keepalive(PATIENCE).open(&url).unwrap();
     wait_until("the reader's login", || slow.poll(1, |_| {}).unwrap() > 0);
     for _ in 0..ORDERS {
@@ -49,14 +50,22 @@ fn it_needs_its_own_key_and_takes_no_orders() {
     let file = keys.path().join("risk.key");
     std::fs::write(&file, "the risk desk's own key").unwrap();
     std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o600)).unwrap();
-    let _desk = Desk::open(PaperVenue::default(), |options| options.drop_copy(&url, Access::keys_in(&keys).unwrap()));
+    let _desk = Desk::open(PaperVenue::default(), |options| {
+        options.drop_copy(&url, Access::keys_in(&keys).unwrap())
+    });
     let key = Key::from_file(file).unwrap();
 
     let mut keyless = DropCopy::open(&url, "risk").unwrap();
     let refusal = wait_for("a refusal", || keyless.poll(8, |event| panic!("{event:?}")).err());
     assert!(refusal.to_string().contains("did not let `risk` log in"));
     let mut trader = Session::builder("risk").key(key.clone()).open(&url).unwrap();
-    assert!(trader.wait_ready(PATIENCE, |_, _| {}).unwrap_err().to_string().contains("not a Tickwire gateway"));
+    assert!(
+        trader
+            .wait_ready(PATIENCE, |_, _| {})
+            .unwrap_err()
+            .to_string()
+            .contains("not a Tickwire gateway")
+    );
     let mut reader = DropCopy::builder("risk").key(key).open(&url).unwrap();
     wait_until("the login", || reader.poll(1, |_| {}).unwrap() > 0);
 }

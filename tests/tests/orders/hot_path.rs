@@ -18,7 +18,10 @@ fn orders_fills_replaces_cancels_rejections_and_segment_rolls_allocate_nothing()
     let allocations = allocations_in(|| {
         for _ in 0..10_000 {
             control.try_set_reference_price(rubber(), Price::from_int(101)).unwrap();
-            let id = desk.session.try_send(buy(7, 101).with_time_to_live(Duration::from_secs(60))).unwrap();
+            let id = desk
+                .session
+                .try_send(buy(7, 101).with_time_to_live(Duration::from_secs(60)))
+                .unwrap();
             desk.session.try_send(buy(11, 100)).unwrap();
             desk.session.try_send(ReplaceOrder::new(id, 8, Price::from_int(100))).unwrap();
             desk.session.try_send(CancelOrder::new(id)).unwrap();
@@ -26,5 +29,8 @@ fn orders_fills_replaces_cancels_rejections_and_segment_rolls_allocate_nothing()
         }
     });
     let counters = monitor.counters();
-    assert_eq!((allocations, counters.submitted, counters.rejected, counters.fills), (0, 30_001, 10_000, 10_001));
+    assert_eq!(
+        (allocations, counters.submitted, counters.rejected, counters.fills),
+        (0, 30_001, 10_000, 10_001)
+    );
 }

@@ -35,10 +35,14 @@ impl<V: Venue> Desk<V> {
     fn open(venue: V, change: impl FnOnce(GatewayBuilder<V>) -> GatewayBuilder<V>) -> Self {
         let (url, journal) = (shm_url(), tempfile::tempdir().unwrap());
         let bounds = Bounds::new().max_order_size(10).max_position(1_000_000).price_band_bps(2000);
-        let limits = Limits::new().account(account(), bounds).reference_price(rubber(), Price::from_int(100));
-        let options = Gateway::builder(journal.path(), limits, venue).keepalive(tickwire_tests::PATIENCE);
+        let limits = Limits::new()
+            .account(account(), bounds)
+            .reference_price(rubber(), Price::from_int(100));
+        let options =
+            Gateway::builder(journal.path(), limits, venue).keepalive(tickwire_tests::PATIENCE);
         let mut gateway = change(options.segment_len(1 << 20)).open(&url).unwrap();
-        let mut session = Session::builder("strategy").keepalive(tickwire_tests::PATIENCE).open(&url).unwrap();
+        let mut session =
+            Session::builder("strategy").keepalive(tickwire_tests::PATIENCE).open(&url).unwrap();
         wait_until("the login", || {
             gateway.poll(16, |_| {}).unwrap();
             session.poll(16, |_, _| {}).unwrap();

@@ -67,8 +67,12 @@ impl DropCopyArgs {
             let mut printed = Ok(());
             let events = reader.poll(1, |event| match event {
                 DropCopyEvent::Entry(entry) => printed = print(out, entry),
-                DropCopyEvent::Connected { peer, after, .. } => note(format_args!("following {peer} after {after}")),
-                DropCopyEvent::Disconnected { cause, .. } => note(format_args!("reconnecting: {cause}")),
+                DropCopyEvent::Connected { peer, after, .. } => {
+                    note(format_args!("following {peer} after {after}"))
+                }
+                DropCopyEvent::Disconnected { cause, .. } => {
+                    note(format_args!("reconnecting: {cause}"))
+                }
                 _ => {}
             })?;
             printed?;
@@ -89,12 +93,20 @@ fn print(out: &mut Output, entry: &Entry<'_>) -> io::Result<()> {
         (fields["kind"], fields["session"]) = (kind.into(), entry.session.into());
         return out.event("entry", fields, "");
     }
-    write!(out, "{:>8} {} {kind:<11} {}", entry.sequence, tickwire_replay::utc(entry.time.as_nanos()), entry.session)?;
+    write!(
+        out,
+        "{:>8} {} {kind:<11} {}",
+        entry.sequence,
+        tickwire_replay::utc(entry.time.as_nanos()),
+        entry.session
+    )?;
     for (key, value) in fields.as_object().into_iter().flatten() {
         match value {
             Value::Null => {}
             Value::String(text) if text.is_empty() => {}
-            Value::String(text) if text.bytes().all(|it| it.is_ascii_graphic()) => write!(out, " {key}={text}")?,
+            Value::String(text) if text.bytes().all(|it| it.is_ascii_graphic()) => {
+                write!(out, " {key}={text}")?
+            }
             Value::String(text) => write!(out, " {key}={text:?}")?,
             other => write!(out, " {key}={other}")?,
         }
@@ -105,7 +117,8 @@ fn print(out: &mut Output, entry: &Entry<'_>) -> io::Result<()> {
 fn describe(item: &Item<'_>) -> (&'static str, Value) {
     match item {
         Item::Request { id, reference, sent, request, .. } => {
-            let (kind, mut fields) = request.as_ref().map_or(("unreadable", json!({})), describe_request);
+            let (kind, mut fields) =
+                request.as_ref().map_or(("unreadable", json!({})), describe_request);
             (fields["id"], fields["sent"]) = ((*id).into(), (*sent).into());
             fields["reference"] = (*reference != 0).then(|| reference.to_string()).into();
             (kind, fields)
@@ -113,9 +126,10 @@ fn describe(item: &Item<'_>) -> (&'static str, Value) {
         Item::Report { execution, .. } => ("report", describe_report(execution)),
         Item::LoggedIn { first_id, .. } => ("login", json!({ "first_id": first_id })),
         Item::LoggedOut => ("logout", json!({})),
-        Item::Unused { ids, outcome, .. } => {
-            ("unused", json!({ "first": ids.start(), "last": ids.end(), "outcome": outcome.name() }))
-        }
+        Item::Unused { ids, outcome, .. } => (
+            "unused",
+            json!({ "first": ids.start(), "last": ids.end(), "outcome": outcome.name() }),
+        ),
         Item::Position(it) => {
             let fields = json!({
                 "account": it.account.as_str(), "instrument": it.instrument.as_str(),
@@ -137,7 +151,11 @@ fn price(price: Price) -> Option<String> {
 }
 
 fn hex(bytes: &[u8]) -> String {
-    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|it| char::from_digit(it.into(), 16)).collect()
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|it| char::from_digit(it.into(), 16))
+        .collect()
 }
 
 fn describe_request(request: &Request<'_>) -> (&'static str, Value) {
@@ -152,9 +170,10 @@ fn describe_request(request: &Request<'_>) -> (&'static str, Value) {
             ("order", fields)
         }
         Instruction::Cancel(it) => ("cancel", json!({ "order_id": it.order_id })),
-        Instruction::Replace(it) => {
-            ("replace", json!({ "order_id": it.order_id, "quantity": it.quantity, "price": price(it.price) }))
-        }
+        Instruction::Replace(it) => (
+            "replace",
+            json!({ "order_id": it.order_id, "quantity": it.quantity, "price": price(it.price) }),
+        ),
         _ => ("unreadable", json!({})),
     };
     fields["venue_hex"] = hex(request.venue_bytes).into();

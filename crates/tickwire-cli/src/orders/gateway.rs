@@ -74,7 +74,8 @@ impl Venue for Announced<'_> {
     fn submit(&mut self, job: &Submission<'_>, answers: &mut Answers<'_>) {
         // The gateway's own cancels have no id.
         if self.out.is_json() && job.id != 0 {
-            let printed = self.out.event("order", json!({ "session": job.session, "id": job.id }), "");
+            let printed =
+                self.out.event("order", json!({ "session": job.session, "id": job.id }), "");
             self.failure = printed.and_then(|()| self.out.flush()).err().or(self.failure.take());
         }
         self.paper.submit(job, answers);
@@ -89,7 +90,8 @@ impl Args {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
         let (stop, signals) = (stop_flag()?, Signals::new([SIGHUP, SIGUSR1, SIGUSR2])?);
         let idle = self.spin.apply()?;
-        let mut gateway = self.open(Announced { paper: PaperVenue::default(), out, failure: None })?;
+        let mut gateway =
+            self.open(Announced { paper: PaperVenue::default(), out, failure: None })?;
         self.trading_day.map(|day| gateway.roll_day(day)).transpose()?;
         let (control, config) = (gateway.control(), self.config.clone());
         if control.is_tripped() {
@@ -119,10 +121,13 @@ impl Args {
     fn open<V: Venue>(&self, venue: V) -> anyhow::Result<Gateway<V>> {
         let limits = match &self.config {
             Some(file) => Limits::from_file(file)?,
-            None => Limits::new().account(PAPER_ACCOUNT.parse()?, Bounds::new().max_order_size(100)),
+            None => {
+                Limits::new().account(PAPER_ACCOUNT.parse()?, Bounds::new().max_order_size(100))
+            }
         };
         let keyless = if self.allow_anyone { Access::anyone() } else { Access::local() };
-        let access = |keys: &Option<PathBuf>| keys.as_ref().map_or(Ok(keyless.clone()), Access::keys_in);
+        let access =
+            |keys: &Option<PathBuf>| keys.as_ref().map_or(Ok(keyless.clone()), Access::keys_in);
         let mut options = Gateway::builder(&self.journal, limits, venue)
             .access(access(&self.keys)?)
             .durability(if self.sync { Durability::PowerLoss } else { Durability::ProcessCrash })
@@ -160,9 +165,15 @@ impl Args {
 
 fn describe(event: GatewayEvent<'_>) {
     match event {
-        GatewayEvent::LoggedIn { session, peer, .. } => note(format_args!("{session} logged in from {peer}")),
-        GatewayEvent::LoggedOut { session, cause, .. } => note(format_args!("{session} logged out: {cause}")),
-        GatewayEvent::LoginRefused { peer, .. } => note(format_args!("refused a login from {peer}")),
+        GatewayEvent::LoggedIn { session, peer, .. } => {
+            note(format_args!("{session} logged in from {peer}"))
+        }
+        GatewayEvent::LoggedOut { session, cause, .. } => {
+            note(format_args!("{session} logged out: {cause}"))
+        }
+        GatewayEvent::LoginRefused { peer, .. } => {
+            note(format_args!("refused a login from {peer}"))
+        }
         GatewayEvent::JournalFull => note("the journal's disk is full: new orders are rejected"),
         GatewayEvent::JournalFreed => note("the journal's disk has room again"),
         _ => {}
@@ -182,10 +193,12 @@ fn obey(mut signals: Signals, control: &RiskControl, config: Option<PathBuf>) {
                 note("the kill switch is reset");
             }
             (_, None) => note("there is no --config to read again"),
-            (_, Some(file)) => match Limits::from_file(file).and_then(|it| Ok(control.try_set_limits(it)?)) {
-                Ok(()) => note(format_args!("read the limits in {} again", file.display())),
-                Err(error) => note(format_args!("keeping the old limits: {error}")),
-            },
+            (_, Some(file)) => {
+                match Limits::from_file(file).and_then(|it| Ok(control.try_set_limits(it)?)) {
+                    Ok(()) => note(format_args!("read the limits in {} again", file.display())),
+                    Err(error) => note(format_args!("keeping the old limits: {error}")),
+                }
+            }
         }
     }
 }

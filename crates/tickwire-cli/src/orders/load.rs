@@ -19,7 +19,8 @@ use super::PAPER_ACCOUNT;
 use crate::output::{Output, note};
 use crate::running::{SpinArgs, stop_flag};
 
-const OUTCOMES: [Outcome; 4] = [Outcome::Accepted, Outcome::Rejected, Outcome::NotApplied, Outcome::InDoubt];
+const OUTCOMES: [Outcome; 4] =
+    [Outcome::Accepted, Outcome::Rejected, Outcome::NotApplied, Outcome::InDoubt];
 /// How long orders in flight may take to end after Ctrl-C.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
@@ -65,7 +66,10 @@ pub(crate) struct Args {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| (1e-3..=1e9).contains(rate)).ok_or("give a number from 0.001 to 1e9")
+    text.parse()
+        .ok()
+        .filter(|rate| (1e-3..=1e9).contains(rate))
+        .ok_or("give a number from 0.001 to 1e9")
 }
 
 /// What has been sent and heard so far.
@@ -126,14 +130,16 @@ impl Args {
             if stop.load(Relaxed) {
                 (count, stop_at) = (tally.sent, stop_at.min(now + LAST_CALL));
             }
-            let is_done = tally.sent == count && tally.in_flight.is_empty() && tally.rejected.is_none();
+            let is_done =
+                tally.sent == count && tally.in_flight.is_empty() && tally.rejected.is_none();
             if (is_done && (session.is_ready() || stop_at != Time::NEVER)) || now >= stop_at {
                 return Ok(());
             }
             if session.is_ready() {
                 ready_at = now;
             } else if now.since(ready_at).as_secs() >= self.patience.into() {
-                let cause = session.wait_ready(Duration::ZERO, |_, _| {}).err().map(|it| it.to_string());
+                let cause =
+                    session.wait_ready(Duration::ZERO, |_, _| {}).err().map(|it| it.to_string());
                 bail!("gave up after {} seconds: {}", self.patience, cause.unwrap_or_default());
             } else {
                 // No backlog builds up while there is no gateway.
@@ -161,8 +167,10 @@ impl Args {
             2 | 3 => (7, 100 + reach),
             _ => (1, 100 - reach),
         };
-        let mut order = NewOrder::limit(self.account, self.instrument, side, lots, Price::from_int(price));
-        (order.time_in_force, order.time_to_live_us) = (TimeInForce::IMMEDIATE_OR_CANCEL, self.ttl_us);
+        let mut order =
+            NewOrder::limit(self.account, self.instrument, side, lots, Price::from_int(price));
+        (order.time_in_force, order.time_to_live_us) =
+            (TimeInForce::IMMEDIATE_OR_CANCEL, self.ttl_us);
         order
     }
 }
@@ -172,12 +180,17 @@ impl Tally<'_> {
         match event {
             SessionEvent::Outcome { id, outcome, earlier: true, .. } => {
                 let fields = json!({ "id": id, "outcome": outcome.name() });
-                self.out.event("earlier_outcome", fields, format_args!("order {id} of an earlier run: {outcome}"))
+                self.out.event(
+                    "earlier_outcome",
+                    fields,
+                    format_args!("order {id} of an earlier run: {outcome}"),
+                )
             }
             SessionEvent::Unused { ids, outcome, .. } => {
                 let (first, last) = ids.into_inner();
                 let fields = json!({ "first": first, "last": last, "outcome": outcome.name() });
-                let text = format_args!("any order of an earlier run from {first} to {last}: {outcome}");
+                let text =
+                    format_args!("any order of an earlier run from {first} to {last}: {outcome}");
                 self.out.event("unused", fields, text)
             }
             SessionEvent::Outcome { id, outcome, .. } => {
@@ -208,7 +221,11 @@ impl Tally<'_> {
             return self.out.event("outcome", fields, format_args!("order {id}: {outcome}"));
         };
         (fields["rule"], fields["reason"]) = (report.rule.to_string().into(), reason.into());
-        self.out.event("outcome", fields, format_args!("order {id}: {outcome} by {}: {reason:?}", report.rule))
+        self.out.event(
+            "outcome",
+            fields,
+            format_args!("order {id}: {outcome} by {}: {reason:?}", report.rule),
+        )
     }
 
     fn finish(&mut self) -> io::Result<()> {

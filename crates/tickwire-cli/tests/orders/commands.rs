@@ -13,7 +13,8 @@ use tickwire_tests::{free_port, shm_url};
 use crate::program::{Ran, Running, run, start};
 
 fn gateway(folder: &Path, arguments: &str) -> Running {
-    let gateway = start(folder, &format!("gateway {arguments} --journal j --segment-mib 1 --idle yield"));
+    let gateway =
+        start(folder, &format!("gateway {arguments} --journal j --segment-mib 1 --idle yield"));
     gateway.wait_for("with a paper venue");
     gateway
 }
@@ -37,17 +38,24 @@ fn write_key(folder: &Path, name: &str, text: &str) {
 fn the_paper_venue_fills_and_the_drop_copy_matches_the_journal() {
     let (folder, url, copy) = (tempfile::tempdir().unwrap(), shm_url(), shm_url());
     let folder = folder.path();
-    let serving = gateway(folder, &format!("{url} --drop-copy {copy} --trading-day 2018-10-29 --sync"));
+    let serving =
+        gateway(folder, &format!("{url} --drop-copy {copy} --trading-day 2018-10-29 --sync"));
     let ran = orders(folder, &format!("{url} --count 5")).ok();
-    assert_eq!((&ran.events("summary")[0]["accepted"], &ran.events("latency")[0]["count"]), (&5.into(), &5.into()));
+    assert_eq!(
+        (&ran.events("summary")[0]["accepted"], &ran.events("latency")[0]["count"]),
+        (&5.into(), &5.into())
+    );
     let reader = start(folder, &format!("drop-copy {copy} --from 3 --json"));
     reader.wait_for("\"logout\"");
     let copied = stop(reader).events("entry");
-    assert!(stop(serving).stdout.contains("5 went to the paper venue and 0 were rejected; 4 fills"));
+    assert!(
+        stop(serving).stdout.contains("5 went to the paper venue and 0 were rejected; 4 fills")
+    );
 
     let entries = run(folder, "journal j --json").ok().events("entry");
     assert_eq!(copied, entries[2..entries.len() - 1]);
-    let name = |entry: &Value| entry["report"].as_str().or(entry["kind"].as_str()).unwrap().to_owned();
+    let name =
+        |entry: &Value| entry["report"].as_str().or(entry["kind"].as_str()).unwrap().to_owned();
     let whole = "order accepted fill ".repeat(2) + &"order accepted fill cancelled ".repeat(2);
     let names = entries.iter().map(name).collect::<Vec<_>>().join(" ");
     assert_eq!(names, format!("start day login {whole}order accepted cancelled logout stop"));
@@ -59,9 +67,11 @@ fn the_paper_venue_fills_and_the_drop_copy_matches_the_journal() {
 fn a_bad_file_stops_start_up_a_bad_reload_keeps_the_limits_and_signals_work_the_kill_switch() {
     let (folder, url) = (tempfile::tempdir().unwrap(), shm_url());
     let folder = folder.path();
-    let limit = |line: &str| fs::write(folder.join("l.toml"), format!("[accounts.paper]\n{line}")).unwrap();
+    let limit =
+        |line: &str| fs::write(folder.join("l.toml"), format!("[accounts.paper]\n{line}")).unwrap();
     limit("max_size = 1");
-    run(folder, &format!("gateway {url} --journal j --config l.toml")).says(1, &["l.toml", "line 2", "max_size"]);
+    run(folder, &format!("gateway {url} --journal j --config l.toml"))
+        .says(1, &["l.toml", "line 2", "max_size"]);
     assert!(!folder.join("j").exists());
 
     limit("max_order_size = 1");
@@ -87,7 +97,9 @@ fn over_tcp_a_wrong_key_garbage_and_a_thousand_idle_connections_do_not_stop_a_go
     write_key(folder, "keys/orders.key", "the right key of this session");
     write_key(folder, "wrong.key", "the wrong key of this session");
     let serving = gateway(folder, &format!("{url} --keys keys"));
-    let line = format!("orders {url} --count 100000000 --rate 200 --key-file keys/orders.key --json --idle yield");
+    let line = format!(
+        "orders {url} --count 100000000 --rate 200 --key-file keys/orders.key --json --idle yield"
+    );
     let good = start(folder, &line);
     good.wait_for("accepted");
 
@@ -100,7 +112,8 @@ fn over_tcp_a_wrong_key_garbage_and_a_thousand_idle_connections_do_not_stop_a_go
     }
     for mut stranger in strangers {
         stranger.set_read_timeout(Some(tickwire_tests::PATIENCE)).unwrap();
-        let ended = std::io::copy(&mut stranger, &mut std::io::sink()).map_err(|cause| cause.kind());
+        let ended =
+            std::io::copy(&mut stranger, &mut std::io::sink()).map_err(|cause| cause.kind());
         assert!(matches!(ended, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{ended:?}");
     }
     let traded = stop(good);
@@ -118,7 +131,8 @@ fn a_second_gateway_damage_and_an_absent_journal_or_gateway_are_named() {
     orders(folder, &format!("{url} --count 1 --patience 0")).says(1, &["gave up"]);
     orders(folder, &format!("{url} --count 1 --session a/b")).says(2, &["1 to 32 letters"]);
     let serving = gateway(folder, &url);
-    run(folder, &format!("gateway {} --journal j", shm_url())).says(1, &["a gateway is running on j"]);
+    run(folder, &format!("gateway {} --journal j", shm_url()))
+        .says(1, &["a gateway is running on j"]);
     orders(folder, &format!("{url} --count 5")).ok();
     stop(serving);
 

@@ -33,7 +33,10 @@ pub(crate) fn true_outcomes(outcomes: &[Value], handed: &BTreeSet<u64>) -> BTree
     let mut counts = BTreeMap::new();
     for event in outcomes {
         let outcome = event["outcome"].as_str().unwrap();
-        assert!(outcome == "in_doubt" || (outcome == "accepted") == handed.contains(&id(event)), "{event}");
+        assert!(
+            outcome == "in_doubt" || (outcome == "accepted") == handed.contains(&id(event)),
+            "{event}"
+        );
         *counts.entry(outcome.to_owned()).or_default() += 1;
     }
     println!("{counts:?}");
@@ -52,7 +55,9 @@ impl Progress {
         let mut seen = 0;
         wait_until("more orders", || {
             std::thread::sleep(Duration::from_millis(1));
-            let note = |entry: tickwire::order::Entry<'_>| seen += usize::from(matches!(entry.item, Item::Request { .. }));
+            let note = |entry: tickwire::order::Entry<'_>| {
+                seen += usize::from(matches!(entry.item, Item::Request { .. }))
+            };
             self.0.poll(usize::MAX, note).unwrap();
             seen >= count
         });
@@ -68,7 +73,10 @@ fn kill(running: Running, signal: Signal) -> Ran {
 fn five_kills_of_the_gateway_leave_each_order_with_one_true_outcome() {
     let (folder, url) = (tempfile::tempdir().unwrap(), shm_url());
     let line = format!("gateway {url} --journal j --segment-mib 1 --json --idle yield");
-    let client = start(folder.path(), &format!("orders {url} --count {ORDERS} --rate 20000 --json --idle yield"));
+    let client = start(
+        folder.path(),
+        &format!("orders {url} --count {ORDERS} --rate 20000 --json --idle yield"),
+    );
     let mut gateway = start(folder.path(), &line);
     let (mut progress, mut runs) = (Progress::of(folder.path()), vec![]);
     for _ in 0..KILLS {
@@ -91,7 +99,10 @@ fn five_kills_of_the_gateway_leave_each_order_with_one_true_outcome() {
 #[test]
 fn five_kills_of_the_client_lose_no_outcome_and_reuse_no_id() {
     let (folder, url) = (tempfile::tempdir().unwrap(), shm_url());
-    let gateway = start(folder.path(), &format!("gateway {url} --journal j --segment-mib 1 --json --idle yield"));
+    let gateway = start(
+        folder.path(),
+        &format!("gateway {url} --journal j --segment-mib 1 --json --idle yield"),
+    );
     let line = |count| format!("orders {url} --count {count} --rate 20000 --json --idle yield");
     let (mut progress, mut runs) = (Progress::of(folder.path()), vec![]);
     for _ in 0..KILLS {

@@ -29,11 +29,20 @@ fn over_rc_each_order_has_one_true_outcome_through_two_link_cuts_and_a_kill() {
          tickwire orders {GATEWAY} --count 20000 --rate 1500 {OPTIONS} >/tmp/outcomes\n\
          cp /tmp/outcomes outcomes; barrier done"
     );
-    let ran = Lab::two(server, client).unwrap().program(PROGRAM).timeout(Duration::from_secs(400)).run().unwrap();
+    let ran = Lab::two(server, client)
+        .unwrap()
+        .program(PROGRAM)
+        .timeout(Duration::from_secs(400))
+        .run()
+        .unwrap();
     ran.check().unwrap();
     let read = |name| fs::read_to_string(ran.scratch().join(name)).unwrap();
     assert!(read("keyless").contains("it has no keys"));
-    assert!(ran.guest(2).stderr.matches("lost the gateway").count() >= 3, "{}", ran.guest(2).stderr);
+    assert!(
+        ran.guest(2).stderr.matches("lost the gateway").count() >= 3,
+        "{}",
+        ran.guest(2).stderr
+    );
     let outcomes = events(&read("outcomes"), "outcome");
     let counts = true_outcomes(&outcomes, &handed_once(&events(&read("orders"), "order")));
     assert_eq!((outcomes.len(), counts.get("rejected")), (20_000, None));

@@ -1,7 +1,45 @@
-//! Requests and responses over a reliable link.
+//! Orders over a reliable link.
 //!
-//! A [`Client`] keeps many requests in flight, and a [`Server`] answers many clients from one
-//! thread. Payloads are opaque: [`market::Request`](crate::market::Request) is a ready-made one.
+//! A [`Session`] sends orders to a [`Gateway`], which checks them against [`Limits`], journals them
+//! and hands them to a [`Venue`]. Each order gets one true [`Outcome`], whichever side crashes, and
+//! none is ever sent twice. [`DropCopy`] and [`JournalReader`] show what a gateway did.
+//!
+//! [`Client`] and [`Server`] are the plain request and response, for payloads of any kind, with no
+//! journal or login. Traffic is not encrypted in either case.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tickwire::market::{NewOrder, Side};
+//! use tickwire::order::{Session, SessionEvent};
+//! # use tickwire::order::{Bounds, Gateway, GatewayEvent, Limits, PaperVenue};
+//! # let (url, journal) = (&format!("shm://doc-session-{}", std::process::id()), tempfile::tempdir()?);
+//! # let limits = Limits::new().account("8001".parse()?, Bounds::new());
+//! # let mut gateway = Gateway::open(url, journal.path(), limits, PaperVenue::default())?;
+//! # let serving = std::thread::spawn(move || {
+//! #     let mut gone = false;
+//! #     while !gone {
+//! #         gateway.poll(16, |it| gone |= matches!(it, GatewayEvent::LoggedOut { .. })).unwrap();
+//! #         std::thread::yield_now();
+//! #     }
+//! # });
+//!
+//! let mut session = Session::open(url, "momentum")?;
+//! session.wait_ready(Duration::from_secs(10), |missed, _| println!("{missed:?}"))?;
+//! let order = NewOrder::limit("8001".parse()?, "ru1901".parse()?, Side::BUY, 2, "101".parse()?);
+//! session.try_send(order)?;
+//! while session.in_flight() > 0 {
+//!     session.poll(16, |event, _| match event {
+//!         SessionEvent::Outcome { id, outcome, .. } => println!("order {id} is {outcome}"),
+//!         SessionEvent::Report { execution, .. } => println!("{:?}", execution.report),
+//!         _ => {}
+//!     })?;
+//! }
+//! # drop(session);
+//! # serving.join().unwrap();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A plain request is much the same:
 //!
 //! ```
 //! use std::time::Duration;

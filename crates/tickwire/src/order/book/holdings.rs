@@ -13,8 +13,9 @@ use crate::market::{Account, Instrument, Offset, Side};
 use crate::order::risk::Resolved;
 
 /// The lots that an account holds in an instrument. A venue that nets positions uses one side.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
 #[repr(C)]
 #[non_exhaustive]
 pub struct Position {
@@ -68,7 +69,9 @@ impl Position {
             _ => (&mut self.short_today, &mut self.long_today, &mut self.long_yesterday),
         };
         if offset != Offset::OPEN {
-            for held in if offset == Offset::CLOSE_TODAY { [today, yesterday] } else { [yesterday, today] } {
+            for held in
+                if offset == Offset::CLOSE_TODAY { [today, yesterday] } else { [yesterday, today] }
+            {
                 let closed = lots.min(*held);
                 (*held, lots) = (*held - closed, lots - closed);
             }
@@ -175,7 +178,8 @@ impl Holdings {
 
     #[inline]
     pub(crate) fn find_or_add(&mut self, account: &Account, instrument: &Instrument) -> u32 {
-        self.find(account, instrument).unwrap_or_else(|| self.add(Holding::new(*account, *instrument)))
+        self.find(account, instrument)
+            .unwrap_or_else(|| self.add(Holding::new(*account, *instrument)))
     }
 
     #[cold]
@@ -186,7 +190,11 @@ impl Holdings {
             Some(place) => *place = holding,
             None => self.all.push(holding),
         }
-        self.index.insert_unique(key(&self.all[at as usize]), at, |&at| key(&self.all[at as usize]));
+        self.index.insert_unique(
+            key(&self.all[at as usize]),
+            at,
+            |&at| key(&self.all[at as usize]),
+        );
         at
     }
 

@@ -163,10 +163,18 @@ impl Book {
 
     /// Notes a new order that is going to the venue, and returns its slot.
     #[inline(always)]
-    pub(crate) fn open(&mut self, session: u16, id: u64, reference: u128, terms: &NewOrder, holding: u32) -> u32 {
+    pub(crate) fn open(
+        &mut self,
+        session: u16,
+        id: u64,
+        reference: u128,
+        terms: &NewOrder,
+        holding: u32,
+    ) -> u32 {
         self.note_id(session, id);
         self.at_venue += 1;
-        self.orders.insert(Order::new(session, id, reference, terms, holding), &mut self.holdings[holding])
+        self.orders
+            .insert(Order::new(session, id, reference, terms, holding), &mut self.holdings[holding])
     }
 
     /// Notes a cancel that is going to the venue.
@@ -179,7 +187,9 @@ impl Book {
     pub(crate) fn ask_replace(&mut self, slot: u32, id: u64, terms: &ReplaceOrder) {
         self.note_id(self.orders[slot].session, id);
         self.at_venue += 1;
-        self.change(slot, |order, _| order.replace = Some(Amendment { id: Some(id), terms: *terms }));
+        self.change(slot, |order, _| {
+            order.replace = Some(Amendment { id: Some(id), terms: *terms })
+        });
     }
 
     /// Changes an order, keeps its holding's totals right, and forgets it if it has ended.

@@ -11,7 +11,8 @@ use rustc_hash::FxBuildHasher;
 use super::{Holding, Settles};
 use crate::clock::Time;
 use crate::market::{
-    ExchangeOrderId, NewOrder, Offset, OrderType, Price, ReplaceOrder, Report, ReportKind, Side, TimeInForce,
+    ExchangeOrderId, NewOrder, Offset, OrderType, Price, ReplaceOrder, Report, ReportKind, Side,
+    TimeInForce,
 };
 
 pub(super) const NO_SLOT: u32 = u32::MAX;
@@ -79,7 +80,13 @@ pub(crate) fn keenness(terms: &NewOrder, price: Price) -> i64 {
 
 impl Order {
     #[inline(always)]
-    pub(super) fn new(session: u16, id: u64, reference: u128, terms: &NewOrder, holding: u32) -> Self {
+    pub(super) fn new(
+        session: u16,
+        id: u64,
+        reference: u128,
+        terms: &NewOrder,
+        holding: u32,
+    ) -> Self {
         Self {
             reference,
             id,
@@ -310,9 +317,11 @@ impl Orders {
             None => self.slots.push(order),
         }
         let at = |slot: &u32| &self.slots[*slot as usize];
-        self.by_reference.insert_unique(reference_hash(reference), slot, |it| reference_hash(at(it).reference));
+        self.by_reference
+            .insert_unique(reference_hash(reference), slot, |it| reference_hash(at(it).reference));
         if id != 0 {
-            self.by_id.insert_unique(id_hash(session, id), slot, |it| id_hash(at(it).session, at(it).id));
+            self.by_id
+                .insert_unique(id_hash(session, id), slot, |it| id_hash(at(it).session, at(it).id));
         }
         slot
     }
@@ -328,7 +337,9 @@ impl Orders {
             next.previous = previous;
         }
         let tables = [&mut self.by_reference, &mut self.by_id];
-        for (table, hash) in tables.into_iter().zip([reference_hash(reference), id_hash(session, id)]) {
+        for (table, hash) in
+            tables.into_iter().zip([reference_hash(reference), id_hash(session, id)])
+        {
             if let Ok(entry) = table.find_entry(hash, |&held| held == slot) {
                 entry.remove();
             }

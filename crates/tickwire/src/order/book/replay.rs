@@ -12,7 +12,10 @@ const UNREADABLE: &str = "a record has a right checksum, but its contents make n
 impl Book {
     /// # Errors
     /// What is wrong with a record that no gateway would have written here.
-    pub(crate) fn apply(&mut self, Record { head, payload }: Record<'_>) -> Result<(), &'static str> {
+    pub(crate) fn apply(
+        &mut self,
+        Record { head, payload }: Record<'_>,
+    ) -> Result<(), &'static str> {
         let session = head.session.get();
         if head.kind == kind::LOGIN {
             self.log_in(head, payload).ok_or(UNREADABLE)?;
@@ -92,7 +95,8 @@ impl Book {
         use Settles::{Cancel, Kept, Nothing, Order, Replace};
         let settles = *[Nothing, Kept, Order, Cancel, Replace].get(usize::from(head.flags))?;
         let (session, reference) = (head.session.get(), head.reference.get());
-        let about = About { session, reference, slot: self.orders.by_reference(reference), settles };
+        let about =
+            About { session, reference, slot: self.orders.by_reference(reference), settles };
         self.report(about, head.sequence.get(), &Execution::decode(payload).ok()??.report);
         Some(())
     }

@@ -7,7 +7,9 @@ use zerocopy::FromBytes;
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connection, Disconnect, Peer};
-use crate::order::conduit::{Dial, Header, Service, Settings, TICK, kind, settings_methods, touched};
+use crate::order::conduit::{
+    Dial, Header, Service, Settings, TICK, kind, settings_methods, touched,
+};
 use crate::order::journal::Record;
 use crate::order::login::{Name, Refusal, Signer};
 use crate::order::{Entry, Key};
@@ -99,14 +101,23 @@ impl DropCopy {
 
     /// The default options for the reader `name`, to change.
     pub fn builder(name: &str) -> DropCopyBuilder {
-        DropCopyBuilder { name: name.to_owned(), settings: Settings::default(), key: None, after: 0 }
+        DropCopyBuilder {
+            name: name.to_owned(),
+            settings: Settings::default(),
+            key: None,
+            after: 0,
+        }
     }
 
     /// Delivers up to `limit` events, and returns how many. It also connects and sends keepalives.
     ///
     /// # Errors
     /// The login was refused, or the endpoint is no drop copy. Polling on makes further attempts.
-    pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(DropCopyEvent<'_>)) -> Result<usize, Error> {
+    pub fn poll(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(DropCopyEvent<'_>),
+    ) -> Result<usize, Error> {
         let mut delivered = 0;
         let mut tell = |event: DropCopyEvent<'_>| {
             handler(event);
@@ -137,11 +148,14 @@ impl DropCopy {
     fn frame(&mut self, len: usize, tell: &mut impl FnMut(DropCopyEvent<'_>)) -> Result<(), Error> {
         let channel = self.dial.channel()?;
         let frame = Header::split(&self.buffer[..len]);
-        let refusal = match frame.map(|(header, payload)| (header.kind(), header.number(), payload)) {
+        let refusal = match frame.map(|(header, payload)| (header.kind(), header.number(), payload))
+        {
             Some((kind::RECORD, _, payload)) if self.is_in => {
                 let parts = Name::ref_from_prefix(payload).ok();
                 let record = parts.and_then(|(name, body)| Some((name, Record::from_body(body)?)));
-                if let Some(entry) = record.and_then(|(name, record)| Entry::of(record, name.as_str())) {
+                if let Some(entry) =
+                    record.and_then(|(name, record)| Entry::of(record, name.as_str()))
+                {
                     tell(DropCopyEvent::Entry(&entry));
                     self.signer.claim.after = entry.sequence.into();
                 }
@@ -154,9 +168,13 @@ impl DropCopy {
             Some((kind::GRANT, _, payload)) if !self.is_in => match self.signer.check(payload) {
                 Ok(grant) => {
                     channel.trust();
-                    (self.signer.claim.journal, self.signer.claim.after) = (grant.journal, grant.after);
+                    (self.signer.claim.journal, self.signer.claim.after) =
+                        (grant.journal, grant.after);
                     self.is_in = true;
-                    tell(DropCopyEvent::Connected { peer: channel.connection.peer(), after: grant.after.get() });
+                    tell(DropCopyEvent::Connected {
+                        peer: channel.connection.peer(),
+                        after: grant.after.get(),
+                    });
                     return Ok(());
                 }
                 Err(refusal) => refusal,

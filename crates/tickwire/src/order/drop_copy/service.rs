@@ -37,7 +37,12 @@ impl Running {
         let listener = AnyConnector::listen(url)?;
         let door = Door::new(access, Service::DropCopy, listener.is_local())?;
         Ok(move |folder| {
-            let listen = Listen::new(listener, Service::DropCopy, Settings::default().keepalive, MAX_READERS);
+            let listen = Listen::new(
+                listener,
+                Service::DropCopy,
+                Settings::default().keepalive,
+                MAX_READERS,
+            );
             let stop = Arc::new(AtomicBool::new(false));
             let theirs = Arc::clone(&stop);
             let run = move || Readers { listen, door, folder, readers: vec![] }.run(&theirs);
@@ -112,13 +117,16 @@ impl Readers {
 
     fn log_in(&mut self, client: ClientId, payload: &[u8]) -> Result<(), Refusal> {
         let admitted = self.door.admit(client, payload).ok_or(Refusal::Credentials)?;
-        let open = |after: u64| JournalReader::open(&self.folder, after.saturating_add(1)).map_err(unreadable);
+        let open = |after: u64| {
+            JournalReader::open(&self.folder, after.saturating_add(1)).map_err(unreadable)
+        };
         let mut after = admitted.claim.after.get();
         let mut reader = open(after)?;
         if ![0, reader.journal_id()].contains(&admitted.claim.journal.get()) {
             (after, reader) = (0, open(0)?);
         }
-        let grant = Grant { journal: reader.journal_id().into(), after: after.into(), ..Grant::default() };
+        let grant =
+            Grant { journal: reader.journal_id().into(), after: after.into(), ..Grant::default() };
         self.door.grant(&mut self.listen, client, &admitted, &grant);
         self.readers.push((client, reader));
         Ok(())
@@ -133,9 +141,13 @@ impl Readers {
                 let offered = reader.offer(|record, name| {
                     let parts = [name.as_bytes(), record.head.as_bytes(), record.payload];
                     let fill = |frame: &mut [u8]| {
-                        frame.iter_mut().zip(parts.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+                        frame
+                            .iter_mut()
+                            .zip(parts.into_iter().flatten())
+                            .for_each(|(to, from)| *to = *from);
                     };
-                    let (header, len) = (Header::new(kind::RECORD, 0), parts.iter().map(|it| it.len()).sum());
+                    let (header, len) =
+                        (Header::new(kind::RECORD, 0), parts.iter().map(|it| it.len()).sum());
                     Entry::of(record, "").is_none() || channel.send(header, len, fill).is_ok()
                 });
                 match offered {

@@ -99,8 +99,15 @@ fn quote<'a>(answer: &'a Answer<'_>, execution: &mut Execution<'a>) {
 }
 
 impl Ledger {
-    fn acknowledge(&mut self, outlet: &mut dyn Outlet, answer: &Answer<'_>, id: &ExchangeOrderId) -> Option<()> {
-        let Some(slot) = self.book.orders.by_reference(answer.reference) else { return self.stray() };
+    fn acknowledge(
+        &mut self,
+        outlet: &mut dyn Outlet,
+        answer: &Answer<'_>,
+        id: &ExchangeOrderId,
+    ) -> Option<()> {
+        let Some(slot) = self.book.orders.by_reference(answer.reference) else {
+            return self.stray();
+        };
         let order = &self.book.orders[slot];
         // A broker may accept an order first, and give the exchange's id for it afterwards.
         if !order.is_unconfirmed() && (id.is_empty() || *id == order.exchange_order_id) {
@@ -116,12 +123,18 @@ impl Ledger {
         let slot = self.book.orders.by_reference(answer.reference);
         match answer.what {
             What::Fill(fill) => return self.fill(outlet, slot, &fill, answer),
-            What::Working(terms, filled, id) => return self.working(outlet, (answer.reference, terms, filled, id)),
+            What::Working(terms, filled, id) => {
+                return self.working(outlet, (answer.reference, terms, filled, id));
+            }
             What::Position(position) => return self.position(position),
-            What::NewDay(day) => return if day > self.book.day { self.roll(outlet, day) } else { Some(()) },
+            What::NewDay(day) => {
+                return if day > self.book.day { self.roll(outlet, day) } else { Some(()) };
+            }
             What::Ready => return self.ready(outlet),
             What::Down => return self.down(outlet),
-            What::Cancelled | What::Expired | What::Rejected => self.listing.forget(answer.reference),
+            What::Cancelled | What::Expired | What::Rejected => {
+                self.listing.forget(answer.reference)
+            }
             _ => {}
         }
         let Some(slot) = slot else { return self.stray() };
@@ -129,21 +142,35 @@ impl Ledger {
         let say = |execution: &mut _| quote(answer, execution);
         match (answer.what, order.replace) {
             (What::Rejected, _) => self.end(outlet, slot, ReportKind::REJECTED, say),
-            (What::NotReceived, _) if order.is_unconfirmed() => self.end(outlet, slot, ReportKind::NOT_APPLIED, say),
+            (What::NotReceived, _) if order.is_unconfirmed() => {
+                self.end(outlet, slot, ReportKind::NOT_APPLIED, say)
+            }
             (What::Cancelled, _) => self.end(outlet, slot, ReportKind::CANCELLED, say),
             (What::Expired, _) => self.end(outlet, slot, ReportKind::EXPIRED, say),
             (What::CancelRejected, _) if order.cancel.is_some() => {
                 self.report_on(outlet, (slot, ReportKind::CANCEL_REJECTED, Settles::Cancel), say)
             }
             (What::ReplaceRejected, Some(_)) => {
-                self.report_on(outlet, (slot, ReportKind::REPLACE_REJECTED, Settles::Replace), say)?;
+                self.report_on(
+                    outlet,
+                    (slot, ReportKind::REPLACE_REJECTED, Settles::Replace),
+                    say,
+                )?;
                 self.refuse_leftovers(outlet, slot)
             }
             (What::Replaced, Some(amendment)) => {
-                self.report_on(outlet, (slot, ReportKind::REPLACED, Settles::Replace), |execution| {
-                    amend(&mut execution.report, amendment.terms.quantity, amendment.terms.price);
-                    quote(answer, execution);
-                })?;
+                self.report_on(
+                    outlet,
+                    (slot, ReportKind::REPLACED, Settles::Replace),
+                    |execution| {
+                        amend(
+                            &mut execution.report,
+                            amendment.terms.quantity,
+                            amendment.terms.price,
+                        );
+                        quote(answer, execution);
+                    },
+                )?;
                 self.refuse_leftovers(outlet, slot)
             }
             _ => self.stray(),
@@ -186,19 +213,32 @@ impl Ledger {
 
     /// Refuses the cancel and the replace of an order that has nothing left to work.
     pub(super) fn refuse_leftovers(&mut self, outlet: &mut dyn Outlet, slot: u32) -> Option<()> {
-        let refusals = [(ReportKind::REPLACE_REJECTED, Settles::Replace), (ReportKind::CANCEL_REJECTED, Settles::Cancel)];
+        let refusals = [
+            (ReportKind::REPLACE_REJECTED, Settles::Replace),
+            (ReportKind::CANCEL_REJECTED, Settles::Cancel),
+        ];
         for (kind, settles) in refusals {
             let order = &self.book.orders[slot];
-            if order.status != Status::Vacant && order.exposure() == 0 && order.unanswered(settles).is_some() {
+            if order.status != Status::Vacant
+                && order.exposure() == 0
+                && order.unanswered(settles).is_some()
+            {
                 self.report_on(outlet, (slot, kind, settles), |execution| {
-                    (execution.report.rule, execution.reason) = (Rule::UNKNOWN_ORDER, "the order has ended");
+                    (execution.report.rule, execution.reason) =
+                        (Rule::UNKNOWN_ORDER, "the order has ended");
                 })?;
             }
         }
         Some(())
     }
 
-    fn fill(&mut self, outlet: &mut dyn Outlet, slot: Option<u32>, fill: &Fill, answer: &Answer<'_>) -> Option<()> {
+    fn fill(
+        &mut self,
+        outlet: &mut dyn Outlet,
+        slot: Option<u32>,
+        fill: &Fill,
+        answer: &Answer<'_>,
+    ) -> Option<()> {
         if self.book.fills.contains(answer.reference, &fill.trade_id) {
             self.counters.repeated_fills.add(1);
             return Some(());
@@ -220,18 +260,21 @@ impl Ledger {
             return self.refuse_leftovers(outlet, slot);
         }
         // The order has ended already, or was never the gateway's.
-        let mut terms = NewOrder::limit(fill.account, fill.instrument, fill.side, fill.quantity, fill.price);
+        let mut terms =
+            NewOrder::limit(fill.account, fill.instrument, fill.side, fill.quantity, fill.price);
         terms.exchange = fill.exchange;
         let mut execution = Execution::from(Report::new(ReportKind::FILL, 0, &terms));
         let (report, mut session) = (&mut execution.report, NO_SESSION);
         if let Some(ended) = self.book.orders.ended(answer.reference) {
             (session, report.order_id, report.filled) = (ended.session, ended.id, ended.filled);
-            (report.quantity, report.price, report.offset) = (ended.quantity, ended.price, ended.offset);
+            (report.quantity, report.price, report.offset) =
+                (ended.quantity, ended.price, ended.offset);
         }
         report.time_ns = self.time_ns;
         add_fill(report);
         quote(answer, &mut execution);
-        let about = About { session, reference: answer.reference, slot: None, settles: Settles::Nothing };
+        let about =
+            About { session, reference: answer.reference, slot: None, settles: Settles::Nothing };
         self.report(outlet, about, &execution)
     }
 }

@@ -78,7 +78,11 @@ impl<V: Venue> GatewayBuilder<V> {
 
     /// Adds a rule of the team's own. An order or replace for which `allows` is false is rejected
     /// with [`Rule::CUSTOM`](crate::market::Rule::CUSTOM), and with `name` as the reason.
-    pub fn rule(mut self, name: &'static str, allows: impl FnMut(&Proposal<'_>) -> bool + Send + 'static) -> Self {
+    pub fn rule(
+        mut self,
+        name: &'static str,
+        allows: impl FnMut(&Proposal<'_>) -> bool + Send + 'static,
+    ) -> Self {
         self.rules.push(CustomRule { name, allows: Box::new(allows) });
         self
     }
@@ -169,10 +173,12 @@ impl<V: Venue> GatewayBuilder<V> {
         let venue_window = within("venue_window", self.venue_window, 1..=1 << 16)?;
         let (clock, keepalive) = self.settings.checked()?;
         let door = Door::new(self.access, Service::Session, listener.is_local())?;
-        let drop_copy = self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
+        let drop_copy =
+            self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
 
         let (board, counters, _) = Board::open("gateway", url, None);
-        let (ledger, recovery) = Ledger::open(&self.folder, &self.journal, self.capacity, clock, counters)?;
+        let (ledger, recovery) =
+            Ledger::open(&self.folder, &self.journal, self.capacity, clock, counters)?;
         log(&recovery);
         let drop_copy = drop_copy.map(|start| start(self.folder)).transpose()?;
         let mut names = Vec::with_capacity(MAX_SESSIONS);
@@ -211,12 +217,16 @@ fn log(recovery: &Recovery) {
     let Recovery { records, in_doubt, .. } = recovery;
     tracing::info!("the journal has {records} records");
     if !recovery.was_clean {
-        tracing::warn!("the last gateway did not stop cleanly, and left {in_doubt} requests in doubt");
+        tracing::warn!(
+            "the last gateway did not stop cleanly, and left {in_doubt} requests in doubt"
+        );
     }
     if let Some(tail) = &recovery.torn_tail {
         tracing::warn!("cut {tail}");
     }
     if recovery.records_lost {
-        tracing::warn!("the journal may have lost records, so any request that it lacks is in doubt");
+        tracing::warn!(
+            "the journal may have lost records, so any request that it lacks is in doubt"
+        );
     }
 }

@@ -59,13 +59,19 @@ impl<L: Connector> Outlet for Delivery<L> {
 
 impl<L: Connector> Delivery<L> {
     pub(super) fn new(listen: Listen<L>, clients: usize) -> Self {
-        let (lines, seats) = (vec![Line::default(); MAX_SESSIONS].into(), vec![None; clients].into());
+        let (lines, seats) =
+            (vec![Line::default(); MAX_SESSIONS].into(), vec![None; clients].into());
         Self { listen, lines, seats, behind: VecDeque::with_capacity(MAX_SESSIONS) }
     }
 
     /// Sends a frame now, if the session is connected and has been sent all before it.
     #[inline(always)]
-    pub(super) fn try_deliver(&mut self, session: u16, header: Header, payload: &[u8]) -> Result<(), SendError> {
+    pub(super) fn try_deliver(
+        &mut self,
+        session: u16,
+        header: Header,
+        payload: &[u8],
+    ) -> Result<(), SendError> {
         match self.lines.get(usize::from(session)) {
             Some(&Line { client: Some(client), behind: None, .. }) => {
                 self.listen.channel(client)?.send_bytes(header, payload)
@@ -85,7 +91,8 @@ impl<L: Connector> Delivery<L> {
     /// Joins a session to a connection, and starts its replay at `place`.
     pub(super) fn join(&mut self, client: ClientId, seat: Seat, after: u64, place: Place) {
         self.seats[client.index()] = Some(seat);
-        self.lines[usize::from(seat.session)] = Line { client: Some(client), behind: None, after, is_new: true };
+        self.lines[usize::from(seat.session)] =
+            Line { client: Some(client), behind: None, after, is_new: true };
         self.fall_behind(seat.session, place);
     }
 

@@ -5,15 +5,18 @@ use super::server::Desk;
 use crate::clock::Time;
 use crate::link::Connector;
 use crate::market::{
-    CancelOrder, ExchangeOrderId, Instruction, Instrument, NewOrder, OrderType, ReplaceOrder, Request, Rule,
+    CancelOrder, ExchangeOrderId, Instruction, Instrument, NewOrder, OrderType, ReplaceOrder,
+    Request, Rule,
 };
 use crate::order::book::{Book, Holding, Kept, Status};
 use crate::order::journal::{Head, flag, kind};
 use crate::order::risk::Rejection;
 use crate::order::{Submission, Venue};
 
-pub(super) const UNKNOWN_ORDER: Rejection = (Rule::UNKNOWN_ORDER, "the session has no open order with that id");
-const MALFORMED: Rejection = (Rule::MALFORMED, "a field is missing, out of range or of an unknown kind");
+pub(super) const UNKNOWN_ORDER: Rejection =
+    (Rule::UNKNOWN_ORDER, "the session has no open order with that id");
+const MALFORMED: Rejection =
+    (Rule::MALFORMED, "a field is missing, out of range or of an unknown kind");
 pub(super) const STALE: Rejection = (Rule::STALE, "its time to live ran out");
 
 /// A request in hand.
@@ -49,13 +52,17 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     /// Deals with a request that has just arrived, or whose turn has come.
     #[inline(always)]
     pub(super) fn take(&mut self, asked: Asked<'_>) -> Option<()> {
-        let Ok(Some(request)) = Request::decode(asked.bytes) else { return self.refuse(asked, MALFORMED) };
+        let Ok(Some(request)) = Request::decode(asked.bytes) else {
+            return self.refuse(asked, MALFORMED);
+        };
         let book = &self.ledger.book;
         let must_wait = !asked.is_kept && (!book.kept.is_empty() || !self.venue_has_room());
         let sent = match &request.instruction {
             Instruction::Cancel(cancel) => self.cancel(asked, &request, cancel)?,
             _ if self.ledger.now > asked.expiry => Err(STALE),
-            _ if self.ledger.journal.is_low() => Err((Rule::JOURNAL_FULL, "the journal's disk is full")),
+            _ if self.ledger.journal.is_low() => {
+                Err((Rule::JOURNAL_FULL, "the journal's disk is full"))
+            }
             _ if must_wait => self.hold(asked)?,
             Instruction::New(order) => self.place(asked, &request, order)?,
             Instruction::Replace(replace) => self.replace(asked, &request, replace)?,
@@ -69,7 +76,12 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     }
 
     #[inline(always)]
-    fn place(&mut self, asked: Asked<'_>, request: &Request<'_>, order: &NewOrder) -> Option<Result<(), Rejection>> {
+    fn place(
+        &mut self,
+        asked: Asked<'_>,
+        request: &Request<'_>,
+        order: &NewOrder,
+    ) -> Option<Result<(), Rejection>> {
         let holding = match self.vet(asked.session, order) {
             Ok(holding) => holding,
             Err(rejection) => return Some(Err(rejection)),
@@ -98,7 +110,10 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         }
         let proposal = (&*sessions[usize::from(session)].label, order, None);
         if let Some(at) = holdings.find(&order.account, &order.instrument) {
-            return self.gate.check(proposal, &mut holdings[at], orders, self.ledger.now).map(|()| at);
+            return self
+                .gate
+                .check(proposal, &mut holdings[at], orders, self.ledger.now)
+                .map(|()| at);
         }
         // Two spellings of one name would each have limits of their own.
         if Instrument::new(order.instrument.as_str()).ok() != Some(order.instrument) {
@@ -112,7 +127,12 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         Ok(holdings.find_or_add(&order.account, &order.instrument))
     }
 
-    fn replace(&mut self, asked: Asked<'_>, request: &Request<'_>, replace: &ReplaceOrder) -> Option<Result<(), Rejection>> {
+    fn replace(
+        &mut self,
+        asked: Asked<'_>,
+        request: &Request<'_>,
+        replace: &ReplaceOrder,
+    ) -> Option<Result<(), Rejection>> {
         let slot = match self.vet_replace(asked.session, replace) {
             Ok(slot) => slot,
             Err(rejection) => return Some(Err(rejection)),
@@ -127,21 +147,33 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         let Book { sessions, orders, holdings, .. } = &mut self.ledger.book;
         let slot = orders.by_id(session, replace.order_id).ok_or(UNKNOWN_ORDER)?;
         let order = &orders[slot];
-        if order.status != Status::Working || order.replace.is_some() || order.cancel.is_some() || order.doomed {
+        if order.status != Status::Working
+            || order.replace.is_some()
+            || order.cancel.is_some()
+            || order.doomed
+        {
             return Err((Rule::PENDING, "an earlier request about the order is not settled"));
         }
         let mut terms = order.terms;
         (terms.quantity, terms.price) = (replace.quantity, replace.price);
-        terms.stop_price = if replace.stop_price.is_absent() { terms.stop_price } else { replace.stop_price };
+        terms.stop_price =
+            if replace.stop_price.is_absent() { terms.stop_price } else { replace.stop_price };
         if !is_well_formed(&terms) || terms.quantity <= order.filled {
             return Err(MALFORMED);
         }
         let proposal = (&*sessions[usize::from(session)].label, &terms, Some(order));
-        self.gate.check(proposal, &mut holdings[order.holding], orders, self.ledger.now).map(|()| slot)
+        self.gate
+            .check(proposal, &mut holdings[order.holding], orders, self.ledger.now)
+            .map(|()| slot)
     }
 
     /// No limit, kill switch, queue or full disk is in a cancel's way.
-    fn cancel(&mut self, asked: Asked<'_>, request: &Request<'_>, cancel: &CancelOrder) -> Option<Result<(), Rejection>> {
+    fn cancel(
+        &mut self,
+        asked: Asked<'_>,
+        request: &Request<'_>,
+        cancel: &CancelOrder,
+    ) -> Option<Result<(), Rejection>> {
         let book = &self.ledger.book;
         match book.orders.by_id(asked.session, cancel.order_id) {
             Some(slot) if book.orders[slot].cancel.is_some() => {
@@ -152,7 +184,12 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         }
     }
 
-    pub(super) fn send_cancel(&mut self, slot: u32, asked: Asked<'_>, request: &Request<'_>) -> Option<()> {
+    pub(super) fn send_cancel(
+        &mut self,
+        slot: u32,
+        asked: Asked<'_>,
+        request: &Request<'_>,
+    ) -> Option<()> {
         let sequence = self.journal(asked, flag::SENT, self.ledger.book.orders[slot].reference)?;
         self.ledger.book.ask_cancel(slot, asked.id);
         self.submit_about(slot, asked, request, sequence);
@@ -174,7 +211,8 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     fn submit_about(&mut self, slot: u32, asked: Asked<'_>, request: &Request<'_>, sequence: u64) {
         let order = &mut self.ledger.book.orders[slot];
         order.asked_at = self.ledger.now;
-        let (reference, terms, exchange_order_id) = (order.reference, order.terms, order.exchange_order_id);
+        let (reference, terms, exchange_order_id) =
+            (order.reference, order.terms, order.exchange_order_id);
         self.submit(asked, request, sequence, (reference, &terms, exchange_order_id));
     }
 
@@ -187,10 +225,11 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         (reference, order, exchange_order_id): (u128, &NewOrder, ExchangeOrderId),
     ) {
         let session = &*self.names[usize::from(session)];
-        let job = Submission { reference, sequence, session, id, request, order, exchange_order_id };
-        let mut answers = Answers { ledger: &mut self.ledger, outlet: &mut self.delivery, has_time: true };
+        let job =
+            Submission { reference, sequence, session, id, request, order, exchange_order_id };
+        let mut answers =
+            Answers { ledger: &mut self.ledger, outlet: &mut self.delivery, has_time: true };
         self.venue.submit(&job, &mut answers);
         self.ledger.counters.submitted.add(1);
     }
 }
-

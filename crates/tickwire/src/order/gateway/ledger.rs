@@ -63,7 +63,8 @@ impl Ledger {
             journal::open(folder, options, time_ns, |record| book.apply(record))?;
         book.start(&start);
         let (now, listing) = (clock.now(), Listing::new(capacity));
-        let mut ledger = Self { journal, book, clock, now, time_ns, venue_ready: false, listing, counters };
+        let mut ledger =
+            Self { journal, book, clock, now, time_ns, venue_ready: false, listing, counters };
         ledger.give_up(&mut Nowhere, "the gateway restarted");
         ledger.journal.check()?;
         let (records_lost, in_doubt) = (start.has(flag::DOUBT), ledger.counters.in_doubt.get());
@@ -98,7 +99,8 @@ impl Ledger {
     #[cold]
     pub(super) fn void(&mut self, outlet: &mut dyn Outlet, session: u16, last: u64) -> Option<()> {
         let first = self.book.sessions[usize::from(session)].last_id + 1;
-        let (head, place) = (Head::new(kind::VOID, 0, session, last, first.into()), self.journal.end());
+        let (head, place) =
+            (Head::new(kind::VOID, 0, session, last, first.into()), self.journal.end());
         let header = Header::new(frame::VOID, self.record(head, &[])?);
         outlet.deliver(session, header, void_of(&head).as_bytes(), place);
         Some(())
@@ -115,7 +117,8 @@ impl Ledger {
         let head = Head::new(kind::REPORT, about.settles as u8, about.session, 0, about.reference);
         let place = self.journal.end();
         let encode = |buffer: &mut [u8]| _ = execution.encode(buffer);
-        let (sequence, payload) = self.journal.append(head, self.time_ns, execution.encoded_len(), encode)?;
+        let (sequence, payload) =
+            self.journal.append(head, self.time_ns, execution.encoded_len(), encode)?;
         outlet.deliver(about.session, Header::new(frame::REPORT, sequence), payload, place);
         self.book.report(about, sequence, &execution.report);
         if execution.report.kind == ReportKind::IN_DOUBT {
@@ -137,7 +140,8 @@ impl Ledger {
         let mut execution = Execution::from(order.report(kind));
         execution.report.request_id = order.unanswered(settles).unwrap_or(0);
         execution.report.time_ns = self.time_ns;
-        let about = About { session: order.session, reference: order.reference, slot: Some(slot), settles };
+        let about =
+            About { session: order.session, reference: order.reference, slot: Some(slot), settles };
         edit(&mut execution);
         self.report(outlet, about, &execution)
     }

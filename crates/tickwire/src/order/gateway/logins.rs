@@ -38,8 +38,10 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             flags |= flag::CANCEL_ON_DISCONNECT;
         }
         let journal = &self.ledger.journal;
-        let last_report = self.ledger.book.sessions.get(usize::from(session)).map_or(0, |it| it.last_report);
-        let place = if last_report > after { journal.place_before(after + 1) } else { journal.end() };
+        let last_report =
+            self.ledger.book.sessions.get(usize::from(session)).map_or(0, |it| it.last_report);
+        let place =
+            if last_report > after { journal.place_before(after + 1) } else { journal.end() };
         let head = Head::new(kind::LOGIN, flags, session, last_void, (last_id + 1).into());
         let mut who = [0; 48];
         who[..32].copy_from_slice(claim.name.as_bytes());
@@ -76,7 +78,8 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             Err(Refusal::TooManySessions)
         } else if claim.next_id.get() > MAX_FIRST_ID {
             Err(Refusal::Credentials)
-        } else if after > journal.sequence() || (is_ours && claim.login.get() > journal.sequence()) {
+        } else if after > journal.sequence() || (is_ours && claim.login.get() > journal.sequence())
+        {
             Err(Refusal::JournalBehind)
         } else if is_ours && state.login > claim.login.get() && state.instance != claim.instance {
             // It was fenced while it was away, and must not take the session back.
@@ -90,7 +93,8 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     /// journal lacks may have reached the venue.
     fn skip_ids(&self, session: u16, claim: &Claim) -> (u64, bool) {
         let book = &self.ledger.book;
-        let (last_id, login) = book.sessions.get(usize::from(session)).map_or((0, 0), |it| (it.last_id, it.login));
+        let (last_id, login) =
+            book.sessions.get(usize::from(session)).map_or((0, 0), |it| (it.last_id, it.login));
         let in_doubt = book.lossy_start > login;
         let highest = match login {
             _ if in_doubt => book.lossy_start.max(last_id + LOSSY_SKIP),

@@ -67,7 +67,12 @@ impl<V: Venue> Gateway<V> {
     ///
     /// # Errors
     /// As [`GatewayBuilder::open`].
-    pub fn open(url: &str, journal: impl Into<PathBuf>, limits: Limits, venue: V) -> Result<Self, Error> {
+    pub fn open(
+        url: &str,
+        journal: impl Into<PathBuf>,
+        limits: Limits,
+        venue: V,
+    ) -> Result<Self, Error> {
         Self::builder(journal, limits, venue).open(url)
     }
 
@@ -85,13 +90,20 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
     /// [`OrderError::JournalFailed`], after which the gateway does nothing more, or a fault of the
     /// listener, after which it still serves the sessions that it has.
     #[inline]
-    pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(GatewayEvent<'_>)) -> Result<usize, Error> {
+    pub fn poll(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(GatewayEvent<'_>),
+    ) -> Result<usize, Error> {
         let desk = &mut self.desk;
         desk.ledger.journal.check()?;
         desk.gate.take_updates();
-        let mut delivered = if desk.delivery.listen.has_gone() { desk.see_off(limit, &mut handler) } else { 0 };
+        let mut delivered =
+            if desk.delivery.listen.has_gone() { desk.see_off(limit, &mut handler) } else { 0 };
         for _ in delivered..limit {
-            let Some((slot, client, len)) = desk.delivery.listen.receive(&mut self.buffer) else { break };
+            let Some((slot, client, len)) = desk.delivery.listen.receive(&mut self.buffer) else {
+                break;
+            };
             let frame = &self.buffer[..len];
             desk.ledger.journal.check()?;
             desk.ledger.read_clock();
@@ -99,14 +111,21 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
                 desk.take(asked);
                 desk.ledger.journal.prefetch();
                 desk.ledger.counters.requests.add(1);
-                handler(GatewayEvent::Request { session: &desk.names[usize::from(asked.session)], id: asked.id });
+                handler(GatewayEvent::Request {
+                    session: &desk.names[usize::from(asked.session)],
+                    id: asked.id,
+                });
                 delivered += 1;
             } else if let Some(event) = desk.other_frame(slot, client, frame) {
                 handler(event);
                 delivered += 1;
             }
         }
-        desk.venue.poll(&mut Answers { ledger: &mut desk.ledger, outlet: &mut desk.delivery, has_time: false });
+        desk.venue.poll(&mut Answers {
+            ledger: &mut desk.ledger,
+            outlet: &mut desk.delivery,
+            has_time: false,
+        });
         if !desk.ledger.book.kept.is_empty() {
             desk.release();
         }
@@ -127,7 +146,8 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
 
     /// A change of state that the caller has not been told of.
     fn change(&mut self) -> Option<GatewayEvent<'static>> {
-        let (ready, full) = (self.desk.ledger.venue_ready, self.desk.ledger.counters.journal_full.get() != 0);
+        let (ready, full) =
+            (self.desk.ledger.venue_ready, self.desk.ledger.counters.journal_full.get() != 0);
         if std::mem::replace(&mut self.told.0, ready) != ready {
             return Some(if ready { GatewayEvent::VenueReady } else { GatewayEvent::VenueDown });
         }
@@ -247,7 +267,12 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     }
 
     #[cold]
-    fn other_frame(&mut self, slot: usize, client: Option<ClientId>, frame: &[u8]) -> Option<GatewayEvent<'_>> {
+    fn other_frame(
+        &mut self,
+        slot: usize,
+        client: Option<ClientId>,
+        frame: &[u8],
+    ) -> Option<GatewayEvent<'_>> {
         let listen = &mut self.delivery.listen;
         let Some(client) = client else {
             let (client, _) = listen.greet(slot, frame)?;
@@ -255,19 +280,26 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             self.door.challenge(listen, client);
             return None;
         };
-        let kind = Header::split(frame).map(|(header, payload)| (header.kind(), header.number(), payload));
+        let kind =
+            Header::split(frame).map(|(header, payload)| (header.kind(), header.number(), payload));
         match (self.delivery.seats[slot], kind) {
             (None, Some((kind::CLAIM, _, payload))) => {
                 let peer = listen.channel(client).ok()?.connection.peer();
                 let session = self.log_in(client, payload).map(|at| &*self.names[usize::from(at)]);
                 let refused = GatewayEvent::LoginRefused { peer };
-                return Some(session.map_or(refused, |session| GatewayEvent::LoggedIn { session, peer }));
+                return Some(
+                    session.map_or(refused, |session| GatewayEvent::LoggedIn { session, peer }),
+                );
             }
-            (Some(seat), Some((kind::ACKNOWLEDGE, sequence, _))) => self.acknowledge(seat.session, sequence),
+            (Some(seat), Some((kind::ACKNOWLEDGE, sequence, _))) => {
+                self.acknowledge(seat.session, sequence)
+            }
             (Some(_), Some((kind::ORDER, ..))) => {
                 listen.close(client, Disconnect::Protocol("an order has a wrong size or id"));
             }
-            (Some(_), _) | (None, Some((kind::KEEPALIVE, ..))) => _ = listen.pass_over(client, frame),
+            (Some(_), _) | (None, Some((kind::KEEPALIVE, ..))) => {
+                _ = listen.pass_over(client, frame)
+            }
             (None, _) => listen.close(client, Disconnect::Protocol("it did not log in")),
         }
         None
@@ -285,7 +317,10 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             if self.delivery.lines[usize::from(seat.session)].client == Some(client) {
                 self.log_out(seat.session);
             }
-            handler(GatewayEvent::LoggedOut { session: &self.names[usize::from(seat.session)], cause });
+            handler(GatewayEvent::LoggedOut {
+                session: &self.names[usize::from(seat.session)],
+                cause,
+            });
             told += 1;
         }
         told

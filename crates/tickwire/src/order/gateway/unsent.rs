@@ -13,12 +13,21 @@ use crate::order::session::WINDOW;
 
 impl<V: Venue, L: Connector> Desk<V, L> {
     #[cold]
-    pub(super) fn cancel_held(&mut self, asked: Asked<'_>, order_id: u64) -> Option<Result<(), Rejection>> {
+    pub(super) fn cancel_held(
+        &mut self,
+        asked: Asked<'_>,
+        order_id: u64,
+    ) -> Option<Result<(), Rejection>> {
         let is_it = |kept: &Kept| (kept.session, kept.id) == (asked.session, order_id);
-        let held = self.ledger.book.kept.iter().find(|kept| is_it(kept)).and_then(Kept::instruction);
+        let held =
+            self.ledger.book.kept.iter().find(|kept| is_it(kept)).and_then(Kept::instruction);
         let Some(Instruction::New(order)) = held else { return Some(Err(UNKNOWN_ORDER)) };
         self.keep(asked)?;
-        self.ledger.drop_kept(&mut self.delivery, is_it, "it was cancelled while it waited for the venue")?;
+        self.ledger.drop_kept(
+            &mut self.delivery,
+            is_it,
+            "it was cancelled while it waited for the venue",
+        )?;
         let report = Report::new(ReportKind::CANCELLED, order_id, &order);
         self.ledger.answer_kept(&mut self.delivery, asked, report.into()).map(Ok)
     }
@@ -58,7 +67,8 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     fn refuse_unrecorded(&mut self, asked: Asked<'_>, execution: &Execution<'_>) -> Option<()> {
         let mut buffer = [0; 512];
         let len = execution.encode(&mut buffer);
-        let told = self.delivery.try_deliver(asked.session, Header::new(frame::REPORT, 0), &buffer[..len]);
+        let told =
+            self.delivery.try_deliver(asked.session, Header::new(frame::REPORT, 0), &buffer[..len]);
         let unrecorded = asked.id - self.ledger.book.sessions[usize::from(asked.session)].last_id;
         if told.is_err() || unrecorded >= WINDOW as u64 {
             self.ledger.void(&mut self.delivery, asked.session, asked.id)?;
@@ -81,7 +91,9 @@ impl Ledger {
         let mut report = match request.map(|request| request.instruction) {
             Some(Instruction::Cancel(it)) => about(it.order_id, ReportKind::CANCEL_REJECTED),
             Some(Instruction::Replace(it)) => about(it.order_id, ReportKind::REPLACE_REJECTED),
-            Some(Instruction::New(order)) => Report::new(kind.unwrap_or(ReportKind::REJECTED), asked.id, &order),
+            Some(Instruction::New(order)) => {
+                Report::new(kind.unwrap_or(ReportKind::REJECTED), asked.id, &order)
+            }
             None => Report::new(ReportKind::REJECTED, asked.id, &NewOrder::default()),
         };
         (report.kind, report.request_id) = (kind.unwrap_or(report.kind), asked.id);
@@ -89,18 +101,33 @@ impl Ledger {
         report
     }
 
-    fn answer_kept(&mut self, outlet: &mut dyn Outlet, asked: Asked<'_>, mut execution: Execution<'_>) -> Option<()> {
+    fn answer_kept(
+        &mut self,
+        outlet: &mut dyn Outlet,
+        asked: Asked<'_>,
+        mut execution: Execution<'_>,
+    ) -> Option<()> {
         (execution.report.request_id, execution.report.time_ns) = (asked.id, self.time_ns);
-        let about = About { session: asked.session, reference: 0, slot: None, settles: Settles::Kept };
+        let about =
+            About { session: asked.session, reference: 0, slot: None, settles: Settles::Kept };
         self.report(outlet, about, &execution)
     }
 
     /// Answers the chosen requests that were never sent as not applied.
-    pub(super) fn drop_kept(&mut self, outlet: &mut dyn Outlet, chosen: impl Fn(&Kept) -> bool, reason: &str) -> Option<()> {
+    pub(super) fn drop_kept(
+        &mut self,
+        outlet: &mut dyn Outlet,
+        chosen: impl Fn(&Kept) -> bool,
+        reason: &str,
+    ) -> Option<()> {
         while let Some(kept) = self.book.kept.iter().find(|kept| chosen(kept)).cloned() {
             let kind = if kept.in_doubt { ReportKind::IN_DOUBT } else { ReportKind::NOT_APPLIED };
             let report = self.report_of(Asked::held(&kept), Some(kind));
-            self.answer_kept(outlet, Asked::held(&kept), Execution::from(report).with_reason(reason))?;
+            self.answer_kept(
+                outlet,
+                Asked::held(&kept),
+                Execution::from(report).with_reason(reason),
+            )?;
         }
         Some(())
     }

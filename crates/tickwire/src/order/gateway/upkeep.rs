@@ -25,7 +25,9 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     pub(super) fn release(&mut self) -> Option<()> {
         for _ in 0..RELEASES_PER_POLL {
             self.ledger.read_clock();
-            let (Some(first), now) = (self.ledger.book.kept.front(), self.ledger.now) else { break };
+            let (Some(first), now) = (self.ledger.book.kept.front(), self.ledger.now) else {
+                break;
+            };
             let overdue = now.since(first.since) > self.max_hold;
             if !(overdue || now > first.expiry || self.venue_has_room()) {
                 break;
@@ -33,7 +35,9 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             let first = first.clone();
             match Asked::held(&first) {
                 asked if now > asked.expiry => self.refuse(asked, STALE),
-                asked if overdue => self.refuse(asked, (Rule::VENUE_NOT_READY, "it waited too long for the venue")),
+                asked if overdue => {
+                    self.refuse(asked, (Rule::VENUE_NOT_READY, "it waited too long for the venue"))
+                }
                 asked => self.take(asked),
             }?;
         }
@@ -78,13 +82,18 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         if order.awaits_answer() && waited > self.answer_timeout {
             return self.ledger.doubt(&mut self.delivery, slot, "the venue did not answer in time");
         }
-        let is_due = order.cancels_tried == 0 || (order.cancels_tried < CANCEL_TRIES && waited >= CANCEL_RETRY);
+        let is_due = order.cancels_tried == 0
+            || (order.cancels_tried < CANCEL_TRIES && waited >= CANCEL_RETRY);
         if order.doomed && order.cancel.is_none() && is_due && self.ledger.venue_ready {
             order.cancels_tried += 1;
             let (request, mut buffer) = (Request::from(CancelOrder::new(order.id)), [0; 16]);
             let len = request.encode(&mut buffer);
             let (session, bytes) = (order.session, &buffer[..len]);
-            self.send_cancel(slot, Asked { session, id: 0, expiry: Time::NEVER, bytes, is_kept: false }, &request)?;
+            self.send_cancel(
+                slot,
+                Asked { session, id: 0, expiry: Time::NEVER, bytes, is_kept: false },
+                &request,
+            )?;
         }
         Some(())
     }

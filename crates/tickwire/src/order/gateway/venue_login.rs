@@ -34,15 +34,30 @@ impl Listing {
 
 impl Ledger {
     pub(super) fn working(&mut self, outlet: &mut dyn Outlet, listed: Working) -> Option<()> {
-        let (reference, terms, filled, exchange_order_id) = listed;
-        if !self.venue_ready {
-            self.listing.orders.push(listed);
-            return Some(());
+        if self.venue_ready {
+            return self.take_working(outlet, listed, false);
         }
+        self.listing.orders.push(listed);
+        Some(())
+    }
+
+    /// `after_fills` is true when every fill that the venue's figure includes has been given.
+    fn take_working(
+        &mut self,
+        outlet: &mut dyn Outlet,
+        listed: Working,
+        after_fills: bool,
+    ) -> Option<()> {
+        let (reference, terms, filled, exchange_order_id) = listed;
         let slot = match self.book.orders.by_reference(reference) {
             Some(slot) => slot,
             None if filled >= terms.quantity => return Some(()),
-            None if self.book.orders.ended(reference).is_some_and(|it| it.filled >= terms.quantity) => {
+            None if self
+                .book
+                .orders
+                .ended(reference)
+                .is_some_and(|it| it.filled >= terms.quantity) =>
+            {
                 return Some(());
             }
             None => self.adopt(reference, terms)?,
@@ -50,7 +65,7 @@ impl Ledger {
         let order = &mut self.book.orders[slot];
         order.listed = true;
         let is_foreign = order.session == NO_SESSION;
-        if order.is_unconfirmed() {
+        if order.is_unconfirmed() || (is_foreign && after_fills && order.filled != filled) {
             self.report_on(outlet, (slot, ReportKind::ACCEPTED, Settles::Order), |execution| {
                 let report = &mut execution.report;
                 report.exchange_order_id = exchange_order_id;
@@ -86,7 +101,9 @@ impl Ledger {
             None if changed => (ReportKind::REPLACED, Settles::Nothing),
             None => return Some(()),
         };
-        self.report_on(outlet, (slot, kind, settles), |it| amend(&mut it.report, terms.quantity, terms.price))?;
+        self.report_on(outlet, (slot, kind, settles), |it| {
+            amend(&mut it.report, terms.quantity, terms.price)
+        })?;
         self.refuse_leftovers(outlet, slot)
     }
 
@@ -110,13 +127,15 @@ impl Ledger {
             (order.listed, order.cancels_tried) = (false, 0);
         }
         for at in 0..self.listing.orders.len() {
-            self.working(outlet, self.listing.orders[at])?;
+            self.take_working(outlet, self.listing.orders[at], true)?;
         }
         for slot in 0..self.book.orders.slot_count() {
             let order = &self.book.orders[slot];
             let is_foreign = order.session == NO_SESSION && order.status == Status::InDoubt;
             if (order.status == Status::Working || is_foreign) && !order.listed {
-                self.end(outlet, slot, ReportKind::CANCELLED, |it| it.reason = "the venue no longer has it")?;
+                self.end(outlet, slot, ReportKind::CANCELLED, |it| {
+                    it.reason = "the venue no longer has it"
+                })?;
             }
         }
         let key = |position: &Position| (position.account, position.instrument);
@@ -124,7 +143,9 @@ impl Ledger {
         for at in 0..self.book.holdings.all().len() {
             let (account, instrument) = key(&self.book.holdings.all()[at].position);
             let is_flat = self.book.holdings.all()[at].position.is_flat();
-            if !is_flat && self.listing.positions.binary_search_by_key(&(account, instrument), key).is_err() {
+            if !is_flat
+                && self.listing.positions.binary_search_by_key(&(account, instrument), key).is_err()
+            {
                 self.position(Position::new(account, instrument))?;
             }
         }
@@ -156,7 +177,9 @@ impl Ledger {
         for settles in [Settles::Order, Settles::Replace, Settles::Cancel] {
             let order = &self.book.orders[slot];
             if order.status != Status::Vacant && order.unanswered(settles).is_some() {
-                self.report_on(outlet, (slot, ReportKind::IN_DOUBT, settles), |it| it.reason = reason)?;
+                self.report_on(outlet, (slot, ReportKind::IN_DOUBT, settles), |it| {
+                    it.reason = reason
+                })?;
             }
         }
         Some(())

@@ -145,7 +145,8 @@ impl Cursor {
         self.segment.read(&mut next, self.offset)?;
         let uncommitted = next[..COMMIT_LEN] == [0; COMMIT_LEN];
         let len = usize::from(u16::from_le_bytes([next[0], next[1]])).clamp(MIN_LEN, MAX_LEN);
-        let mut sectors = (self.offset.next_multiple_of(SECTOR_LEN) - self.offset..len).step_by(SECTOR_LEN);
+        let mut sectors =
+            (self.offset.next_multiple_of(SECTOR_LEN) - self.offset..len).step_by(SECTOR_LEN);
         beyond.is_hole = uncommitted || sectors.any(|at| is_zero(&next[at..at + SECTOR_LEN]));
         beyond.is_unfinished_record = uncommitted && beyond.len <= MAX_LEN;
         beyond.is_short = self.segment.read(&mut [0], self.segment.len.saturating_sub(1))? == 0;

@@ -91,9 +91,16 @@ impl<'a> Entry<'a> {
         let item = match head.kind {
             kind::REQUEST => {
                 let sent = head.has(flag::SENT) && !head.has(flag::FOREIGN);
-                Item::Request { id, reference, sent, request: Request::decode(payload).ok().flatten() }
+                Item::Request {
+                    id,
+                    reference,
+                    sent,
+                    request: Request::decode(payload).ok().flatten(),
+                }
             }
-            kind::REPORT => Item::Report { reference, execution: Execution::decode(payload).ok()?? },
+            kind::REPORT => {
+                Item::Report { reference, execution: Execution::decode(payload).ok()?? }
+            }
             kind::LOGIN => Item::LoggedIn { first_id: id.saturating_add(1) },
             kind::LOGOUT => Item::LoggedOut,
             kind::VOID => {

@@ -81,7 +81,13 @@ impl Segment {
         if header.checksum != header.expected_checksum() || header.number != number {
             return Err(damaged(&path, 0, "the header has a wrong checksum or segment number"));
         }
-        Ok(Self { file, path, number, journal: header.journal.get(), len: header.len.get() as usize })
+        Ok(Self {
+            file,
+            path,
+            number,
+            journal: header.journal.get(),
+            len: header.len.get() as usize,
+        })
     }
 
     /// Fills `buffer` from `offset`, as far as the file goes. Returns how far that was.
@@ -108,11 +114,17 @@ fn read_at(file: &File, buffer: &mut [u8], offset: usize) -> io::Result<usize> {
 }
 
 /// Makes an empty segment. It gets its name only once it is whole and on the disk.
-pub(super) fn create(folder: &Path, journal: u64, number: u32, len: usize) -> Result<MappedFile, Error> {
+pub(super) fn create(
+    folder: &Path,
+    journal: u64,
+    number: u32,
+    len: usize,
+) -> Result<MappedFile, Error> {
     let (path, draft) = (segment_path(folder, number), folder.join("next.draft"));
     let make = || {
         let mut options = OpenOptions::new();
-        let file = options.read(true).write(true).create(true).truncate(true).mode(0o640).open(&draft)?;
+        let file =
+            options.read(true).write(true).create(true).truncate(true).mode(0o640).open(&draft)?;
         let mapped = MappedFile::reserve(&file, len)?;
         let mut header = Header::new_zeroed();
         (header.magic, header.version, header.number) = (MAGIC, VERSION.into(), number.into());
@@ -134,7 +146,8 @@ pub(super) fn last_segment(folder: &Path) -> Result<u32, Error> {
     for entry in fs::read_dir(folder).map_err(failed("list", folder))? {
         let name = entry.map_err(failed("list", folder))?.file_name();
         let digits = name.to_str().and_then(|name| name.strip_suffix(".journal"));
-        last = last.max(digits.filter(|it| it.len() == 8).and_then(|it| it.parse().ok()).unwrap_or(0));
+        last =
+            last.max(digits.filter(|it| it.len() == 8).and_then(|it| it.parse().ok()).unwrap_or(0));
     }
     Ok(last)
 }
@@ -145,7 +158,9 @@ pub(super) fn lock(folder: &Path) -> Result<File, Error> {
     let handle = File::open(folder).map_err(failed("open", folder))?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
-        Err(TryLockError::WouldBlock) => Err(OrderError::JournalInUse { folder: folder.into() }.into()),
+        Err(TryLockError::WouldBlock) => {
+            Err(OrderError::JournalInUse { folder: folder.into() }.into())
+        }
         Err(TryLockError::Error(cause)) => Err(failed("lock", folder)(cause)),
     }
 }

@@ -54,9 +54,17 @@ impl Default for Options {
         // With no id to go by, each process counts as a new boot, which errs towards doubt.
         static BOOT: LazyLock<u128> = LazyLock::new(|| {
             let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-            u128::from_str_radix(&id.trim().replace('-', ""), 16).unwrap_or_else(|_| fastrand::u128(..))
+            u128::from_str_radix(&id.trim().replace('-', ""), 16)
+                .unwrap_or_else(|_| fastrand::u128(..))
         });
         let boot = *BOOT;
-        Self { durability: Durability::default(), segment_len: 64 << 20, boot, threaded: true, #[cfg(test)] fuse: None }
+        Self {
+            durability: Durability::default(),
+            segment_len: 64 << 20,
+            boot,
+            threaded: true,
+            #[cfg(test)]
+            fuse: None,
+        }
     }
 }

@@ -36,7 +36,8 @@ struct Names {
 
 impl Names {
     fn note(known: &mut Vec<Name>, record: Record<'_>) {
-        if record.head.kind == kind::LOGIN && usize::from(record.head.session.get()) == known.len() {
+        if record.head.kind == kind::LOGIN && usize::from(record.head.session.get()) == known.len()
+        {
             known.extend(Name::read_from_prefix(record.payload).ok().map(|(name, _)| name));
         }
     }
@@ -77,7 +78,11 @@ impl JournalReader {
     ///
     /// # Errors
     /// A file is missing, is out of sequence or cannot be read.
-    pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Entry<'_>)) -> Result<usize, Error> {
+    pub fn poll(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(Entry<'_>),
+    ) -> Result<usize, Error> {
         let mut delivered = 0;
         while delivered < limit
             && self.offer(|record, name| {
@@ -90,7 +95,10 @@ impl JournalReader {
 
     /// Offers the next record to `take`, and moves on if it is taken or is before the first that
     /// was asked for. Returns whether it moved on.
-    pub(crate) fn offer(&mut self, take: impl FnOnce(Record<'_>, &Name) -> bool) -> Result<bool, Error> {
+    pub(crate) fn offer(
+        &mut self,
+        take: impl FnOnce(Record<'_>, &Name) -> bool,
+    ) -> Result<bool, Error> {
         if !self.cursor.has_next()? {
             return Ok(false);
         }

@@ -106,7 +106,8 @@ pub(crate) fn open(
     } else {
         cursor.sequence
     };
-    let resume = Resume { lock, segment, live, offset: cursor.offset, sequence, starts: run.starts };
+    let resume =
+        Resume { lock, segment, live, offset: cursor.offset, sequence, starts: run.starts };
     let mut journal = Journal::resume(folder, options, resume)?;
     let synced = if options.durability == Durability::PowerLoss { flag::SYNCED } else { 0 };
     let mut start = Head::bare(kind::START, synced | if lossy { flag::DOUBT } else { 0 }, 0);
@@ -140,7 +141,13 @@ fn replay(
 }
 
 /// Clears what follows the last record. Unless it is a killed writer's scrap, a copy is kept.
-fn cut(folder: &Path, segment: &Segment, offset: usize, beyond: &Beyond, lossy: bool) -> Result<(), Error> {
+fn cut(
+    folder: &Path,
+    segment: &Segment,
+    offset: usize,
+    beyond: &Beyond,
+    lossy: bool,
+) -> Result<(), Error> {
     let aside = |number| {
         let name = |attempt| segment_path(folder, number).with_extension(format!("cut{attempt}"));
         (1..).map(name).find(|path| !path.exists()).unwrap_or_default()
@@ -162,7 +169,9 @@ fn cut(folder: &Path, segment: &Segment, offset: usize, beyond: &Beyond, lossy: 
     clear().map_err(failed("cut the tail of", &segment.path))?;
     let last = folder::last_segment(folder)?;
     let finish = || {
-        for number in (segment.number + 1..=last).rev().filter(|_| beyond.last_used > segment.number) {
+        for number in
+            (segment.number + 1..=last).rev().filter(|_| beyond.last_used > segment.number)
+        {
             fs::rename(segment_path(folder, number), aside(number))?;
         }
         segment.file.write_all_at(&tail, offset as u64)?;

@@ -100,7 +100,11 @@ fn damage_at_any_byte_of_a_middle_record_stops_start_up_and_changes_nothing() {
         let before = contents(&folder);
         for boot in [1, 2] {
             let error = reopen(folder.path(), &options(boot)).err().unwrap().to_string();
-            let place = format!("at offset {} of {}", ends[9].offset, segment_path(folder.path(), 1).display());
+            let place = format!(
+                "at offset {} of {}",
+                ends[9].offset,
+                segment_path(folder.path(), 1).display()
+            );
             assert!(error.contains(&place), "{error}");
         }
         assert!(before == contents(&folder));
@@ -115,7 +119,9 @@ fn damage_at_any_byte_of_a_middle_record_stops_start_up_and_changes_nothing() {
 #[test]
 fn a_hole_is_cut_only_where_a_loss_of_power_explains_it() {
     let synced = |boot| Options { durability: Durability::PowerLoss, ..options(boot) };
-    for (first, boot, is_cut) in [(options(1), 1, false), (synced(1), 2, false), (options(1), 2, true)] {
+    for (first, boot, is_cut) in
+        [(options(1), 1, false), (synced(1), 2, false), (options(1), 2, true)]
+    {
         let (folder, _) = killed_after(60, &first);
         edit(&folder, 1, |bytes| bytes[1024..1536].fill(0));
         let opened = reopen(folder.path(), &options(boot));
@@ -136,7 +142,8 @@ fn a_reboot_casts_doubt_unless_the_stop_was_clean_or_every_record_was_synced() {
         (Durability::PowerLoss, false, false),
     ] {
         let folder = tempfile::tempdir().unwrap();
-        let mut journal = reopen(folder.path(), &Options { durability, ..options(1) }).unwrap().0.journal;
+        let mut journal =
+            reopen(folder.path(), &Options { durability, ..options(1) }).unwrap().0.journal;
         append(&mut journal, 1).unwrap();
         if stops {
             journal.stop(0).unwrap();

@@ -96,7 +96,8 @@ pub(crate) struct Journal {
 impl Journal {
     pub(super) fn resume(folder: &Path, options: &Options, from: Resume) -> Result<Self, Error> {
         let Segment { journal: id, number, .. } = from.segment;
-        let worker = Worker { folder: folder.into(), journal: id, segment_len: options.segment_len };
+        let worker =
+            Worker { folder: folder.into(), journal: id, segment_len: options.segment_len };
         from.live.pages().prepare_to_read(0..from.offset);
         from.live.pages().prepare_to_write(from.offset..from.offset + options.segment_len / 64);
         let mut journal = Self {
@@ -161,7 +162,13 @@ impl Journal {
     }
 
     #[inline(always)]
-    fn write(&mut self, mut head: Head, time_ns: i64, len: usize, fill: impl FnOnce(&mut [u8])) -> Option<()> {
+    fn write(
+        &mut self,
+        mut head: Head,
+        time_ns: i64,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<()> {
         let start = self.offset;
         (head.sequence, head.time_ns) = ((self.sequence + 1).into(), time_ns.into());
         let body = &mut self.live.bytes_mut()[start + COMMIT_LEN..start + MIN_LEN + len];
@@ -213,7 +220,9 @@ impl Journal {
             Segment::open(&self.folder, number, false)?.sync()?;
         }
         let start = self.offset;
-        self.sync(0).and_then(|()| self.write(head, time_ns, 0, |_| ())).and_then(|()| self.sync(start));
+        self.sync(0)
+            .and_then(|()| self.write(head, time_ns, 0, |_| ()))
+            .and_then(|()| self.sync(start));
         if self.starts.len() < self.number as usize {
             self.starts.push(self.sequence);
         }

@@ -133,7 +133,8 @@ impl Door {
     /// Challenges a client that has just been greeted.
     pub(crate) fn challenge<L: Connector>(&self, listen: &mut Listen<L>, client: ClientId) {
         let header = Header::new(kind::CHALLENGE, 0);
-        if listen.channel(client).and_then(|it| it.send_bytes(header, &self.nonce(client))).is_err() {
+        if listen.channel(client).and_then(|it| it.send_bytes(header, &self.nonce(client))).is_err()
+        {
             listen.close(client, Disconnect::Stalled);
         }
     }
@@ -194,7 +195,8 @@ impl Signer {
     ) -> Result<(), Disconnect> {
         self.claim.attempt += 1;
         let (label, fields) = ([kind::CLAIM, self.service as u8], self.claim.as_bytes());
-        let nonce: &Proof = challenge.first_chunk().ok_or(Disconnect::Protocol("a short challenge"))?;
+        let nonce: &Proof =
+            challenge.first_chunk().ok_or(Disconnect::Protocol("a short challenge"))?;
         self.proof = self.key.as_ref().map(|key| key.sign(&[&label, nonce, fields]));
         send_signed(channel, kind::CLAIM, self.proof, fields).map_err(|_| Disconnect::Stalled)
     }
@@ -204,10 +206,12 @@ impl Signer {
         let label = [kind::GRANT, self.service as u8];
         let ours = self.proof.take();
         let grant = payload.split_first_chunk::<32>().and_then(|(proof, fields)| {
-            let signed = |key: &Key| ours.is_some_and(|it| key.has_signed(&[&label, &it, fields], proof));
+            let signed =
+                |key: &Key| ours.is_some_and(|it| key.has_signed(&[&label, &it, fields], proof));
             self.key.as_ref().is_none_or(signed).then(|| Grant::read_from_prefix(fields).ok())?
         });
-        let problem = "it did not prove that it has the key: give it its keys, or check the endpoint";
+        let problem =
+            "it did not prove that it has the key: give it its keys, or check the endpoint";
         let session = || self.claim.name.as_str().to_owned();
         grant.map(|it| it.0).ok_or_else(|| OrderError::LoginRefused { session: session(), problem })
     }

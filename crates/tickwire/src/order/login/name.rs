@@ -8,8 +8,19 @@ use crate::Error;
 
 /// Padded with zeros. It is also the name of a key's file, so it holds nothing that a path treats
 /// specially.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[derive(
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+    Unaligned,
+)]
 #[repr(transparent)]
 pub(crate) struct Name([u8; 32]);
 

@@ -58,7 +58,11 @@ impl RiskControl {
     /// # Errors
     /// [`SendError::Full`] if the queue is.
     #[inline]
-    pub fn try_set_reference_price(&self, instrument: Instrument, price: Price) -> Result<(), SendError> {
+    pub fn try_set_reference_price(
+        &self,
+        instrument: Instrument,
+        price: Price,
+    ) -> Result<(), SendError> {
         self.push(Update::Reference(instrument, price))
     }
 
@@ -66,7 +70,11 @@ impl RiskControl {
     ///
     /// # Errors
     /// [`SendError::Full`] if the queue is.
-    pub fn try_set_multiplier(&self, instrument: Instrument, multiplier: Price) -> Result<(), SendError> {
+    pub fn try_set_multiplier(
+        &self,
+        instrument: Instrument,
+        multiplier: Price,
+    ) -> Result<(), SendError> {
         self.push(Update::Multiplier(instrument, multiplier))
     }
 

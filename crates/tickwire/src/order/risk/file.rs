@@ -94,7 +94,9 @@ impl Table {
     fn bounds(&self, place: &dyn Display) -> Result<Bounds, String> {
         let notional = self.max_notional.map(|it| it.0);
         let price_band = self.price_band.map(|it| it.0);
-        if !(notional.is_none_or(|it| it >= Amount::ZERO) && price_band.is_none_or(|it| it >= Price::ZERO)) {
+        if !(notional.is_none_or(|it| it >= Amount::ZERO)
+            && price_band.is_none_or(|it| it >= Price::ZERO))
+        {
             return Err(format!("in {place}, max_notional and price_band must be 0 or more"));
         }
         Ok(Bounds {
@@ -121,7 +123,10 @@ impl Table {
         }
         for (Parsed(instrument), own) in self.instruments.unwrap_or_default() {
             let place = format!("{instrument} of account {account}");
-            if own.max_orders_per_second.is_some() || own.sessions.is_some() || own.instruments.is_some() {
+            if own.max_orders_per_second.is_some()
+                || own.sessions.is_some()
+                || own.instruments.is_some()
+            {
                 let keys = "max_orders_per_second, sessions and instruments";
                 return Err(format!("in {place}: {keys} belong in the account's own table"));
             }
@@ -134,7 +139,9 @@ impl Table {
 fn parse(text: &str) -> Result<Limits, String> {
     let Versioned { version } = toml::from_str(text).map_err(|cause| cause.to_string())?;
     if let Some(newer) = version.filter(|&version| version > VERSION) {
-        return Err(format!("it is version {newer} and this build reads {VERSION}: upgrade Tickwire"));
+        return Err(format!(
+            "it is version {newer} and this build reads {VERSION}: upgrade Tickwire"
+        ));
     }
     let document: Document = toml::from_str(text).map_err(|cause| cause.to_string())?;
     if document.accounts.is_empty() {
@@ -166,9 +173,12 @@ impl Limits {
     /// The file cannot be read, or has a mistake, which may be a key that this build does not know.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (file, mut text) = (path.as_ref(), String::new());
-        let read = File::open(file).and_then(|it| it.take(MAX_FILE_LEN + 1).read_to_string(&mut text));
-        let len = read.map_err(|cause| Error::io(format!("read the limits {}", file.display()), cause))?;
-        let limits = if len as u64 > MAX_FILE_LEN { Err("it is above 16 MiB".into()) } else { parse(&text) };
+        let read =
+            File::open(file).and_then(|it| it.take(MAX_FILE_LEN + 1).read_to_string(&mut text));
+        let len =
+            read.map_err(|cause| Error::io(format!("read the limits {}", file.display()), cause))?;
+        let limits =
+            if len as u64 > MAX_FILE_LEN { Err("it is above 16 MiB".into()) } else { parse(&text) };
         limits.map_err(|problem| OrderError::BadLimits { file: file.into(), problem }.into())
     }
 }
@@ -185,7 +195,11 @@ mod tests {
             .account(account, bounds.max_notional(Amount::from_int(2_500_000)).price_band_bps(200))
             .max_orders_per_second(account, 50)
             .sessions(account, ["momentum", "spreads"])
-            .instrument(account, rubber, Bounds::new().max_order_size(5).price_band("62.5".parse().unwrap()))
+            .instrument(
+                account,
+                rubber,
+                Bounds::new().max_order_size(5).price_band("62.5".parse().unwrap()),
+            )
             .multiplier(rubber, Price::from_int(10))
             .reference_price(rubber, Price::from_int(12_295));
         let text = include_str!("../../../tests/stored/orders/limits.toml");

@@ -104,11 +104,17 @@ impl Gate {
     fn apply_updates(&mut self) {
         for _ in 0..self.control.0.updates.len() {
             match self.control.0.updates.pop() {
-                Some(Update::Reference(of, price)) => self.update(of, |it| it.reference = Some(price)),
-                Some(Update::Multiplier(of, value)) => self.update(of, |it| it.multiplier = Some(value)),
+                Some(Update::Reference(of, price)) => {
+                    self.update(of, |it| it.reference = Some(price))
+                }
+                Some(Update::Multiplier(of, value)) => {
+                    self.update(of, |it| it.multiplier = Some(value))
+                }
                 Some(Update::Limits(limits)) => {
-                    let old = |account| self.limits.accounts.iter().position(|it| it.account == account);
-                    let rates = limits.accounts.iter().map(|it| old(it.account).map(|at| self.rates[at]));
+                    let old =
+                        |account| self.limits.accounts.iter().position(|it| it.account == account);
+                    let rates =
+                        limits.accounts.iter().map(|it| old(it.account).map(|at| self.rates[at]));
                     self.rates = rates.map(Option::unwrap_or_default).collect();
                     (self.limits, self.generation) = (limits, self.generation + 1);
                 }
@@ -156,7 +162,8 @@ impl Gate {
         }
         let Resolved { account, quote, live, .. } = holding.limits;
         let limits = &self.limits.accounts[account];
-        let permitted = limits.sessions.as_ref().is_none_or(|all| all.iter().any(|it| it == session));
+        let permitted =
+            limits.sessions.as_ref().is_none_or(|all| all.iter().any(|it| it == session));
         require(permitted, Rule::ACCOUNT, "the account is not open to this session")?;
 
         let live = live.map_or_else(Quote::default, |at| self.live[at]);
@@ -190,14 +197,21 @@ impl Gate {
 
 /// The limits on one order alone. A limit that is absent or negative lets nothing through.
 #[inline(always)]
-fn check_terms(bounds: &Bounds, terms: &NewOrder, reference: Price, multiplier: Price) -> Result<(), Rejection> {
-    const NO_REFERENCE: Rejection = (Rule::NO_REFERENCE_PRICE, "the instrument has no reference price");
+fn check_terms(
+    bounds: &Bounds,
+    terms: &NewOrder,
+    reference: Price,
+    multiplier: Price,
+) -> Result<(), Rejection> {
+    const NO_REFERENCE: Rejection =
+        (Rule::NO_REFERENCE_PRICE, "the instrument has no reference price");
     let small_enough = bounds.order_size.is_none_or(|most| terms.quantity <= most);
     require(small_enough, Rule::ORDER_SIZE, "the quantity is above max_order_size")?;
 
     if let Some(most) = bounds.notional {
         let multiplier = multiplier.nanos().filter(|&nanos| nanos > 0);
-        let multiplier = multiplier.ok_or((Rule::NO_MULTIPLIER, "the instrument has no multiplier"))?;
+        let multiplier =
+            multiplier.ok_or((Rule::NO_MULTIPLIER, "the instrument has no multiplier"))?;
         let size = |price: Price| price.nanos().map(i64::unsigned_abs);
         let own = size(terms.price).max(size(terms.stop_price));
         let price = own.max(size(reference)).ok_or(NO_REFERENCE)?;
@@ -213,8 +227,10 @@ fn check_terms(bounds: &Bounds, terms: &NewOrder, reference: Price, multiplier: 
         if let Some(price) = terms.price.nanos() {
             let distance = i128::from(price.abs_diff(reference));
             let within = |band: Price| band.nanos().is_some_and(|band| distance <= band.into());
-            let within_bps = |bps: u32| distance * 10_000 <= i128::from(reference).abs() * i128::from(bps);
-            let fits = bounds.price_band.is_none_or(within) && bounds.price_band_bps.is_none_or(within_bps);
+            let within_bps =
+                |bps: u32| distance * 10_000 <= i128::from(reference).abs() * i128::from(bps);
+            let fits = bounds.price_band.is_none_or(within)
+                && bounds.price_band_bps.is_none_or(within_bps);
             require(fits, Rule::PRICE_BAND, "the price is too far from the reference price")?;
         }
     }
@@ -233,21 +249,30 @@ fn check_holding(
     let side = usize::from(terms.side != Side::BUY);
     let added = terms.quantity.saturating_sub(replaces.map_or(0, |order| order.terms.quantity));
     if let Some(most) = bounds.position.filter(|_| added > 0) {
-        let [own, other] = if side == 0 { [held.long(), held.short()] } else { [held.short(), held.long()] };
+        let [own, other] =
+            if side == 0 { [held.long(), held.short()] } else { [held.short(), held.long()] };
         let base = if terms.offset == Offset::OPEN { own } else { own - other };
         let worst = base + holding.open[side] as i64 + i64::from(added);
         require(worst <= most.into(), Rule::POSITION, "the position could pass max_position")?;
     }
     if let Some(most) = bounds.cancels_per_day.filter(|_| rests(terms)) {
         let spare = holding.cancels.saturating_add(holding.orders + holding.replaces) < most;
-        require(spare, Rule::CANCELS_PER_DAY, "cancels and open orders have reached max_cancels_per_day")?;
+        require(
+            spare,
+            Rule::CANCELS_PER_DAY,
+            "cancels and open orders have reached max_cancels_per_day",
+        )?;
     }
     let meets = |other: i64| i128::from(keenness(terms, terms.price)) + i128::from(other) >= 0;
     if bounds.self_trade != Some(true) && meets(holding.keenest[1 - side]) {
         let opposite = orders.of(holding).filter(|it| it.side() != side && it.exposure() > 0);
         let keenest = opposite.map(Order::keenness).max().unwrap_or(i64::MIN);
         holding.keenest[1 - side] = keenest;
-        require(!meets(keenest), Rule::SELF_TRADE, "it would cross an open order of the same account")?;
+        require(
+            !meets(keenest),
+            Rule::SELF_TRADE,
+            "it would cross an open order of the same account",
+        )?;
     }
     Ok(())
 }

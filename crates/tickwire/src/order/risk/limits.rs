@@ -140,7 +140,11 @@ impl Limits {
     }
 
     /// Opens an account to these sessions alone. Otherwise it is open to all.
-    pub fn sessions(mut self, account: Account, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn sessions(
+        mut self,
+        account: Account,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
         self.of(account).sessions = Some(names.into_iter().map(Into::into).collect());
         self
     }

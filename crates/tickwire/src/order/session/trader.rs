@@ -62,7 +62,9 @@ impl<L: Connector> Trader<L> {
         }
         let time_to_live_us = match request.instruction {
             Instruction::New(order) => self.admit_order(len).map(|()| order.time_to_live_us),
-            Instruction::Replace(replace) => self.admit_order(len).map(|()| replace.time_to_live_us),
+            Instruction::Replace(replace) => {
+                self.admit_order(len).map(|()| replace.time_to_live_us)
+            }
             Instruction::Cancel(_) => self.admit(Phase::Replaying, WINDOW).map(|()| 0),
         }?;
         let timed = time_to_live_us != 0 || self.recorder.is_some();
@@ -118,7 +120,8 @@ impl<L: Connector> Trader<L> {
         let Ok(channel) = self.dial.channel() else { return };
         let largest = HEADER_LEN + EXPIRY_LEN + MAX_REQUEST_LEN;
         let mut shares = [16, 8, 4, 2].into_iter();
-        self.reserve = shares.find(|share| channel.connection.has_room(4 * share, largest)).unwrap_or(1);
+        self.reserve =
+            shares.find(|share| channel.connection.has_room(4 * share, largest)).unwrap_or(1);
     }
 
     /// How many requests have no outcome yet.

@@ -151,7 +151,12 @@ impl<'a> Answer<'a> {
 
     /// The exchange has this order working, with `filled` lots done. One that the gateway does not
     /// know, such as one placed by hand, counts against the limits from then on.
-    pub const fn working(reference: u128, order: NewOrder, filled: u32, id: ExchangeOrderId) -> Self {
+    pub const fn working(
+        reference: u128,
+        order: NewOrder,
+        filled: u32,
+        id: ExchangeOrderId,
+    ) -> Self {
         Self::new(reference, What::Working(order, filled, id))
     }
 

@@ -39,7 +39,10 @@ impl PaperVenue {
         let trades = is_live && fits && (reaches || order.price.is_absent());
         let lots = if trades { open.min(self.depth) } else { 0 };
         if lots > 0 {
-            answers.give(Answer::fill(job.reference, Fill::of(order, job.sequence.into(), lots, price)));
+            answers.give(Answer::fill(
+                job.reference,
+                Fill::of(order, job.sequence.into(), lots, price),
+            ));
         }
         if lots < open && !rests(order) {
             answers.give(Answer::cancelled(job.reference));
@@ -50,7 +53,9 @@ impl PaperVenue {
     fn log_in(&mut self, answers: &mut Answers<'_>) {
         let orders = answers.open_orders().map(|open| match open.in_doubt {
             true => Answer::expired(open.reference).with_reason("the paper venue restarted"),
-            false => Answer::working(open.reference, *open.order, open.filled, open.exchange_order_id),
+            false => {
+                Answer::working(open.reference, *open.order, open.filled, open.exchange_order_id)
+            }
         });
         let known: Vec<_> = orders.chain(answers.positions().map(Answer::position)).collect();
         known.into_iter().chain([Answer::ready()]).for_each(|answer| answers.give(answer));

@@ -73,11 +73,13 @@ impl Exchange {
 
     pub(super) fn position(&self) -> Position {
         let count = |side, today| {
-            self.lots.iter().filter(|lot| lot.0 == side && (lot.1 == self.day) == today).count() as u32
+            self.lots.iter().filter(|lot| lot.0 == side && (lot.1 == self.day) == today).count()
+                as u32
         };
         let mut held = Position::new(account(), instrument());
         (held.long_today, held.long_yesterday) = (count(Side::BUY, true), count(Side::BUY, false));
-        (held.short_today, held.short_yesterday) = (count(Side::SELL, true), count(Side::SELL, false));
+        (held.short_today, held.short_yesterday) =
+            (count(Side::SELL, true), count(Side::SELL, false));
         held
     }
 
@@ -86,10 +88,15 @@ impl Exchange {
         let Some((reference, key, instruction)) = self.inbox.pop_front() else { return };
         let order = self.orders.get_mut(&reference).filter(|order| order.is_working);
         let (applied, answer) = match (instruction, order) {
-            (Instruction::New(_), _) if self.network.chance(0.1) => (false, Answer::rejected(reference, 31, "no funds")),
+            (Instruction::New(_), _) if self.network.chance(0.1) => {
+                (false, Answer::rejected(reference, 31, "no funds"))
+            }
             (Instruction::New(terms), _) => {
                 let order = Resting { key: key.clone(), terms, filled: 0, is_working: true };
-                assert!(self.orders.insert(reference, order).is_none(), "a reference was used twice");
+                assert!(
+                    self.orders.insert(reference, order).is_none(),
+                    "a reference was used twice"
+                );
                 (true, Answer::accepted(reference, (reference as u64).into()))
             }
             (Instruction::Cancel(_), Some(order)) => {
@@ -100,7 +107,9 @@ impl Exchange {
                 (order.terms.quantity, order.terms.price) = (to.quantity, to.price);
                 (true, Answer::replaced(reference))
             }
-            (Instruction::Cancel(_), None) => (false, Answer::cancel_rejected(reference, 26, "too late")),
+            (Instruction::Cancel(_), None) => {
+                (false, Answer::cancel_rejected(reference, 26, "too late"))
+            }
             _ => (false, Answer::replace_rejected(reference, 26, "too late")),
         };
         self.handed.insert(key, applied);
@@ -109,14 +118,16 @@ impl Exchange {
 
     /// Fills some of a working order, whether or not the gateway is there to hear of it.
     pub(super) fn trade(&mut self) {
-        let working: Vec<_> = self.orders.iter().filter(|it| it.1.is_working).map(|it| *it.0).collect();
+        let working: Vec<_> =
+            self.orders.iter().filter(|it| it.1.is_working).map(|it| *it.0).collect();
         let Some(last) = (working.len() as u64).checked_sub(1) else { return };
         let reference = working[self.network.random(0..=last) as usize];
         let order = self.orders.get_mut(&reference).unwrap();
         let lots = self.network.random(1..=u64::from(order.terms.quantity - order.filled)) as u32;
         order.filled += lots;
         order.is_working = order.filled < order.terms.quantity;
-        let fill = Fill::of(&order.terms, (self.fills.len() as u64).into(), lots, order.terms.price);
+        let fill =
+            Fill::of(&order.terms, (self.fills.len() as u64).into(), lots, order.terms.price);
         for _ in 0..lots {
             let opposite = |lot: &(Side, u8)| lot.0 != fill.side;
             let closes = match fill.offset {
@@ -138,7 +149,10 @@ impl Exchange {
     pub(super) fn place_by_hand(&mut self) {
         let reference = 1 << 100 | self.orders.len() as u128;
         let terms = NewOrder::limit(account(), instrument(), Side::SELL, 3, Price::from_int(200));
-        self.orders.insert(reference, Resting { key: (String::new(), 0), terms, filled: 0, is_working: true });
+        self.orders.insert(
+            reference,
+            Resting { key: (String::new(), 0), terms, filled: 0, is_working: true },
+        );
         self.outbox.push_back(Answer::working(reference, terms, 0, 7.into()));
     }
 
@@ -165,13 +179,19 @@ impl Exchange {
         answers.give(Answer::down());
         // The listing comes before the fills that it includes, which must not count twice.
         for (&reference, order) in self.orders.iter().filter(|it| it.1.is_working) {
-            answers.give(Answer::working(reference, order.terms, order.filled, (reference as u64).into()));
+            answers.give(Answer::working(
+                reference,
+                order.terms,
+                order.filled,
+                (reference as u64).into(),
+            ));
         }
         answers.give(Answer::position(self.position()));
         for &(_, reference, fill) in self.fills.iter().filter(|fill| fill.0 + 1 >= self.day) {
             answers.give(Answer::fill(reference, fill));
         }
-        let doubts: Vec<_> = answers.open_orders().filter(|it| it.in_doubt).map(|it| it.reference).collect();
+        let doubts: Vec<_> =
+            answers.open_orders().filter(|it| it.in_doubt).map(|it| it.reference).collect();
         for reference in doubts {
             match self.orders.get(&reference) {
                 None => answers.give(Answer::not_received(reference)),

@@ -64,21 +64,33 @@ impl Strategy {
             Instruction::New(order) => Some((*id, order.price)),
             _ => None,
         });
-        let request = match (network.random(0..=4), orders.take(network.random(1..=2) as usize).last()) {
-            (0, Some((id, _))) => Request::from(CancelOrder::new(id)),
-            (1, Some((id, price))) => ReplaceOrder::new(id, quantity, price).into(),
-            _ => {
-                let (side, price) = if network.chance(0.5) { (Side::BUY, 90) } else { (Side::SELL, 110) };
-                let mut order = NewOrder::limit(account(), instrument(), side, quantity, Price::from_int(price));
-                order.offset = [Offset::NET, Offset::OPEN, Offset::CLOSE_TODAY][network.random(0..=2) as usize];
-                if network.chance(0.3) {
-                    order.time_in_force = TimeInForce::GOOD_TILL_CANCEL;
+        let request =
+            match (network.random(0..=4), orders.take(network.random(1..=2) as usize).last()) {
+                (0, Some((id, _))) => Request::from(CancelOrder::new(id)),
+                (1, Some((id, price))) => ReplaceOrder::new(id, quantity, price).into(),
+                _ => {
+                    let (side, price) =
+                        if network.chance(0.5) { (Side::BUY, 90) } else { (Side::SELL, 110) };
+                    let mut order = NewOrder::limit(
+                        account(),
+                        instrument(),
+                        side,
+                        quantity,
+                        Price::from_int(price),
+                    );
+                    order.offset = [Offset::NET, Offset::OPEN, Offset::CLOSE_TODAY]
+                        [network.random(0..=2) as usize];
+                    if network.chance(0.3) {
+                        order.time_in_force = TimeInForce::GOOD_TILL_CANCEL;
+                    }
+                    order.into()
                 }
-                order.into()
-            }
-        };
+            };
         let Ok(id) = self.session.try_send(request) else { return false };
-        assert!(self.record.sent.insert(id, (request.instruction, None)).is_none(), "id {id} was used twice");
+        assert!(
+            self.record.sent.insert(id, (request.instruction, None)).is_none(),
+            "id {id} was used twice"
+        );
         true
     }
 
@@ -116,19 +128,23 @@ impl Strategy {
         for (&id, &(instruction, outcome)) in &self.record.sent {
             let (outcome, applied) = (outcome.unwrap(), exchange.handed.get(&key(id)).copied());
             let is_true = match (outcome, instruction) {
-                (Outcome::Accepted, Instruction::Cancel(cancel)) => {
-                    !exchange.orders.values().any(|it| it.key == key(cancel.order_id) && it.is_working)
-                }
+                (Outcome::Accepted, Instruction::Cancel(cancel)) => !exchange
+                    .orders
+                    .values()
+                    .any(|it| it.key == key(cancel.order_id) && it.is_working),
                 (Outcome::Accepted, _) => applied == Some(true),
                 (Outcome::Rejected, _) => applied != Some(true),
                 (Outcome::NotApplied, _) => applied.is_none(),
                 (Outcome::InDoubt, _) => true,
             };
             assert!(is_true, "{outcome:?} is untrue of {} {id}: {instruction:?}", self.name);
-            in_doubt += usize::from(outcome == Outcome::InDoubt && !matches!(instruction, Instruction::Cancel(_)));
+            in_doubt += usize::from(
+                outcome == Outcome::InDoubt && !matches!(instruction, Instruction::Cancel(_)),
+            );
         }
         if !was_lossy {
-            let own = exchange.fills.iter().filter(|fill| exchange.orders[&fill.1].key.0 == self.name);
+            let own =
+                exchange.fills.iter().filter(|fill| exchange.orders[&fill.1].key.0 == self.name);
             let mut own: Vec<_> = own.map(|fill| fill.2.trade_id).collect();
             let mut heard: Vec<_> = self.record.fills.values().copied().collect();
             own.sort_unstable();

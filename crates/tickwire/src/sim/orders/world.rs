@@ -22,13 +22,22 @@ const STEP: Duration = Duration::from_millis(1);
 pub(super) enum Crash {
     None,
     /// The gateway dies while it writes this record, after or before the commit.
-    Gateway { record: u64, commits: bool },
+    Gateway {
+        record: u64,
+        commits: bool,
+    },
     /// Its host dies there, and some of the journal never reaches the disk.
-    PowerLoss { record: u64 },
+    PowerLoss {
+        record: u64,
+    },
     /// A planted bug: it dies there, and the records of its last poll vanish with no reboot.
-    Forgetful { record: u64 },
+    Forgetful {
+        record: u64,
+    },
     /// A client dies after this many things have been sent or delivered.
-    Client { step: u64 },
+    Client {
+        step: u64,
+    },
 }
 
 /// How many places a run had at which to crash.
@@ -76,7 +85,9 @@ impl World {
         };
         world.start_gateway(match crash {
             Crash::Gateway { record, commits } => Some(Fuse { appends_left: record, commits }),
-            Crash::PowerLoss { record } | Crash::Forgetful { record } => Some(Fuse { appends_left: record, commits: true }),
+            Crash::PowerLoss { record } | Crash::Forgetful { record } => {
+                Some(Fuse { appends_left: record, commits: true })
+            }
             Crash::None | Crash::Client { .. } => None,
         });
         world.step_until(|world| world.clients.iter().all(Strategy::is_ready));
@@ -100,7 +111,9 @@ impl World {
                     self.synced = gateway.journal().end();
                     self.gateway = Some(gateway);
                 }
-                Err(error) => assert!(fuse.take().is_some() && error.to_string().contains("died"), "{error}"),
+                Err(error) => {
+                    assert!(fuse.take().is_some() && error.to_string().contains("died"), "{error}")
+                }
             }
         }
         self.roll_gateway();
@@ -114,7 +127,9 @@ impl World {
 
     /// Clears away a gateway that has died, before it can do anything more.
     fn bury_gateway(&mut self) {
-        let Some(mut dead) = self.gateway.take_if(|it| it.journal().check().is_err()) else { return };
+        let Some(mut dead) = self.gateway.take_if(|it| it.journal().check().is_err()) else {
+            return;
+        };
         let end = dead.journal().end();
         self.host.kill();
         drop(dead);
@@ -122,8 +137,10 @@ impl World {
         self.interruptions += 1;
         match self.crash {
             Crash::PowerLoss { .. } => {
-                let segment = self.network.random(self.synced.segment.into()..=end.segment.into()) as u32;
-                let floor = if segment == self.synced.segment { self.synced.offset } else { FIRST_OFFSET };
+                let segment =
+                    self.network.random(self.synced.segment.into()..=end.segment.into()) as u32;
+                let floor =
+                    if segment == self.synced.segment { self.synced.offset } else { FIRST_OFFSET };
                 let offset = floor.max(self.network.random(0..=5) as usize * 512);
                 self.erase(Place { segment, offset }, end, self.network.chance(0.5));
                 (self.boot, self.was_lossy) = (self.boot + 1, true);
@@ -180,12 +197,16 @@ impl World {
         self.network.advance(STEP);
         match &mut self.gateway {
             Some(gateway) => {
- self.before_poll = gateway.journal().end();
- let _ = gateway.poll(8, |_| {});
-}
+                self.before_poll = gateway.journal().end();
+                let _ = gateway.poll(8, |_| {});
+            }
             None if self.network.chance(0.5) => {
-                let again = Fuse { appends_left: self.network.random(0..=6), commits: self.network.chance(0.5) };
-                let dies_again = matches!(self.crash, Crash::Gateway { .. }) && self.network.chance(0.25);
+                let again = Fuse {
+                    appends_left: self.network.random(0..=6),
+                    commits: self.network.chance(0.5),
+                };
+                let dies_again =
+                    matches!(self.crash, Crash::Gateway { .. }) && self.network.chance(0.25);
                 self.start_gateway(dies_again.then_some(again));
             }
             None => self.exchange.borrow_mut().trade(),
@@ -240,15 +261,22 @@ impl World {
             calm.0 > 10
         });
         let exchange = self.exchange.borrow();
-        let in_doubt: usize = self.clients.iter().map(|it| it.check(&exchange, self.was_lossy)).sum();
-        assert!(self.was_lossy || in_doubt <= self.interruptions * VENUE_WINDOW, "{in_doubt} are in doubt");
+        let in_doubt: usize =
+            self.clients.iter().map(|it| it.check(&exchange, self.was_lossy)).sum();
+        assert!(
+            self.was_lossy || in_doubt <= self.interruptions * VENUE_WINDOW,
+            "{in_doubt} are in doubt"
+        );
 
         let gateway = self.gateway.as_mut().unwrap();
-        let open = gateway.open_orders().map(|it| (it.reference, it.order.quantity - it.filled, it.in_doubt));
+        let open = gateway
+            .open_orders()
+            .map(|it| (it.reference, it.order.quantity - it.filled, it.in_doubt));
         let mut open: Vec<_> = open.collect();
         open.sort_unstable();
         let working = exchange.orders.iter().filter(|it| it.1.is_working);
-        let working: Vec<_> = working.map(|(at, it)| (*at, it.terms.quantity - it.filled, false)).collect();
+        let working: Vec<_> =
+            working.map(|(at, it)| (*at, it.terms.quantity - it.filled, false)).collect();
         assert_eq!((open, gateway.trading_day()), (working, exchange.trading_day()));
         let records = gateway.journal().sequence();
         gateway.journal().fuse = None;

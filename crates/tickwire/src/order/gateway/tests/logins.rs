@@ -22,7 +22,9 @@ fn write_key(folder: &Path, file: &str, text: &str, mode: u32) -> Result<Key, Er
 /// A gateway that has keys for `a` and `b`, a session `a`, and the key of `b`.
 fn keyed() -> (Rig, User, Key) {
     let keys = tempfile::tempdir().unwrap();
-    let [a, b] = ["a", "b"].map(|name| write_key(keys.path(), &format!("{name}.key"), &(name.repeat(32) + "\n"), 0o600));
+    let [a, b] = ["a", "b"].map(|name| {
+        write_key(keys.path(), &format!("{name}.key"), &(name.repeat(32) + "\n"), 0o600)
+    });
     let access = Access::keys_in(&keys).unwrap();
     let mut rig = Rig::with(within(Bounds::new()), |options| options.access(access));
     let user = rig.log_in_with(Session::builder("a").key(a.unwrap()));
@@ -85,7 +87,12 @@ fn a_wrong_key_no_key_and_an_unknown_name_are_refused_alike_and_fence_nobody() {
     ] {
         let mut bad = rig.user(options);
         assert!(rig.hear(&mut bad).is_empty());
-        assert!(bad.error.unwrap().to_string().contains("the name has no key there, or the key differs"));
+        assert!(
+            bad.error
+                .unwrap()
+                .to_string()
+                .contains("the name has no key there, or the key differs")
+        );
         trades(&mut rig, &mut good);
     }
     assert_eq!(rig.gateway().monitor().counters().refused, 3);
@@ -135,7 +142,8 @@ fn a_second_login_fences_the_first_even_if_that_is_away() {
 #[test]
 fn an_early_oversize_or_misnumbered_order_ends_its_connection_at_once() {
     let (mut rig, mut good, key) = keyed();
-    let order = [&[0xff; 8], &include_bytes!("../../../../tests/stored/orders/new.bin")[..]].concat();
+    let order =
+        [&[0xff; 8], &include_bytes!("../../../../tests/stored/orders/new.bin")[..]].concat();
     let oversize = [&order[..], &[0; 500]].concat();
     for (logs_in, id, payload) in [(false, 1, &order), (true, 1, &oversize), (true, 1, &order)] {
         let mut raw = Raw::new(&mut rig);
@@ -154,7 +162,8 @@ fn a_thousand_idle_connections_are_gone_in_five_seconds_and_keep_nobody_out() {
     let mut idle = vec![];
     for _ in 0..1000 {
         let mut dialler = host.dial("g");
-        let connection = std::iter::repeat_with(|| (rig.run(&mut [&mut good], 1), dialler.poll()).1);
+        let connection =
+            std::iter::repeat_with(|| (rig.run(&mut [&mut good], 1), dialler.poll()).1);
         idle.push((connection.flatten().next().unwrap().unwrap(), dialler));
     }
     trades(&mut rig, &mut good);
@@ -170,11 +179,17 @@ fn bad_key_files_and_names_are_named() {
     let keys = tempfile::tempdir().unwrap();
     let complaint = |error: Error| error.to_string();
     assert!(complaint(Access::keys_in(&keys).unwrap_err()).contains("no file named SESSION.key"));
-    assert!(complaint(write_key(keys.path(), "k", "short\n", 0o600).unwrap_err()).contains("16 to 1,024 bytes"));
+    assert!(
+        complaint(write_key(keys.path(), "k", "short\n", 0o600).unwrap_err())
+            .contains("16 to 1,024 bytes")
+    );
     let open = complaint(write_key(keys.path(), "k", &"secret".repeat(5), 0o644).unwrap_err());
     assert!(open.contains("chmod 600") && !open.contains("secret"));
     for name in ["", "../a", "a b", &"x".repeat(33)] {
-        assert!(complaint(Signer::new(name, None, Service::Session).unwrap_err()).contains("1 to 32 letters"));
+        assert!(
+            complaint(Signer::new(name, None, Service::Session).unwrap_err())
+                .contains("1 to 32 letters")
+        );
     }
 }
 

@@ -107,7 +107,8 @@ impl Rig {
         let references = if self.has_run() { self.network.now().as_nanos().into() } else { 0 };
         let venue = Script { references, ..Script::default() };
         let options = Gateway::builder(self.folder.path(), self.limits.clone(), venue);
-        self.gateway = Some(change(options.simulated(&self.network)).over(self.host.listen("g")).unwrap());
+        self.gateway =
+            Some(change(options.simulated(&self.network)).over(self.host.listen("g")).unwrap());
     }
 
     fn has_run(&self) -> bool {

@@ -43,7 +43,8 @@ fn a_spread_has_a_band_of_its_own_around_a_negative_price_and_huge_values_do_not
     assert_eq!(rig.ask(&mut user, buy(1, 4)), "rejected price_band");
     assert_eq!(rig.ask(&mut user, buy(15, -7)), "rejected notional");
     rig.gateway().control().try_set_multiplier(rubber(), Price::from_nanos(i64::MAX)).unwrap();
-    let huge = NewOrder::limit(account(), rubber(), Side::BUY, u32::MAX, Price::from_nanos(i64::MAX));
+    let huge =
+        NewOrder::limit(account(), rubber(), Side::BUY, u32::MAX, Price::from_nanos(i64::MAX));
     assert_eq!(rig.ask(&mut user, huge), "rejected notional");
 }
 
@@ -53,7 +54,10 @@ fn the_position_counts_open_orders_of_every_session_and_survives_a_crash() {
     let mut second = rig.log_in("b");
     assert_eq!(rig.ask(&mut first, buy(6, 90)), "accepted 0/6");
     assert_eq!(rig.ask(&mut second, buy(5, 90)), "rejected position");
-    assert_eq!(rig.ask(&mut first, ReplaceOrder::new(1, 11, Price::from_int(90))), "replace_rejected position");
+    assert_eq!(
+        rig.ask(&mut first, ReplaceOrder::new(1, 11, Price::from_int(90))),
+        "replace_rejected position"
+    );
     rig.give([Answer::fill(1, Fill::of(&buy(6, 90), 1.into(), 6, Price::from_int(90)))]);
     assert_eq!(rig.ask(&mut second, buy(4, 90)), "accepted 0/4");
 
@@ -61,7 +65,11 @@ fn the_position_counts_open_orders_of_every_session_and_survives_a_crash() {
     rig.start(|options| options);
     let held = rig.gateway().positions().next().unwrap();
     assert_eq!((held.long_today, rig.gateway().open_orders().count()), (6, 1));
-    rig.give([Answer::position(held), Answer::working(2, buy(4, 90), 0, 900.into()), Answer::ready()]);
+    rig.give([
+        Answer::position(held),
+        Answer::working(2, buy(4, 90), 0, 900.into()),
+        Answer::ready(),
+    ]);
     rig.hear(&mut second);
     assert_eq!(rig.ask(&mut second, buy(1, 90)), "rejected position");
     let mut opening = sell(11, 110);
@@ -109,10 +117,16 @@ fn an_order_may_not_cross_an_open_one_of_its_account_even_one_placed_by_hand() {
     rig.give([Answer::working(77, sell(1, 105), 0, 5.into())]);
     assert_eq!(rig.ask(&mut user, buy(1, 100)), "rejected self_trade");
     assert_eq!(rig.ask(&mut user, buy(1, 99)), "accepted 0/1");
-    assert_eq!(rig.ask(&mut user, ReplaceOrder::new(3, 1, Price::from_int(100))), "replace_rejected self_trade");
+    assert_eq!(
+        rig.ask(&mut user, ReplaceOrder::new(3, 1, Price::from_int(100))),
+        "replace_rejected self_trade"
+    );
     assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "cancelled 0/0");
     assert_eq!(rig.ask(&mut user, buy(1, 104)), "accepted 0/1");
-    assert_eq!(rig.ask(&mut user, NewOrder::market(account(), rubber(), Side::BUY, 1)), "rejected self_trade");
+    assert_eq!(
+        rig.ask(&mut user, NewOrder::market(account(), rubber(), Side::BUY, 1)),
+        "rejected self_trade"
+    );
     rig.gateway().control().try_set_limits(within(Bounds::new().allow_self_trade(true))).unwrap();
     assert_eq!(rig.ask(&mut user, buy(1, 105)), "accepted 0/1");
 }
@@ -150,7 +164,10 @@ fn unknown_accounts_other_sessions_bad_fields_full_tables_and_a_teams_rule_are_n
         change(&mut order);
         order
     };
-    assert_eq!(rig.ask(&mut user, with(|it| it.account = "9".parse().unwrap())), "rejected account");
+    assert_eq!(
+        rig.ask(&mut user, with(|it| it.account = "9".parse().unwrap())),
+        "rejected account"
+    );
     for order in [
         with(|it| it.quantity = 0),
         with(|it| it.price = Price::ABSENT),

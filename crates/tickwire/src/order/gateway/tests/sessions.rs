@@ -74,7 +74,9 @@ fn a_restarted_client_gets_what_it_missed_from_old_segments_and_new_ids() {
     assert_eq!(rig.hear(&mut third)[..4], missed);
     let mut ahead = rig.user(Session::builder("c").resume_after(1 << 30));
     rig.hear(&mut ahead);
-    assert!(ahead.error.unwrap().to_string().contains("journal ends before this client's last report"));
+    assert!(
+        ahead.error.unwrap().to_string().contains("journal ends before this client's last report")
+    );
 }
 
 #[test]
@@ -128,7 +130,9 @@ fn a_full_disk_refuses_orders_without_filling_up_and_cancels_get_through() {
     let unheard = user.session.try_send(buy(1, 90)).unwrap();
     user.host.break_connections();
     let heard = rig.hear(&mut user);
-    assert!(["not_applied", "rejected"].iter().any(|it| heard.contains(&format!("{unheard}: {it}"))));
+    assert!(
+        ["not_applied", "rejected"].iter().any(|it| heard.contains(&format!("{unheard}: {it}")))
+    );
     std::fs::remove_dir(blocker).unwrap();
     rig.run(&mut [&mut user], 1100);
     assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
@@ -163,7 +167,8 @@ fn an_order_goes_stale_on_the_way_or_in_the_queue_whatever_the_clocks_read() {
 fn a_feed_guard_stops_orders_while_the_feed_is_stale_but_not_cancels() {
     let mut rig = Rig::new(within(Bounds::new()));
     let (clock, source) = (rig.network.clock(), rig.network.host());
-    let mut feed = Subscriber::builder().clock(clock.clone()).over(rig.network.host().receiver("f")).unwrap();
+    let mut feed =
+        Subscriber::builder().clock(clock.clone()).over(rig.network.host().receiver("f")).unwrap();
     let mut user = rig.log_in_with(Session::builder("a").guard(feed.health()));
     assert_eq!(user.session.try_send(buy(1, 90)), Err(SendError::Guarded(Fault::Stale)));
 

@@ -47,7 +47,8 @@ fn the_stored_journal_is_read_and_recovered() {
     assert_eq!(gateway.trading_day(), TradingDay::new(2018, 10, 29).unwrap());
     let held = gateway.positions().next().unwrap();
     assert_eq!((held.instrument, held.long_yesterday, held.short_today), (rubber(), 4, 2));
-    let open: Vec<_> = gateway.open_orders().map(|it| (it.session, it.id, it.reference, it.in_doubt)).collect();
+    let open: Vec<_> =
+        gateway.open_orders().map(|it| (it.session, it.id, it.reference, it.in_doubt)).collect();
     assert_eq!(open, [("a", 2, 1 << 64 | 2, true)]);
     assert!(gateway.control().is_tripped());
 }
@@ -55,14 +56,21 @@ fn the_stored_journal_is_read_and_recovered() {
 #[test]
 fn the_stored_login_frames_have_their_fields_and_proofs() {
     let key = Key::new(b"the stored sample's key");
-    let (challenge, claim, grant) = (frame("challenge", kind::CHALLENGE).1, frame("claim", kind::CLAIM).1, frame("grant", kind::GRANT).1);
+    let (challenge, claim, grant) = (
+        frame("challenge", kind::CHALLENGE).1,
+        frame("claim", kind::CLAIM).1,
+        frame("grant", kind::GRANT).1,
+    );
     assert!(key.has_signed(&[&[kind::CLAIM, 2], &challenge, &claim[32..]], &claim[..32]));
     assert!(key.has_signed(&[&[kind::GRANT, 2], &claim[..32], &grant[32..]], &grant[..32]));
     let it = Claim::read_from_bytes(&claim[32..]).unwrap();
     assert_eq!((it.name.as_str(), it.instance, it.cancel_on_disconnect), ("a", [7; 16], 1));
     assert_eq!([it.attempt, it.journal, it.login, it.after, it.next_id], [2, 99, 3, 40, 12]);
     let it = Grant::read_from_bytes(&grant[32..]).unwrap();
-    assert_eq!([it.journal, it.login, it.after, it.first_id, it.clock], [99, 50, 40, 2060, 123_456]);
+    assert_eq!(
+        [it.journal, it.login, it.after, it.first_id, it.clock],
+        [99, 50, 40, 2060, 123_456]
+    );
     assert_eq!(frame("goodbye", kind::GOODBYE), (2, vec![]));
 }
 

@@ -20,17 +20,24 @@ fn orders_wait_for_the_venues_login_and_its_figures_replace_the_gateways() {
     let mut user = rig.log_in("a");
     [buy(4, 90), buy(1, 90)].into_iter().for_each(|order| _ = rig.ask(&mut user, order));
     rig.give([fill(1, buy(4, 90), 1, 1), Answer::down()]);
-    for request in [buy(2, 90).into(), buy(1, 90).into(), buy(1, 90).into(), Request::from(CancelOrder::new(5))] {
+    for request in [
+        buy(2, 90).into(),
+        buy(1, 90).into(),
+        buy(1, 90).into(),
+        Request::from(CancelOrder::new(5)),
+    ] {
         user.session.try_send(request).unwrap();
     }
-    let cancelled = ["1 fill 1/3", "5: not_applied", "5 not_applied 0/0", "6: accepted", "5 cancelled 0/0"];
+    let cancelled =
+        ["1 fill 1/3", "5: not_applied", "5 not_applied 0/0", "6: accepted", "5 cancelled 0/0"];
     assert_eq!(rig.hear(&mut user), cancelled);
 
     let mut held = Position::new(account(), rubber());
     (held.long_today, held.long_yesterday) = (3, 5);
     rig.give([Answer::position(held), Answer::working(1, buy(4, 90), 3, 900.into())]);
     rig.give([fill(1, buy(4, 90), 1, 1), fill(1, buy(4, 90), 2, 2), Answer::ready()]);
-    let expected = ["1 fill 3/1", "2 cancelled 0/0", "3: rejected", "3 rejected position", "4: accepted"];
+    let expected =
+        ["1 fill 3/1", "2 cancelled 0/0", "3: rejected", "3 rejected position", "4: accepted"];
     assert_eq!(rig.hear(&mut user)[..5], expected);
     assert_eq!(rig.gateway().positions().collect::<Vec<_>>(), [held]);
     assert_eq!(rig.gateway().monitor().counters().repeated_fills, 1);
@@ -59,9 +66,20 @@ fn a_fill_accepts_an_order_and_one_that_comes_after_the_cancel_still_reaches_the
     user.session.try_send(Request::from(buy(5, 90)).with_venue_bytes(b"mine")).unwrap();
     rig.ask(&mut user, CancelOrder::new(1));
     assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "cancel_rejected pending");
-    rig.give([fill(1, buy(5, 90), 1, 1), Answer::accepted(1, Default::default()), Answer::cancelled(1)]);
+    rig.give([
+        fill(1, buy(5, 90), 1, 1),
+        Answer::accepted(1, Default::default()),
+        Answer::cancelled(1),
+    ]);
     rig.give([Answer::cancelled(1), fill(1, buy(5, 90), 2, 2)]);
-    let expected = ["1: accepted", "1 accepted 0/5", "1 fill 1/4", "2: accepted", "1 cancelled 1/0", "1 fill 3/0"];
+    let expected = [
+        "1: accepted",
+        "1 accepted 0/5",
+        "1 fill 1/4",
+        "2: accepted",
+        "1 cancelled 1/0",
+        "1 fill 3/0",
+    ];
     assert_eq!(rig.hear(&mut user), expected);
     assert_eq!(rig.gateway().monitor().counters().stray_answers, 2);
     assert_eq!(rig.gateway().positions().next().unwrap().net(), 3);
@@ -77,7 +95,12 @@ fn a_cancel_or_replace_that_loses_the_race_is_rejected() {
     rig.ask(&mut user, ReplaceOrder::new(1, 2, Price::from_int(91)));
     rig.ask(&mut user, CancelOrder::new(1));
     rig.give([fill(1, buy(2, 90), 1, 2)]);
-    let refused = ["3: rejected", "1 replace_rejected unknown_order", "4: rejected", "1 cancel_rejected unknown_order"];
+    let refused = [
+        "3: rejected",
+        "1 replace_rejected unknown_order",
+        "4: rejected",
+        "1 cancel_rejected unknown_order",
+    ];
     assert_eq!(rig.hear(&mut user)[1..], refused);
     assert_eq!(rig.gateway().open_orders().count(), 0);
 }
@@ -104,5 +127,15 @@ fn the_day_roll_expires_day_orders_and_keeps_doubts_and_unread_reports() {
     let mut again = rig.user(Session::builder("a"));
     let mut reports = rig.hear(&mut again);
     reports.retain(|line| !line.contains(':'));
-    assert_eq!(reports, ["1 accepted 0/5", "1 fill 2/3", "2 accepted 0/1", "3 in_doubt 0/1", "1 expired 2/0", "ready"]);
+    assert_eq!(
+        reports,
+        [
+            "1 accepted 0/5",
+            "1 fill 2/3",
+            "2 accepted 0/1",
+            "3 in_doubt 0/1",
+            "1 expired 2/0",
+            "ready"
+        ]
+    );
 }

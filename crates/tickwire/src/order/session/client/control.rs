@@ -21,7 +21,8 @@ impl<L: Connector> Session<L> {
     #[cold]
     pub(super) fn other_frame(&mut self, len: usize) -> Result<(), Error> {
         let Self { trader, signer, buffer, .. } = self;
-        let (Some((header, payload)), Ok(channel)) = (Header::split(&buffer[..len]), trader.dial.channel())
+        let (Some((header, payload)), Ok(channel)) =
+            (Header::split(&buffer[..len]), trader.dial.channel())
         else {
             return Ok(());
         };
@@ -148,7 +149,10 @@ impl<L: Connector> Session<L> {
 
     pub(super) fn acknowledge(&mut self, sequence: u64) {
         let trader = &mut self.trader;
-        if sequence > self.acknowledged && trader.phase != Phase::LoggedOut && trader.spare_room(0).is_ok() {
+        if sequence > self.acknowledged
+            && trader.phase != Phase::LoggedOut
+            && trader.spare_room(0).is_ok()
+        {
             let header = Header::new(kind::ACKNOWLEDGE, sequence);
             if trader.dial.channel().and_then(|channel| channel.send_bytes(header, &[])).is_ok() {
                 self.acknowledged = sequence;
@@ -156,4 +160,3 @@ impl<L: Connector> Session<L> {
         }
     }
 }
-

@@ -60,7 +60,11 @@ impl Session {
 }
 
 impl<L: Connector> Session<L> {
-    pub(super) fn new(options: SessionBuilder, dialler: L, url: Option<&str>) -> Result<Self, Error> {
+    pub(super) fn new(
+        options: SessionBuilder,
+        dialler: L,
+        url: Option<&str>,
+    ) -> Result<Self, Error> {
         let (clock, keepalive) = options.settings.checked()?;
         let mut signer = Signer::new(&options.name, options.key, Service::Session)?;
         signer.claim.after = options.resume_after.unwrap_or(Claim::ACKNOWLEDGED).into();
@@ -160,7 +164,9 @@ impl<L: Connector> Session<L> {
             if !self.news.is_empty() {
                 left -= self.tell_news(left, &mut handler);
             }
-            let Some((len, is_new)) = (left > 0).then(|| self.next_frame()).flatten() else { break };
+            let Some((len, is_new)) = (left > 0).then(|| self.next_frame()).flatten() else {
+                break;
+            };
             let Some((header, payload)) = Header::split(&self.buffer[..len]) else {
                 self.lose(Header::MISSING);
                 continue;
@@ -177,7 +183,8 @@ impl<L: Connector> Session<L> {
             if let Some(execution) = &execution {
                 let id = execution.report.request_id;
                 if is_new && id != 0 {
-                    let (outcome, earlier) = (Outcome::of_report(execution.report.kind), id < self.own_from);
+                    let (outcome, earlier) =
+                        (Outcome::of_report(execution.report.kind), id < self.own_from);
                     if earlier || self.trader.settle(id, outcome) {
                         handler(SessionEvent::Outcome { id, outcome, earlier }, &mut self.trader);
                         left -= 1;
@@ -248,7 +255,9 @@ impl<L: Connector> Trader<L> {
             Outcome::NotApplied => self.counters.not_applied.add(1),
             Outcome::InDoubt => self.counters.in_doubt.add(1),
         }
-        if let (Some(recorder), Outcome::Accepted | Outcome::Rejected) = (&mut self.recorder, outcome) {
+        if let (Some(recorder), Outcome::Accepted | Outcome::Rejected) =
+            (&mut self.recorder, outcome)
+        {
             recorder.record(self.clock.now().nanos_since(sent));
         }
         true

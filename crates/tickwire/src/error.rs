@@ -4,6 +4,7 @@ use std::io;
 
 use crate::feed::FeedError;
 use crate::link::{Disconnect, RdmaError};
+use crate::market::MarketError;
 use crate::order::OrderError;
 
 /// Why an endpoint could not be opened, or cannot go on.
@@ -90,6 +91,9 @@ pub enum Error {
     /// A fault of an order endpoint.
     #[error(transparent)]
     Order(#[from] OrderError),
+    /// A name, a price or a message that is not valid.
+    #[error(transparent)]
+    Market(#[from] MarketError),
 }
 
 impl Error {

@@ -7,6 +7,8 @@ mod kernel;
 mod rdma;
 mod shm;
 mod status;
+#[cfg(test)]
+mod stored;
 mod traits;
 mod url;
 

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use tickwire::feed::{Event, Start, Subscriber};
+use tickwire::feed::{Start, Subscriber, SubscriberEvent};
 use tickwire::market::Tick;
 
 fn main() -> Result<()> {
@@ -16,15 +16,17 @@ fn main() -> Result<()> {
 
     while !subscriber.has_ended() {
         subscriber.poll(64, |event| match event {
-            Event::Message(message) if message.payload_type == Tick::PAYLOAD_TYPE => {
+            SubscriberEvent::Message(message) if message.payload_type == Tick::PAYLOAD_TYPE => {
                 match Tick::decode(message.payload) {
                     Ok(tick) => _ = books.insert(message.key, tick),
                     Err(error) => eprintln!("message {}: {error}", message.sequence),
                 }
             }
-            Event::Message(_) => {}
+            SubscriberEvent::Message(_) => {}
             // After a gap, a restart or silence, any book may be out of date.
-            Event::Gap { .. } | Event::Restarted { .. } | Event::Stale { .. } => {
+            SubscriberEvent::Gap { .. }
+            | SubscriberEvent::Restarted { .. }
+            | SubscriberEvent::Stale { .. } => {
                 eprintln!("{event:?}");
                 books.clear();
             }

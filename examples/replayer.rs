@@ -21,7 +21,7 @@ fn main() -> Result<()> {
         let tick = tick?;
         let due = pacer.due(tick.time_ns);
         // Latency counts from `due`, so a late send shows at the subscriber.
-        let tag = Tag::new(Tick::PAYLOAD_TYPE, tick.key()).due(due);
+        let tag = Tag::new(Tick::PAYLOAD_TYPE, tick.key()).with_due(due);
         loop {
             publisher.poll(16, |event| eprintln!("{event:?}"))?;
             if clock.now() >= due {

@@ -7,7 +7,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use tickwire::feed::{Event, Publisher, Snapshots, Start, Subscriber, Tag};
+use tickwire::feed::{Publisher, Snapshots, Start, Subscriber, SubscriberEvent, Tag};
 
 const INSTRUMENTS: u64 = 1000;
 
@@ -56,8 +56,8 @@ fn publish_and_poll(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("publish_and_poll");
     for setup in SETUPS {
         let ((mut publisher, mut subscriber), mut key) = (open(setup), 0);
-        let mut read = |event: Event<'_>| {
-            if let Event::Message(message) = event {
+        let mut read = |event: SubscriberEvent<'_>| {
+            if let SubscriberEvent::Message(message) = event {
                 black_box(message.payload[15]);
             }
         };

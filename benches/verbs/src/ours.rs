@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tickwire::clock::Clock;
-use tickwire::feed::{Event, Publisher, Subscriber, Tag};
+use tickwire::feed::{Publisher, Subscriber, SubscriberEvent, Tag};
 use tickwire::order::{Client, ClientEvent, Server, ServerEvent};
 
 use crate::{Talk, number, payload};
@@ -37,7 +37,7 @@ impl Talk for Feed {
             1,
             #[inline(always)]
             |event| {
-                if let Event::Message(message) = event {
+                if let SubscriberEvent::Message(message) = event {
                     heard = number(message.payload);
                 }
             },

@@ -229,7 +229,7 @@ impl<L: Sender> Run<'_, L> {
     fn send(&mut self, tag: Tag, payload: &[u8], due: Option<Time>) -> Result<bool, Error> {
         let mut refused_at = None;
         while self.wait(|now| due.is_none_or(|due| now >= due))? {
-            match self.publisher.try_publish(due.map_or(tag, |due| tag.due(due)), payload) {
+            match self.publisher.try_publish(due.map_or(tag, |due| tag.with_due(due)), payload) {
                 Ok(_) => return Ok(true),
                 Err(SendError::Full) => self.replay.idle.wait(self.poll()?),
                 Err(error) => return Err(Error::Feed(error.into())),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tickwire::SendError;
-use tickwire::feed::{Event, Publisher, Start, Subscriber, Tag};
+use tickwire::feed::{Publisher, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire_tests::{Process, allocations_in, role, wait_for, wait_until};
 
 use crate::Links;
@@ -30,19 +30,19 @@ impl Audit {
 
     fn poll(&mut self) {
         let polled = self.subscriber.poll(64, |event| match event {
-            Event::Message(it) => {
+            SubscriberEvent::Message(it) => {
                 assert_eq!((it.sequence, it.payload_type), (self.reached + 1, 300));
                 assert_eq!(it.key, it.payload.len() as u64);
                 assert!(it.payload.iter().enumerate().all(|(at, &b)| b == byte(it.sequence, at)));
                 self.reached += 1;
             }
-            Event::Gap { first, count, .. } => {
+            SubscriberEvent::Gap { first, count, .. } => {
                 assert_eq!(first, self.reached + 1);
                 self.gaps.push((first, count));
                 self.reached += count;
             }
-            Event::Stale { unknown_from, .. } => self.stale_from = Some(unknown_from),
-            Event::Restarted { unknown_from, .. } => {
+            SubscriberEvent::Stale { unknown_from, .. } => self.stale_from = Some(unknown_from),
+            SubscriberEvent::Restarted { unknown_from, .. } => {
                 (self.restarted_from, self.reached) = (Some(unknown_from), 0);
             }
             _ => {}

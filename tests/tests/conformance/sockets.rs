@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::{TcpListener, UdpSocket};
 
 use tickwire::Error;
-use tickwire::feed::{Event, Publisher, Subscriber, Tag};
+use tickwire::feed::{Publisher, Subscriber, SubscriberEvent, Tag};
 use tickwire::link::LinkEvent;
 use tickwire::order::Client;
 use tickwire_tests::{PATIENCE, free_port, wait_for, wait_until};
@@ -18,7 +18,10 @@ fn a_receive_buffer_that_the_kernel_capped_is_reported() {
     let sizes = wait_for("the report", || {
         let mut sizes = None;
         let polled = subscriber.poll(1, |event| {
-            if let Event::Link { event: LinkEvent::BufferCapped { asked, granted, .. }, .. } = event
+            if let SubscriberEvent::Link {
+                event: LinkEvent::BufferCapped { asked, granted, .. },
+                ..
+            } = event
             {
                 sizes = Some((asked, granted));
             }

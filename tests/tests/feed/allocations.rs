@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tickwire::clock::ManualClock;
-use tickwire::feed::{Delivery, Event, Publisher, Snapshots, Start, Subscriber, Tag};
+use tickwire::feed::{Delivery, Publisher, Snapshots, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire::link::{AnySender, Sender};
 use tickwire_tests::{allocations_in, shm_url, wait_until};
 
@@ -29,7 +29,9 @@ impl Pair {
 
     fn poll(&mut self) {
         self.publisher.poll(8, |_| {}).unwrap();
-        self.subscriber.poll(64, |event| self.is_repaired |= event == Event::RecoveryUp).unwrap();
+        self.subscriber
+            .poll(64, |event| self.is_repaired |= event == SubscriberEvent::RecoveryUp)
+            .unwrap();
     }
 
     fn catch_up(&mut self) {
@@ -91,7 +93,9 @@ fn a_packet_that_claims_a_sequence_near_the_limit_neither_allocates_nor_stops_th
                 .map(u64::to_le_bytes);
             link.try_send(40, |packet| packet.copy_from_slice(words.as_flattened())).unwrap();
             subscriber
-                .poll(8, |event| delivered += u64::from(matches!(event, Event::Message(_))))
+                .poll(8, |event| {
+                    delivered += u64::from(matches!(event, SubscriberEvent::Message(_)))
+                })
                 .unwrap();
         }
     });

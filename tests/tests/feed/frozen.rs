@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
-use tickwire::feed::{Event, Publisher, Start, Subscriber, Tag};
+use tickwire::feed::{Publisher, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire_tests::{Process, role, shm_url, wait_until};
 
 const MESSAGES: u64 = 5000;
@@ -14,15 +14,15 @@ fn listen(url: &str) {
     let (mut next, mut gaps) = (1u64, vec![]);
     println!("\nopen");
     wait_until("the end", || {
-        let account = |event: Event<'_>| match event {
-            Event::Message(message) => {
+        let account = |event: SubscriberEvent<'_>| match event {
+            SubscriberEvent::Message(message) => {
                 assert_eq!((message.sequence, message.payload), (next, &next.to_le_bytes()[..]));
                 next += 1;
                 if next == 2 {
                     println!("ready");
                 }
             }
-            Event::Gap { first, count, .. } => {
+            SubscriberEvent::Gap { first, count, .. } => {
                 assert_eq!(first, next);
                 next += count;
                 gaps.push((first, count));

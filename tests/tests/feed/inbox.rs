@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use tickwire::SendError;
-use tickwire::feed::{Event, Fault, Publisher, PublisherEvent, Source, Start, Subscriber, Tag};
+use tickwire::feed::{
+    Fault, Publisher, PublisherEvent, Source, Start, Subscriber, SubscriberEvent, Tag,
+};
 use tickwire_tests::{shm_url, wait_until};
 
 use crate::world::{World, payload};
@@ -25,8 +27,8 @@ fn several_threads_feed_one_publisher_and_each_keeps_its_order() {
         }
         wait_until("every message", || {
             publisher.poll(8, |_| {}).unwrap();
-            let check = |event: Event<'_>| {
-                if let Event::Message(message) = event {
+            let check = |event: SubscriberEvent<'_>| {
+                if let SubscriberEvent::Message(message) = event {
                     assert_eq!(message.payload, u64::to_le_bytes(next[message.key as usize]));
                     next[message.key as usize] += 1;
                 }

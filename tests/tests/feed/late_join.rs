@@ -111,7 +111,7 @@ fn the_application_supplies_a_snapshot_and_an_unfinished_one_is_withheld() {
     assert_eq!(story(&mut world, 150), "started(8) SnapshotFailed");
     world.on_event = Box::new(|event| {
         if let PublisherEvent::SnapshotWanted(snapshot) = event {
-            snapshot.push(Tag::RAW, &payload(snapshot.last_sequence() * 100, 5000)).unwrap();
+            snapshot.try_push(Tag::RAW, &payload(snapshot.last_sequence() * 100, 5000)).unwrap();
             snapshot.complete();
         }
     });

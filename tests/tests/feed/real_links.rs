@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickwire::feed::{Event, Origin, Publisher, Snapshots, Start, Subscriber, Tag};
+use tickwire::feed::{Origin, Publisher, Snapshots, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire_tests::{PATIENCE, free_port, rdma_address, shm_url, wait_until};
 
 use crate::world::payload;
@@ -32,8 +32,8 @@ fn long_messages_come_live_from_the_history_and_in_a_snapshot(feed: &str, recove
         for step in 0..=50 {
             wait_until("the subscriber", || {
                 publisher.poll(8, |_| {}).unwrap();
-                let note = |event: Event<'_>| {
-                    if let Event::Message(message) = event {
+                let note = |event: SubscriberEvent<'_>| {
+                    if let SubscriberEvent::Message(message) = event {
                         let made_for = u64::from_le_bytes(*message.payload.first_chunk().unwrap());
                         assert_eq!(message.payload, payload(made_for, CME_PACKET));
                         seen.push((made_for, message.origin));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tickwire::feed::{
-    Event, Origin, Publisher, PublisherBuilder, PublisherEvent, Subscriber, SubscriberBuilder,
-    SubscriberCounters, Tag,
+    Origin, Publisher, PublisherBuilder, PublisherEvent, Subscriber, SubscriberBuilder,
+    SubscriberCounters, SubscriberEvent, Tag,
 };
 use tickwire::sim::{Faults, Host, Network, SimReceiver, SimSender};
 
@@ -123,9 +123,9 @@ impl World {
 
 /// A message is its sequence, then `r` if repaired and `!` if superseded. In a snapshot it is `s`
 /// and the sequence that its payload was made for.
-fn word(event: Event<'_>) -> String {
+fn word(event: SubscriberEvent<'_>) -> String {
     match event {
-        Event::Message(message) => {
+        SubscriberEvent::Message(message) => {
             let made_for = u64::from_le_bytes(*message.payload.first_chunk().unwrap());
             assert_eq!(message.payload, payload(made_for, message.payload.len()));
             assert!(made_for == message.sequence || message.origin == Origin::Snapshot);
@@ -136,17 +136,17 @@ fn word(event: Event<'_>) -> String {
                 _ => format!("{made_for}{mark}"),
             }
         }
-        Event::Gap { first, count, .. } => format!("gap({first}+{count})"),
-        Event::Started { first, .. } => format!("started({first})"),
-        Event::Restarted { unknown_from, .. } => format!("restarted({unknown_from:?})"),
-        Event::Stale { unknown_from, .. } => format!("stale({unknown_from})"),
-        Event::Ended { last, .. } => format!("ended({last})"),
-        Event::SnapshotStarted { last, .. } => format!("snapshot({last})"),
-        Event::SnapshotEnded { last, .. } => format!("spliced({last})"),
-        Event::LineSilent { line, .. } => format!("silent({line:?})"),
-        Event::LineResumed { line, .. } => format!("resumed({line:?})"),
-        Event::Link { event: tickwire::link::LinkEvent::Up, .. } => "up".to_owned(),
-        Event::Link { .. } => "down".to_owned(),
+        SubscriberEvent::Gap { first, count, .. } => format!("gap({first}+{count})"),
+        SubscriberEvent::Started { first, .. } => format!("started({first})"),
+        SubscriberEvent::Restarted { unknown_from, .. } => format!("restarted({unknown_from:?})"),
+        SubscriberEvent::Stale { unknown_from, .. } => format!("stale({unknown_from})"),
+        SubscriberEvent::Ended { last, .. } => format!("ended({last})"),
+        SubscriberEvent::SnapshotStarted { last, .. } => format!("snapshot({last})"),
+        SubscriberEvent::SnapshotEnded { last, .. } => format!("spliced({last})"),
+        SubscriberEvent::LineSilent { line, .. } => format!("silent({line:?})"),
+        SubscriberEvent::LineResumed { line, .. } => format!("resumed({line:?})"),
+        SubscriberEvent::Link { event: tickwire::link::LinkEvent::Up, .. } => "up".to_owned(),
+        SubscriberEvent::Link { .. } => "down".to_owned(),
         other => format!("{other:?}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use tickwire::order::{Access, DropCopy, DropCopyEvent, Item, Key, PaperVenue, Session};
+use tickwire::order::{Access, DropCopy, DropCopyEvent, JournalItem, Key, PaperVenue, Session};
 use tickwire_tests::{PATIENCE, shm_url, wait_for, wait_until};
 
 use crate::{Desk, buy};
@@ -15,7 +15,7 @@ fn requests(reader: &mut DropCopy) -> Vec<(u64, u64)> {
     wait_until("the last order", || {
         let note = |event: DropCopyEvent<'_>| {
             if let DropCopyEvent::Entry(entry) = event
-                && let Item::Request { id, .. } = entry.item
+                && let JournalItem::Request { id, .. } = entry.item
             {
                 assert_eq!(entry.session, "strategy");
                 seen.push((entry.sequence, id));

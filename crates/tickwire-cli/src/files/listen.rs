@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tickwire::clock::Clock;
-use tickwire::feed::{Event, Start, Subscriber};
+use tickwire::feed::{Start, Subscriber, SubscriberEvent};
 use tickwire::market::Tick;
 use tickwire::thread::Idle;
 use tickwire_drill::report::{Report, Series};
@@ -115,7 +115,7 @@ impl Listener {
                 if let Some(capture) = capture {
                     capture.record(&event, clock.timestamp(clock.now()));
                 }
-                if printed.is_ok() && !(*quiet && matches!(event, Event::Message(_))) {
+                if printed.is_ok() && !(*quiet && matches!(event, SubscriberEvent::Message(_))) {
                     (printed, unflushed) = (print_event(&event, out), true);
                 }
             })?;
@@ -129,9 +129,9 @@ impl Listener {
     }
 }
 
-fn print_event(event: &Event<'_>, out: &mut Output) -> io::Result<()> {
+fn print_event(event: &SubscriberEvent<'_>, out: &mut Output) -> io::Result<()> {
     match *event {
-        Event::Message(message) => {
+        SubscriberEvent::Message(message) => {
             let is_tick = message.payload_type == Tick::PAYLOAD_TYPE;
             match is_tick.then(|| Tick::decode(message.payload)) {
                 Some(Ok(tick)) => print::tick(out, Some(message.sequence), &tick),
@@ -144,20 +144,20 @@ fn print_event(event: &Event<'_>, out: &mut Output) -> io::Result<()> {
                 ),
             }
         }
-        Event::Gap { first, count, .. } => print::lost(out, first, count),
-        Event::Restarted { unknown_from, .. } => {
+        SubscriberEvent::Gap { first, count, .. } => print::lost(out, first, count),
+        SubscriberEvent::Restarted { unknown_from, .. } => {
             let tail =
                 unknown_from.map(|from| format!("; the old run's tail from {from} on is unknown"));
             let text = format_args!("the publisher restarted{}", tail.unwrap_or_default());
             out.event("restarted", json!({ "unknown_from": unknown_from }), text)
         }
-        Event::Stale { unknown_from, .. } => {
+        SubscriberEvent::Stale { unknown_from, .. } => {
             let text =
                 format_args!("the feed is stale: its tail from {unknown_from} on is unknown");
             out.event("stale", json!({ "unknown_from": unknown_from }), text)
         }
-        Event::Resumed => out.event("resumed", json!({}), "the feed has resumed"),
-        Event::Source(state) => {
+        SubscriberEvent::Resumed => out.event("resumed", json!({}), "the feed has resumed"),
+        SubscriberEvent::Source(state) => {
             let state = format!("{state:?}").to_lowercase();
             out.event(
                 "source",
@@ -165,15 +165,15 @@ fn print_event(event: &Event<'_>, out: &mut Output) -> io::Result<()> {
                 format_args!("the publisher's source is {state}"),
             )
         }
-        Event::LineSilent { line, .. } => print::line(out, line, true),
-        Event::LineResumed { line, .. } => print::line(out, line, false),
-        Event::RecoveryUp => {
+        SubscriberEvent::LineSilent { line, .. } => print::line(out, line, true),
+        SubscriberEvent::LineResumed { line, .. } => print::line(out, line, false),
+        SubscriberEvent::RecoveryUp => {
             out.event("recovery", json!({ "up": true }), "the recovery service is connected")
         }
-        Event::RecoveryDown => {
+        SubscriberEvent::RecoveryDown => {
             out.event("recovery", json!({ "up": false }), "the recovery service is not connected")
         }
-        Event::Link { line, event, .. } => print::link(out, line, event),
+        SubscriberEvent::Link { line, event, .. } => print::link(out, line, event),
         _ => Ok(()),
     }
 }

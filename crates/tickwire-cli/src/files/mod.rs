@@ -16,13 +16,13 @@ use crate::output::Output;
 pub(crate) enum Command {
     /// Print the ticks of a file, with exact prices and true times.
     #[command(after_help = "Example:\n  tickwire ticks rb2410.csv --json")]
-    Ticks(Box<ticks::Args>),
+    Ticks(ticks::Args),
     /// Publish a file on a feed, at the pace at which it happened.
     #[command(after_help = "Example:\n  tickwire replay rb2410.csv --to shm://ticks --speed 10")]
-    Replay(Box<replay::Args>),
+    Replay(replay::Args),
     /// Print what a feed delivers and what it loses, until it ends.
     #[command(after_help = "Example:\n  tickwire listen shm://ticks")]
-    Listen(Box<listen::Args>),
+    Listen(listen::Args),
 }
 
 impl Command {

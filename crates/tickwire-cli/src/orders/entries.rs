@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tickwire::market::{Execution, Instruction, Price, ReportKind, Request, Rule};
-use tickwire::order::{DropCopy, DropCopyEvent, Entry, Item, JournalReader, Key};
+use tickwire::order::{DropCopy, DropCopyEvent, JournalEntry, JournalItem, JournalReader, Key};
 
 use crate::output::{Output, note};
 use crate::running::stop_flag;
@@ -86,7 +86,7 @@ impl DropCopyArgs {
 }
 
 /// Prints an `entry` event, or the same fields as `key=value`, with empty ones left out.
-fn print(out: &mut Output, entry: &Entry<'_>) -> io::Result<()> {
+fn print(out: &mut Output, entry: &JournalEntry<'_>) -> io::Result<()> {
     let (kind, mut fields) = describe(&entry.item);
     if out.is_json() {
         (fields["seq"], fields["time_ns"]) = (entry.sequence.into(), entry.time.as_nanos().into());
@@ -114,23 +114,23 @@ fn print(out: &mut Output, entry: &Entry<'_>) -> io::Result<()> {
     writeln!(out)
 }
 
-fn describe(item: &Item<'_>) -> (&'static str, Value) {
+fn describe(item: &JournalItem<'_>) -> (&'static str, Value) {
     match item {
-        Item::Request { id, reference, sent, request, .. } => {
+        JournalItem::Request { id, reference, sent, request, .. } => {
             let (kind, mut fields) =
                 request.as_ref().map_or(("unreadable", json!({})), describe_request);
             (fields["id"], fields["sent"]) = ((*id).into(), (*sent).into());
             fields["reference"] = (*reference != 0).then(|| reference.to_string()).into();
             (kind, fields)
         }
-        Item::Report { execution, .. } => ("report", describe_report(execution)),
-        Item::LoggedIn { first_id, .. } => ("login", json!({ "first_id": first_id })),
-        Item::LoggedOut => ("logout", json!({})),
-        Item::Unused { ids, outcome, .. } => (
+        JournalItem::Report { execution, .. } => ("report", describe_report(execution)),
+        JournalItem::LoggedIn { first_id, .. } => ("login", json!({ "first_id": first_id })),
+        JournalItem::LoggedOut => ("logout", json!({})),
+        JournalItem::Unused { ids, outcome, .. } => (
             "unused",
             json!({ "first": ids.start(), "last": ids.end(), "outcome": outcome.name() }),
         ),
-        Item::Position(it) => {
+        JournalItem::Position(it) => {
             let fields = json!({
                 "account": it.account.as_str(), "instrument": it.instrument.as_str(),
                 "long_today": it.long_today, "long_yesterday": it.long_yesterday,
@@ -138,10 +138,12 @@ fn describe(item: &Item<'_>) -> (&'static str, Value) {
             });
             ("position", fields)
         }
-        Item::NewDay(day) => ("day", json!({ "trading_day": day.to_string() })),
-        Item::KillSwitch { tripped, .. } => ("kill_switch", json!({ "tripped": tripped })),
-        Item::Started { records_lost, .. } => ("start", json!({ "records_lost": records_lost })),
-        Item::Stopped => ("stop", json!({})),
+        JournalItem::NewDay(day) => ("day", json!({ "trading_day": day.to_string() })),
+        JournalItem::KillSwitch { tripped, .. } => ("kill_switch", json!({ "tripped": tripped })),
+        JournalItem::Started { records_lost, .. } => {
+            ("start", json!({ "records_lost": records_lost }))
+        }
+        JournalItem::Stopped => ("stop", json!({})),
         _ => ("other", json!({})),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rustix::process::Signal;
-use tickwire::feed::{Event, Publisher, Start, Subscriber, Tag};
+use tickwire::feed::{Publisher, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire_tests::{shm_url, wait_until};
 
 use crate::program::{run, start};
@@ -19,7 +19,7 @@ pub(crate) fn busy_feed(url: &str) -> (Publisher, Subscriber) {
     let mut delivered = 0;
     wait_until("three messages", || {
         subscriber
-            .poll(8, |event| delivered += u8::from(matches!(event, Event::Message(_))))
+            .poll(8, |event| delivered += u8::from(matches!(event, SubscriberEvent::Message(_))))
             .unwrap();
         delivered == 3
     });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::Value;
-use tickwire::order::{Item, JournalReader};
+use tickwire::order::{JournalItem, JournalReader};
 use tickwire_tests::{shm_url, wait_for, wait_until};
 
 use crate::program::{Ran, Running, start};
@@ -55,8 +55,8 @@ impl Progress {
         let mut seen = 0;
         wait_until("more orders", || {
             std::thread::sleep(Duration::from_millis(1));
-            let note = |entry: tickwire::order::Entry<'_>| {
-                seen += usize::from(matches!(entry.item, Item::Request { .. }))
+            let note = |entry: tickwire::order::JournalEntry<'_>| {
+                seen += usize::from(matches!(entry.item, JournalItem::Request { .. }))
             };
             self.0.poll(usize::MAX, note).unwrap();
             seen >= count

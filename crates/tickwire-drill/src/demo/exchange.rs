@@ -99,7 +99,7 @@ impl Exchange {
 
     fn publish(&mut self, tick: &Tick, due: Time) -> Result<(), Error> {
         if self.clock.now() >= due {
-            let tag = Tag::new(Tick::PAYLOAD_TYPE, tick.key()).due(due);
+            let tag = Tag::new(Tick::PAYLOAD_TYPE, tick.key()).with_due(due);
             match self.publisher.try_publish(tag, tick.encode()) {
                 Ok(_) => self.totals.ticks += 1,
                 Err(SendError::Full) => {}

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tickwire::SendError;
-use tickwire::feed::{Event, Start, Subscriber};
+use tickwire::feed::{Start, Subscriber, SubscriberEvent};
 use tickwire::market::{Account, NewOrder, Price, Request, Side, Tick};
 use tickwire::order::{Client, ClientEvent};
 use tickwire::thread::Idle;
@@ -85,7 +85,7 @@ impl Strategy {
     /// Reads one tick unless an order is still waiting, so back-pressure needs no queue.
     fn trade(&mut self) -> Result<usize, Error> {
         let events = self.subscriber.poll(usize::from(self.unsent.is_none()), |event| {
-            if let Event::Message(message) = event
+            if let SubscriberEvent::Message(message) = event
                 && let Ok(tick) = Tick::decode(message.payload)
             {
                 let (account, price) = (Account::default(), limit_price(&tick));

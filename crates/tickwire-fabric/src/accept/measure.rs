@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tickwire::SendError;
 use tickwire::clock::{Clock, Time};
-use tickwire::feed::{Event, Start, Subscriber};
+use tickwire::feed::{Start, Subscriber, SubscriberEvent};
 use tickwire::latency::{Histogram, Recorder};
 use tickwire::order::{Client, ClientEvent};
 
@@ -111,8 +111,8 @@ impl Session<'_> {
         })?;
         if let Some(subscriber) = &mut self.subscriber {
             work += subscriber.poll(16, |event| match event {
-                Event::Message(_) => self.delivered += 1,
-                Event::Started { .. } => self.has_heard = true,
+                SubscriberEvent::Message(_) => self.delivered += 1,
+                SubscriberEvent::Started { .. } => self.has_heard = true,
                 _ => {}
             })?;
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rtrb::{Consumer, Producer, RingBuffer};
 use tickwire::clock::Timestamp;
-use tickwire::feed::Event;
+use tickwire::feed::SubscriberEvent;
 use zerocopy::IntoBytes;
 
 use super::{Head, Header, MAGIC, MAX_PAYLOAD, VERSION, kind};
@@ -100,10 +100,10 @@ impl Capture {
 
     /// Records a message, a gap or the start of a run, and ignores any other event.
     #[inline]
-    pub fn record(&mut self, event: &Event<'_>, received: Timestamp) {
+    pub fn record(&mut self, event: &SubscriberEvent<'_>, received: Timestamp) {
         let head = |kind, sequence, key| Head::new(kind, received.as_nanos(), sequence, key);
         match *event {
-            Event::Message(message) => {
+            SubscriberEvent::Message(message) => {
                 let mut head = head(kind::MESSAGE, message.sequence, message.key);
                 (head.payload_type, head.len) =
                     (message.payload_type.into(), (message.payload.len() as u32).into());
@@ -114,13 +114,17 @@ impl Capture {
                     self.leave_out(received, message.sequence, 1);
                 }
             }
-            Event::Gap { first, count, .. } if !self.push(head(kind::GAP, first, count), &[]) => {
+            SubscriberEvent::Gap { first, count, .. }
+                if !self.push(head(kind::GAP, first, count), &[]) =>
+            {
                 self.leave_out(received, first, count);
             }
-            Event::Started { epoch, first, .. } => {
+            SubscriberEvent::Started { epoch, first, .. } => {
                 _ = self.push(head(kind::RUN, first, epoch), &[]);
             }
-            Event::Restarted { epoch, .. } => _ = self.push(head(kind::RUN, 1, epoch), &[]),
+            SubscriberEvent::Restarted { epoch, .. } => {
+                _ = self.push(head(kind::RUN, 1, epoch), &[])
+            }
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tickwire::clock::Timestamp;
-use tickwire::feed::{Event, Publisher, Start, Subscriber, Tag};
+use tickwire::feed::{Publisher, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire::market::Tick;
 use tickwire::thread::Idle;
 use tickwire_replay::{Body, Capture, Generator, Pace, Reader, Replay};
@@ -83,7 +83,7 @@ fn record(path: &Path, send: impl FnOnce(&mut Publisher)) -> Read {
     publisher.end();
     wait_until("the feed to end", || {
         publisher.poll(8, |_| {}).unwrap();
-        let record = |event: Event<'_>| {
+        let record = |event: SubscriberEvent<'_>| {
             assert_eq!(allocations_in(|| capture.record(&event, Timestamp::from_nanos(7))), 0);
         };
         subscriber.poll(64, record).unwrap();

@@ -24,7 +24,7 @@ impl Tag {
     /// Makes latency count from `due` instead of from the call, so that a late send shows.
     #[inline]
     #[must_use]
-    pub const fn due(mut self, due: Time) -> Self {
+    pub const fn with_due(mut self, due: Time) -> Self {
         self.due = Some(due);
         self
     }

@@ -5,7 +5,7 @@
 //! publisher's history, snapshots and a filter by key.
 //!
 //! ```
-//! use tickwire::feed::{Event, Publisher, Start, Subscriber, Tag};
+//! use tickwire::feed::{SubscriberEvent, Publisher, Start, Subscriber, Tag};
 //!
 //! # let url = &format!("shm://doc-feed-{}", std::process::id());
 //! let mut publisher = Publisher::open(url)?;
@@ -15,7 +15,7 @@
 //!
 //! while !subscriber.has_ended() {
 //!     subscriber.poll(64, |event| match event {
-//!         Event::Message(message) => println!("{}: {:?}", message.sequence, message.payload),
+//!         SubscriberEvent::Message(message) => println!("{}: {:?}", message.sequence, message.payload),
 //!         other => println!("{other:?}"),
 //!     })?;
 //! }
@@ -44,7 +44,9 @@ pub use health::{Fault, Health};
 pub use message::{Message, Origin, Source, Tag};
 pub use publish::{Inbox, Publisher, PublisherBuilder, PublisherCounters, PublisherEvent};
 pub use recovery::{Snapshot, Snapshots};
-pub use subscribe::{Delivery, Event, Start, Subscriber, SubscriberBuilder, SubscriberCounters};
+pub use subscribe::{
+    Delivery, Start, Subscriber, SubscriberBuilder, SubscriberCounters, SubscriberEvent,
+};
 
 /// The longest payload in bytes. One that does not fit a packet is split, under one sequence.
 const MAX_MESSAGE_LEN: usize = 1 << 16;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Event, Publisher, Subscriber, SubscriberBuilder, Tag};
+use super::{Publisher, Subscriber, SubscriberBuilder, SubscriberEvent, Tag};
 use crate::SendError;
 use crate::clock::{ManualClock, Time};
 use crate::link::{LinkEvent, Losses, Receiver, Sender};
@@ -133,18 +133,20 @@ impl Rig {
     }
 }
 
-fn word(event: Event<'_>) -> String {
+fn word(event: SubscriberEvent<'_>) -> String {
     match event {
-        Event::Message(message) => {
+        SubscriberEvent::Message(message) => {
             assert_eq!((message.payload_type, message.key), (300, message.sequence));
             assert_eq!(message.payload[..8], message.sequence.to_le_bytes());
             message.sequence.to_string()
         }
-        Event::Gap { first, count } => format!("gap({first}+{count})"),
-        Event::Started { first, .. } => format!("started({first})"),
-        Event::Restarted { epoch, unknown_from } => format!("restarted({epoch},{unknown_from:?})"),
-        Event::Stale { unknown_from } => format!("stale({unknown_from})"),
-        Event::Ended { last } => format!("ended({last})"),
+        SubscriberEvent::Gap { first, count } => format!("gap({first}+{count})"),
+        SubscriberEvent::Started { first, .. } => format!("started({first})"),
+        SubscriberEvent::Restarted { epoch, unknown_from } => {
+            format!("restarted({epoch},{unknown_from:?})")
+        }
+        SubscriberEvent::Stale { unknown_from } => format!("stale({unknown_from})"),
+        SubscriberEvent::Ended { last } => format!("ended({last})"),
         other => format!("{other:?}").replace(' ', ""),
     }
 }

@@ -89,7 +89,7 @@ pub use conduit::ClientId;
 pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 pub use error::OrderError;
 pub use gateway::{Answers, Gateway, GatewayBuilder, GatewayCounters, GatewayEvent, Recovery};
-pub use journal::{Durability, Entry, Item, JournalReader, TornTail};
+pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, TornTail};
 pub use login::{Access, Key};
 pub use plain::{
     Client, ClientBuilder, ClientCounters, ClientEvent, Requester, Responder, Server,

@@ -66,7 +66,7 @@ pub(crate) fn load(bench: &Bench) -> Result<()> {
     for rate in [10_000, 100_000, 1_000_000, 5_000_000, 10_000_000, 20_000_000, 50_000_000] {
         let (publisher, mut subscriber) = (Publisher::open(&url())?, [Subscriber::open(&url())?]);
         paced(bench, publisher, &mut subscriber, rate, |publisher, due, _| {
-            assert!(publisher.try_publish(Tag::RAW.due(due), &[7; 16]).is_ok());
+            assert!(publisher.try_publish(Tag::RAW.with_due(due), &[7; 16]).is_ok());
         })?;
         let monitor = subscriber[0].monitor();
         show(bench, &format!("shm_one_way_at_{rate}"), &monitor.latency(), monitor.counters().lost);

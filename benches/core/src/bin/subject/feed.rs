@@ -1,7 +1,7 @@
 //! A feed each way, opened from URLs, with sequencing and gap detection on.
 
 use anyhow::Result;
-use tickwire::feed::{Event, Publisher, Source, Start, Subscriber, Tag};
+use tickwire::feed::{Publisher, Source, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire_harness::message::{self, STOP};
 use tickwire_harness::{Job, Task, timing};
 
@@ -24,8 +24,8 @@ fn open(job: &Job) -> Result<(Publisher, Subscriber)> {
         publisher.poll(1, |_| {})?;
         subscriber.poll(1, |event| {
             is_ready = match event {
-                Event::Started { .. } => !job.is_near,
-                other => other == Event::Source(Source::Closed),
+                SubscriberEvent::Started { .. } => !job.is_near,
+                other => other == SubscriberEvent::Source(Source::Closed),
             };
         })?;
         std::thread::yield_now();
@@ -53,7 +53,7 @@ fn poll<const N: usize>(subscriber: &mut Subscriber, limit: usize, mut on_number
         limit,
         #[inline(always)]
         |event| {
-            if let Event::Message(it) = event {
+            if let SubscriberEvent::Message(it) = event {
                 on_number(message::read::<N>(it.payload));
             }
         },

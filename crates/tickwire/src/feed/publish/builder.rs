@@ -152,8 +152,8 @@ impl PublisherBuilder {
     }
 
     /// Whether each packet carries the time, which costs a clock read. The default is true.
-    pub fn latency(mut self, is_on: bool) -> Self {
-        self.latency = is_on;
+    pub fn latency(mut self, on: bool) -> Self {
+        self.latency = on;
         self
     }
 

@@ -66,7 +66,7 @@ impl Snapshot {
     /// # Errors
     /// [`SendError::TooLarge`], or [`SendError::Full`] beyond the builder's `snapshot_size`. Either
     /// way the whole snapshot is withheld.
-    pub fn push(&mut self, tag: Tag, payload: &[u8]) -> Result<(), SendError> {
+    pub fn try_push(&mut self, tag: Tag, payload: &[u8]) -> Result<(), SendError> {
         self.push_message(&Message::new(0, tag, 0, payload))
     }
 

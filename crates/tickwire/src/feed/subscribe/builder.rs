@@ -147,8 +147,8 @@ impl SubscriberBuilder {
 
     /// Whether to record each message's one-way latency, which costs a clock read. The default is
     /// true. Between hosts, the figures are only as good as the synchronisation of their clocks.
-    pub fn latency(mut self, is_on: bool) -> Self {
-        self.latency = is_on;
+    pub fn latency(mut self, on: bool) -> Self {
+        self.latency = on;
         self
     }
 

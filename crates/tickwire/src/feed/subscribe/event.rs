@@ -10,7 +10,7 @@ use crate::link::LinkEvent;
 /// counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Event<'a> {
+pub enum SubscriberEvent<'a> {
     /// A message.
     Message(Message<'a>),
     /// These messages are lost, and will never be delivered.
@@ -98,13 +98,13 @@ pub enum Event<'a> {
 /// The caller's callback, and how many more events it will take in this poll.
 pub(super) struct Outlet<'a> {
     pub(super) room: usize,
-    pub(super) callback: &'a mut dyn FnMut(Event<'_>),
+    pub(super) callback: &'a mut dyn FnMut(SubscriberEvent<'_>),
 }
 
 impl Outlet<'_> {
     /// The caller has checked that there is room.
     #[inline]
-    pub(super) fn emit(&mut self, event: Event<'_>) {
+    pub(super) fn emit(&mut self, event: SubscriberEvent<'_>) {
         self.room -= 1;
         (self.callback)(event);
     }

@@ -1,6 +1,6 @@
 //! A subscriber's links, read in turn whenever the short path will not do.
 
-use super::event::{Event, Outlet};
+use super::event::{Outlet, SubscriberEvent};
 use super::repair::Repair;
 use super::sequencer::{Sequencer, Via};
 use crate::clock::Time;
@@ -85,7 +85,7 @@ fn tend_line(
     now: Time,
 ) {
     if let Some(event) = link.maintain(now) {
-        sequencer.notify(Event::Link { line, event });
+        sequencer.notify(SubscriberEvent::Link { line, event });
     }
     sequencer.explain(line, link.losses());
 }

@@ -1,6 +1,6 @@
 //! What the short path may have to do besides deliver: time a message, filter it, or unpack a batch.
 
-use super::Event;
+use super::SubscriberEvent;
 use super::sequencer::Sequencer;
 use crate::clock::Clock;
 use crate::feed::Message;
@@ -45,7 +45,7 @@ impl Meter {
         sequencer: &mut Sequencer,
         packet: &[u8],
         room: usize,
-        on_event: &mut impl FnMut(Event<'_>),
+        on_event: &mut impl FnMut(SubscriberEvent<'_>),
     ) -> Option<usize> {
         let batch = sequencer.stamp.match_batch(packet, sequencer.tracker.head);
         let mut count = 0;
@@ -53,7 +53,7 @@ impl Meter {
             sequencer.tracker.head = message.sequence + 1;
             if !self.is_particular || self.passes(sequencer, &message) {
                 count += 1;
-                on_event(Event::Message(message));
+                on_event(SubscriberEvent::Message(message));
             }
         }
         Some(count)

@@ -16,8 +16,8 @@ mod tracker;
 
 pub use builder::{Delivery, Start, SubscriberBuilder};
 pub use counters::SubscriberCounters;
-pub use event::Event;
 use event::Outlet;
+pub use event::SubscriberEvent;
 use inputs::{Inputs, MAX_PACKETS};
 use meter::Meter;
 use run::Phase;
@@ -70,7 +70,7 @@ impl<L: Receiver> Subscriber<L> {
     pub fn poll(
         &mut self,
         limit: usize,
-        mut on_event: impl FnMut(Event<'_>),
+        mut on_event: impl FnMut(SubscriberEvent<'_>),
     ) -> Result<usize, Error> {
         let (mut count, is_done) = self.read_in_order(limit, &mut on_event);
         if !is_done {
@@ -94,7 +94,7 @@ impl<L: Receiver> Subscriber<L> {
     fn read_in_order(
         &mut self,
         limit: usize,
-        on_event: &mut impl FnMut(Event<'_>),
+        on_event: &mut impl FnMut(SubscriberEvent<'_>),
     ) -> (usize, bool) {
         let Self { inputs, sequencer, meter, .. } = self;
         let (mut count, mut is_done) = (0, sequencer.is_plain);
@@ -105,7 +105,7 @@ impl<L: Receiver> Subscriber<L> {
                 sequencer.tracker.head = next + 1;
                 if !meter.is_particular || meter.passes(sequencer, &message) {
                     count += 1;
-                    on_event(Event::Message(message));
+                    on_event(SubscriberEvent::Message(message));
                     continue;
                 }
             } else if let Some(more) = meter.read_batch(sequencer, packet, limit - count, on_event)
@@ -132,7 +132,7 @@ impl<L: Receiver> Subscriber<L> {
     fn poll_in_full(
         &mut self,
         room: usize,
-        on_event: &mut dyn FnMut(Event<'_>),
+        on_event: &mut dyn FnMut(SubscriberEvent<'_>),
     ) -> Result<usize, Error> {
         let count = self.in_full(room, on_event, Inputs::read);
         let now = self.meter.clock.now();
@@ -145,7 +145,7 @@ impl<L: Receiver> Subscriber<L> {
         &mut self,
         now: Time,
         room: usize,
-        on_event: &mut dyn FnMut(Event<'_>),
+        on_event: &mut dyn FnMut(SubscriberEvent<'_>),
     ) -> Result<usize, Error> {
         if let Some(theirs) = self.sequencer.other_version.take()
             && std::mem::replace(&mut self.refused_version, theirs) != theirs
@@ -169,11 +169,12 @@ impl<L: Receiver> Subscriber<L> {
     fn in_full(
         &mut self,
         room: usize,
-        on_event: &mut dyn FnMut(Event<'_>),
+        on_event: &mut dyn FnMut(SubscriberEvent<'_>),
         work: impl FnOnce(&mut Inputs<L>, &mut Sequencer, &mut Outlet<'_>),
     ) -> usize {
-        let callback = &mut |event: Event<'_>| {
-            if let Event::Message(message @ Message { origin: Origin::Live, .. }) = &event {
+        let callback = &mut |event: SubscriberEvent<'_>| {
+            if let SubscriberEvent::Message(message @ Message { origin: Origin::Live, .. }) = &event
+            {
                 self.meter.record(message);
             }
             on_event(event);
@@ -185,7 +186,7 @@ impl<L: Receiver> Subscriber<L> {
         room - out.room
     }
 
-    /// Whether [`Event::Ended`] has been delivered, and no new run has begun since.
+    /// Whether [`SubscriberEvent::Ended`] has been delivered, and no new run has begun since.
     pub fn has_ended(&self) -> bool {
         self.sequencer.run.phase == Phase::Ended
     }

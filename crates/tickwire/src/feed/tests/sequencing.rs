@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use crate::Error;
 use crate::feed::testing::{Rig, seeded};
-use crate::feed::{Event, Fault, Publisher, Start, Subscriber, Tag};
+use crate::feed::{Fault, Publisher, Start, Subscriber, SubscriberEvent, Tag};
 use crate::sim::{Faults, Network};
 
 fn from_the_beginning() -> Rig {
@@ -138,7 +138,7 @@ fn latency_counts_from_the_due_time() {
     let mut rig = from_the_beginning();
     let due = rig.clock.now();
     rig.clock.advance(Duration::from_nanos(700));
-    rig.publisher.try_publish(Tag::new(300, 1).due(due), &1u64.to_le_bytes()).unwrap();
+    rig.publisher.try_publish(Tag::new(300, 1).with_due(due), &1u64.to_le_bytes()).unwrap();
     let packets = rig.publish(1);
     rig.clock.advance(Duration::from_nanos(100));
     rig.deliver(packets);
@@ -161,9 +161,9 @@ fn through_ten_percent_loss_delivered_and_lost_are_exactly_what_was_sent() {
         }
         network.advance(step);
         publisher.poll(8, |_| {}).unwrap();
-        let account = |event: Event<'_>| match event {
-            Event::Message(message) => accounted.push(message.sequence),
-            Event::Gap { first, count } => accounted.extend(first..first + count),
+        let account = |event: SubscriberEvent<'_>| match event {
+            SubscriberEvent::Message(message) => accounted.push(message.sequence),
+            SubscriberEvent::Gap { first, count } => accounted.extend(first..first + count),
             _ => {}
         };
         subscriber.poll(64, account).unwrap();

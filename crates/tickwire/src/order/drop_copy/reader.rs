@@ -12,14 +12,14 @@ use crate::order::conduit::{
 };
 use crate::order::journal::Record;
 use crate::order::login::{Name, Refusal, Signer};
-use crate::order::{Entry, Key};
+use crate::order::{JournalEntry, Key};
 
 /// What [`DropCopy::poll`] delivers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DropCopyEvent<'a> {
     /// The next entry of the gateway's journal.
-    Entry(&'a Entry<'a>),
+    Entry(&'a JournalEntry<'a>),
     /// The reader has logged in.
     #[non_exhaustive]
     Connected {
@@ -154,7 +154,7 @@ impl DropCopy {
                 let parts = Name::ref_from_prefix(payload).ok();
                 let record = parts.and_then(|(name, body)| Some((name, Record::from_body(body)?)));
                 if let Some(entry) =
-                    record.and_then(|(name, record)| Entry::of(record, name.as_str()))
+                    record.and_then(|(name, record)| JournalEntry::of(record, name.as_str()))
                 {
                     tell(DropCopyEvent::Entry(&entry));
                     self.signer.claim.after = entry.sequence.into();

@@ -13,7 +13,7 @@ use crate::clock::Clock;
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::order::conduit::{Header, Listen, Service, Settings, TICK, kind, touched};
 use crate::order::login::{Door, Grant, Refusal};
-use crate::order::{Access, ClientId, Entry, JournalReader};
+use crate::order::{Access, ClientId, JournalEntry, JournalReader};
 use crate::thread::spawn_background;
 
 const MAX_READERS: u16 = 64;
@@ -148,7 +148,8 @@ impl Readers {
                     };
                     let (header, len) =
                         (Header::new(kind::RECORD, 0), parts.iter().map(|it| it.len()).sum());
-                    Entry::of(record, "").is_none() || channel.send(header, len, fill).is_ok()
+                    JournalEntry::of(record, "").is_none()
+                        || channel.send(header, len, fill).is_ok()
                 });
                 match offered {
                     Ok(true) => moved = true,

@@ -12,7 +12,7 @@ use crate::order::{Outcome, Position};
 /// One thing that a gateway did or learned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Entry<'a> {
+pub struct JournalEntry<'a> {
     /// Its place in the journal. Sequences rise, and are never used twice.
     pub sequence: u64,
     /// When it was journalled.
@@ -20,13 +20,13 @@ pub struct Entry<'a> {
     /// The session that it is about, or an empty string.
     pub session: &'a str,
     /// What it was.
-    pub item: Item<'a>,
+    pub item: JournalItem<'a>,
 }
 
-/// What an [`Entry`] holds.
+/// What an [`JournalEntry`] holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Item<'a> {
+pub enum JournalItem<'a> {
     /// An order, cancel or replace. One that was held appears again when it is sent.
     #[non_exhaustive]
     Request {
@@ -83,7 +83,7 @@ pub enum Item<'a> {
     Stopped,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> JournalEntry<'a> {
     /// `None` for a record that is only the gateway's housekeeping, or is of an unknown kind.
     pub(crate) fn of(record: Record<'a>, session: &'a str) -> Option<Self> {
         let Record { head, payload } = record;
@@ -91,7 +91,7 @@ impl<'a> Entry<'a> {
         let item = match head.kind {
             kind::REQUEST => {
                 let sent = head.has(flag::SENT) && !head.has(flag::FOREIGN);
-                Item::Request {
+                JournalItem::Request {
                     id,
                     reference,
                     sent,
@@ -99,19 +99,19 @@ impl<'a> Entry<'a> {
                 }
             }
             kind::REPORT => {
-                Item::Report { reference, execution: Execution::decode(payload).ok()?? }
+                JournalItem::Report { reference, execution: Execution::decode(payload).ok()?? }
             }
-            kind::LOGIN => Item::LoggedIn { first_id: id.saturating_add(1) },
-            kind::LOGOUT => Item::LoggedOut,
+            kind::LOGIN => JournalItem::LoggedIn { first_id: id.saturating_add(1) },
+            kind::LOGOUT => JournalItem::LoggedOut,
             kind::VOID => {
                 let outcome = Outcome::of_void(head.has(flag::DOUBT));
-                Item::Unused { ids: reference as u64..=id, outcome }
+                JournalItem::Unused { ids: reference as u64..=id, outcome }
             }
-            kind::POSITION => Item::Position(Position::read_from_prefix(payload).ok()?.0),
-            kind::ROLL => Item::NewDay(TradingDay::from_yyyymmdd(id as u32)?),
-            kind::KILL_SWITCH => Item::KillSwitch { tripped: head.has(flag::TRIPPED) },
-            kind::START => Item::Started { records_lost: head.has(flag::DOUBT) },
-            kind::STOP => Item::Stopped,
+            kind::POSITION => JournalItem::Position(Position::read_from_prefix(payload).ok()?.0),
+            kind::ROLL => JournalItem::NewDay(TradingDay::from_yyyymmdd(id as u32)?),
+            kind::KILL_SWITCH => JournalItem::KillSwitch { tripped: head.has(flag::TRIPPED) },
+            kind::START => JournalItem::Started { records_lost: head.has(flag::DOUBT) },
+            kind::STOP => JournalItem::Stopped,
             _ => return None,
         };
         let time = Timestamp::from_nanos(head.time_ns.get());

@@ -13,7 +13,7 @@ mod writer;
 
 use std::sync::LazyLock;
 
-pub use entry::{Entry, Item};
+pub use entry::{JournalEntry, JournalItem};
 pub use reader::JournalReader;
 pub(crate) use record::{FIRST_OFFSET, Head, NO_SESSION, Record, flag, kind};
 pub use recovery::TornTail;

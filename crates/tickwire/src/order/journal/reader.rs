@@ -7,7 +7,7 @@ use zerocopy::FromBytes;
 use super::cursor::Cursor;
 use super::folder::last_segment;
 use super::record::{NO_SESSION, Record, kind};
-use super::{Entry, TornTail};
+use super::{JournalEntry, TornTail};
 use crate::Error;
 use crate::order::OrderError;
 use crate::order::login::Name;
@@ -81,12 +81,14 @@ impl JournalReader {
     pub fn poll(
         &mut self,
         limit: usize,
-        mut handler: impl FnMut(Entry<'_>),
+        mut handler: impl FnMut(JournalEntry<'_>),
     ) -> Result<usize, Error> {
         let mut delivered = 0;
         while delivered < limit
             && self.offer(|record, name| {
-                Entry::of(record, name.as_str()).map(&mut handler).inspect(|()| delivered += 1);
+                JournalEntry::of(record, name.as_str())
+                    .map(&mut handler)
+                    .inspect(|()| delivered += 1);
                 true
             })?
         {}

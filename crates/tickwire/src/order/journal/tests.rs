@@ -213,7 +213,7 @@ proptest! {
             payload.get_mut(usize::from(at)).into_iter().for_each(|byte| *byte ^= flip);
             let head = Head::new(kind, flags, session.wrapping_sub(1), id, reference);
             let record = Record { head: &head, payload: &payload };
-            let _ = (Entry::of(record, ""), book.apply(record));
+            let _ = (JournalEntry::of(record, ""), book.apply(record));
             prop_assert!(Record::read(&payload).is_none());
         }
     }

@@ -35,7 +35,7 @@ impl ClientBuilder {
     }
 
     /// How many requests may await an answer, from 1 to 1,048,576. The default is 1,024.
-    pub fn in_flight(mut self, requests: usize) -> Self {
+    pub fn max_in_flight(mut self, requests: usize) -> Self {
         self.in_flight = requests;
         self
     }

@@ -114,7 +114,7 @@ impl<L: Connector> Client<L> {
         dialler: L,
         url: Option<&str>,
     ) -> Result<Self, Error> {
-        let capacity = within("in_flight", options.in_flight, 1..=1 << 20)?;
+        let capacity = within("max_in_flight", options.in_flight, 1..=1 << 20)?;
         let (clock, keepalive) = options.settings.checked()?;
         let histogram = options.latency.then_some("round_trip");
         let (board, counters, recorder) = Board::open("client", url, histogram);

@@ -133,7 +133,7 @@ fn answers_are_matched_by_id_in_any_order() {
 
 #[test]
 fn one_slow_answer_holds_up_no_other_request() {
-    let (mut client, mut server, _) = Desk::new().pair(Client::builder().in_flight(2));
+    let (mut client, mut server, _) = Desk::new().pair(Client::builder().max_in_flight(2));
     client.try_request(b"slow").unwrap();
     let slow = tickets(&mut server)[0];
     let mut last = 1;
@@ -309,8 +309,8 @@ fn a_full_server_and_an_absent_one_are_named() {
 #[test]
 fn options_out_of_range_are_refused() {
     let url = Desk::new().url;
-    let error = Client::builder().in_flight(0).open(&url).unwrap_err().to_string();
-    assert!(error.contains("`in_flight`: 0 is outside 1 to 1048576"), "{error}");
+    let error = Client::builder().max_in_flight(0).open(&url).unwrap_err().to_string();
+    assert!(error.contains("`max_in_flight`: 0 is outside 1 to 1048576"), "{error}");
     let error = Server::builder().keepalive(Duration::ZERO).open(&url).unwrap_err().to_string();
     assert!(error.contains("`keepalive`"), "{error}");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::feed::{Delivery, Event, Message, Origin};
+use crate::feed::{Delivery, Message, Origin, SubscriberEvent};
 
 /// What one run of the publisher has sent.
 #[derive(Debug)]
@@ -80,53 +80,53 @@ impl Checker {
         Ok(())
     }
 
-    pub(super) fn observe(&mut self, event: &Event<'_>, truth: &Truth) -> Verdict {
+    pub(super) fn observe(&mut self, event: &SubscriberEvent<'_>, truth: &Truth) -> Verdict {
         let Some(run) = self.epochs.last().and_then(|epoch| truth.get(epoch)) else {
             return match *event {
-                Event::Started { epoch, first } => self.follow(epoch, first, truth),
-                Event::Link { .. } | Event::RecoveryDown => Ok(()),
+                SubscriberEvent::Started { epoch, first } => self.follow(epoch, first, truth),
+                SubscriberEvent::Link { .. } | SubscriberEvent::RecoveryDown => Ok(()),
                 _ => Err("it comes before any start".to_owned()),
             };
         };
         match *event {
-            Event::Message(message) if message.origin == Origin::Snapshot => {
+            SubscriberEvent::Message(message) if message.origin == Origin::Snapshot => {
                 let book = self.snapshot.as_mut().ok_or("no snapshot has started")?;
                 let old =
                     book.insert((message.key, message.payload_type), message.payload.to_vec());
                 ensure(old.is_none(), "the snapshot has that key twice")
             }
-            Event::SnapshotEnded { last } => self.splice(run, last + 1),
-            Event::SnapshotFailed => {
+            SubscriberEvent::SnapshotEnded { last } => self.splice(run, last + 1),
+            SubscriberEvent::SnapshotFailed => {
                 self.snapshot = None;
                 Ok(())
             }
-            Event::Message(_)
-            | Event::Gap { .. }
-            | Event::Ended { .. }
-            | Event::Restarted { .. }
-            | Event::SnapshotStarted { .. }
+            SubscriberEvent::Message(_)
+            | SubscriberEvent::Gap { .. }
+            | SubscriberEvent::Ended { .. }
+            | SubscriberEvent::Restarted { .. }
+            | SubscriberEvent::SnapshotStarted { .. }
                 if self.snapshot.is_some() =>
             {
                 Err("it interrupts a snapshot".to_owned())
             }
-            Event::SnapshotStarted { .. } => {
+            SubscriberEvent::SnapshotStarted { .. } => {
                 self.snapshot = Some(Book::new());
                 Ok(())
             }
-            Event::Message(message) => self.deliver(run, &message),
-            Event::Gap { first, count } => self.lose(run, first, first + count),
-            Event::Ended { last } => {
+            SubscriberEvent::Message(message) => self.deliver(run, &message),
+            SubscriberEvent::Gap { first, count } => self.lose(run, first, first + count),
+            SubscriberEvent::Ended { last } => {
                 ensure(run.has_ended && last + 1 == run.next(), "the run did not end there")?;
                 ensure(!std::mem::replace(&mut self.has_ended, true), "it had already ended")?;
                 self.settle(run, last + 1)
             }
-            Event::Restarted { epoch, unknown_from } => {
+            SubscriberEvent::Restarted { epoch, unknown_from } => {
                 ensure(unknown_from.is_none() == self.has_ended, "it misstates the old run's end")?;
                 self.settle(run, unknown_from.unwrap_or(self.low))?;
                 ensure(self.above.is_empty(), "it calls a delivered message unknown")?;
                 self.follow(epoch, 1, truth)
             }
-            Event::Started { .. } => Err("it had already started".to_owned()),
+            SubscriberEvent::Started { .. } => Err("it had already started".to_owned()),
             _ => Ok(()),
         }
     }

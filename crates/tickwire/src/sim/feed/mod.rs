@@ -6,7 +6,7 @@ mod script;
 #[cfg(test)]
 mod tests;
 
-use crate::feed::{Delivery, Event, Start, Tag};
+use crate::feed::{Delivery, Start, SubscriberEvent, Tag};
 
 /// Writes the payload of a sequence into an empty vector, and returns its tag.
 type Payloads<'a> = Box<dyn FnMut(u64, &mut Vec<u8>) -> Tag + 'a>;
@@ -18,7 +18,7 @@ type Payloads<'a> = Box<dyn FnMut(u64, &mut Vec<u8>) -> Tag + 'a>;
 /// published. Once the faults stop, every subscriber must catch up and lose nothing more.
 ///
 /// ```
-/// use tickwire::feed::{Event, Tag};
+/// use tickwire::feed::{SubscriberEvent, Tag};
 /// use tickwire::sim::FeedScenario;
 ///
 /// for seed in 0..3 {
@@ -27,7 +27,7 @@ type Payloads<'a> = Box<dyn FnMut(u64, &mut Vec<u8>) -> Tag + 'a>;
 ///         Tag::new(256, sequence % 10)
 ///     });
 ///     scenario.run(|_subscriber, event| {
-///         if let Event::Message(message) = event {
+///         if let SubscriberEvent::Message(message) = event {
 ///             assert_eq!(message.payload.len(), 8); // Your handler goes here.
 ///         }
 ///     })?;
@@ -73,7 +73,10 @@ impl<'a> FeedScenario<'a> {
     ///
     /// # Errors
     /// The feed broke one of its guarantees, or a payload of yours was too long.
-    pub fn run(self, mut handler: impl FnMut(usize, Event<'_>)) -> Result<(), FeedViolation> {
+    pub fn run(
+        self,
+        mut handler: impl FnMut(usize, SubscriberEvent<'_>),
+    ) -> Result<(), FeedViolation> {
         let seed = NameOnPanic(self.seed);
         script::run(self, &mut handler).map_err(|problem| FeedViolation { seed: seed.0, problem })
     }

@@ -8,7 +8,7 @@ use super::checker::{Run, Truth};
 use super::{FeedScenario, Payloads};
 use crate::SendError;
 use crate::clock::Time;
-use crate::feed::{Event, Fault, Publisher, Start, Tag};
+use crate::feed::{Fault, Publisher, Start, SubscriberEvent, Tag};
 use crate::sim::{Faults, Host, Network, SimSender};
 
 const STEP: Duration = Duration::from_millis(1);
@@ -30,7 +30,7 @@ struct Script<'a, 'h> {
     began: Time,
     plan: Plan,
     payloads: Option<Payloads<'a>>,
-    handler: &'h mut dyn FnMut(usize, Event<'_>),
+    handler: &'h mut dyn FnMut(usize, SubscriberEvent<'_>),
     truth: Truth,
     host: Host,
     /// `None` from a crash until `restart_at`.
@@ -45,7 +45,7 @@ struct Script<'a, 'h> {
 
 pub(super) fn run(
     scenario: FeedScenario<'_>,
-    handler: &mut dyn FnMut(usize, Event<'_>),
+    handler: &mut dyn FnMut(usize, SubscriberEvent<'_>),
 ) -> Outcome {
     let network = Network::new(scenario.seed);
     let mut script = Script {
@@ -249,7 +249,7 @@ fn generate(network: &Network, sequence: u64, payload: &mut Vec<u8>) -> Tag {
 fn poll(
     listener: &mut Listener,
     truth: &Truth,
-    handler: &mut dyn FnMut(usize, Event<'_>),
+    handler: &mut dyn FnMut(usize, SubscriberEvent<'_>),
 ) -> Outcome {
     let Listener { number, subscriber, checker, health, limit, .. } = listener;
     for _ in 0..6 {
@@ -281,9 +281,11 @@ fn poll(
     Ok(())
 }
 
-fn brief(event: Event<'_>) -> String {
+fn brief(event: SubscriberEvent<'_>) -> String {
     match event {
-        Event::Message(message) => format!("message {} ({:?})", message.sequence, message.origin),
+        SubscriberEvent::Message(message) => {
+            format!("message {} ({:?})", message.sequence, message.origin)
+        }
         other => format!("{other:?}"),
     }
 }

@@ -13,19 +13,19 @@ fn seeds() -> std::ops::Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-fn kind(event: Event<'_>) -> &'static str {
+fn kind(event: SubscriberEvent<'_>) -> &'static str {
     match event {
-        Event::Message(message) if message.is_superseded => "superseded",
-        Event::Message(message) if message.sequence > 1 << 32 => "past 2^32",
-        Event::Message(message) if message.payload.len() > 1024 => "split",
-        Event::Message(message) if message.origin == Origin::Repair => "repaired",
-        Event::Gap { .. } => "gap",
-        Event::Restarted { .. } => "restart",
-        Event::Stale { .. } => "stale",
-        Event::LineSilent { .. } => "silent line",
-        Event::SnapshotEnded { .. } => "snapshot",
-        Event::SnapshotFailed => "failed snapshot",
-        Event::RecoveryDown => "recovery down",
+        SubscriberEvent::Message(message) if message.is_superseded => "superseded",
+        SubscriberEvent::Message(message) if message.sequence > 1 << 32 => "past 2^32",
+        SubscriberEvent::Message(message) if message.payload.len() > 1024 => "split",
+        SubscriberEvent::Message(message) if message.origin == Origin::Repair => "repaired",
+        SubscriberEvent::Gap { .. } => "gap",
+        SubscriberEvent::Restarted { .. } => "restart",
+        SubscriberEvent::Stale { .. } => "stale",
+        SubscriberEvent::LineSilent { .. } => "silent line",
+        SubscriberEvent::SnapshotEnded { .. } => "snapshot",
+        SubscriberEvent::SnapshotFailed => "failed snapshot",
+        SubscriberEvent::RecoveryDown => "recovery down",
         _ => "other",
     }
 }
@@ -53,8 +53,8 @@ fn a_team_can_run_its_own_payloads_and_options() {
     };
     let mut messages = 0;
     for seed in 0..20 {
-        let handler = |_, event: Event<'_>| {
-            if let Event::Message(message) = event {
+        let handler = |_, event: SubscriberEvent<'_>| {
+            if let SubscriberEvent::Message(message) = event {
                 assert_eq!((message.payload_type, message.payload.len()), (999, 4096));
                 messages += 1;
             }

@@ -9,7 +9,7 @@ pub(super) use dialler::{Dial, dial};
 use talk::Talk;
 use zerocopy::little_endian::U64;
 
-use super::event::{Event, Outlet};
+use super::event::{Outlet, SubscriberEvent};
 use super::run::Phase;
 use super::sequencer::Sequencer;
 use crate::Error;
@@ -111,7 +111,11 @@ impl Repair {
         let is_news = is_up || self.is_up.is_some() || is_wrong;
         if is_news && self.is_up != Some(is_up) && sequencer.run.phase != Phase::Ended {
             self.is_up = Some(is_up);
-            sequencer.notify(if is_up { Event::RecoveryUp } else { Event::RecoveryDown });
+            sequencer.notify(if is_up {
+                SubscriberEvent::RecoveryUp
+            } else {
+                SubscriberEvent::RecoveryDown
+            });
         }
         if is_up {
             self.error = None;

@@ -2,7 +2,7 @@
 
 use super::{Sequencer, Splice, Via};
 use crate::feed::subscribe::counters::LiveCounters;
-use crate::feed::subscribe::event::{Event, Outlet};
+use crate::feed::subscribe::event::{Outlet, SubscriberEvent};
 use crate::feed::subscribe::newest::Newest;
 use crate::feed::subscribe::run::Phase;
 use crate::feed::{Message, Origin};
@@ -103,11 +103,11 @@ impl Sequencer {
                 self.counters.gaps.add(1);
                 self.counters.lost.add(count);
                 self.want_snapshot_after_gap();
-                out.emit(Event::Gap { first: lost.start, count });
+                out.emit(SubscriberEvent::Gap { first: lost.start, count });
             } else if self.run.phase == Phase::Ending && self.is_complete() {
                 self.run.phase = Phase::Ended;
                 self.judge();
-                out.emit(Event::Ended { last: self.tracker.head - 1 });
+                out.emit(SubscriberEvent::Ended { last: self.tracker.head - 1 });
             } else {
                 return true;
             }
@@ -153,5 +153,5 @@ fn deliver(
     if message.origin == Origin::Repair {
         counters.recovered.add(1);
     }
-    out.emit(Event::Message(message));
+    out.emit(SubscriberEvent::Message(message));
 }

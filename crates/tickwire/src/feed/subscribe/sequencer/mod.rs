@@ -16,7 +16,7 @@ pub(super) use splice::Splice;
 
 use super::assembly::Assembly;
 use super::counters::LiveCounters;
-use super::event::{Event, Outlet};
+use super::event::{Outlet, SubscriberEvent};
 use super::hold::Hold;
 use super::lines::Lines;
 use super::newest::Newest;
@@ -86,7 +86,7 @@ pub(super) struct Sequencer {
     is_catching_up: bool,
     /// Whether the recovery service has sent anything since the last tick, and when it last had.
     progress: (bool, Time),
-    notices: VecDeque<Event<'static>>,
+    notices: VecDeque<SubscriberEvent<'static>>,
     parked: Option<(usize, Via, Blocked)>,
     parking: Box<[u8]>,
     /// Whether a gap has been declared, and not made up for.
@@ -121,7 +121,7 @@ impl Sequencer {
             need: splice::Need::default(),
             is_catching_up: false,
             progress: (false, Time::ZERO),
-            notices: reserved(MAX_NOTICES, Event::Resumed).into(),
+            notices: reserved(MAX_NOTICES, SubscriberEvent::Resumed).into(),
             parked: None,
             parking: touched(MAX_PACKET),
             has_lost: false,
@@ -180,7 +180,7 @@ impl Sequencer {
     }
 
     /// Queues an event that has no place in the order of sequences.
-    pub(super) fn notify(&mut self, event: Event<'static>) {
+    pub(super) fn notify(&mut self, event: SubscriberEvent<'static>) {
         self.notices.push_back(event);
     }
 
@@ -207,11 +207,11 @@ impl Sequencer {
         if self.run.tick(now, read_at) {
             self.counters.stale.add(1);
             self.own_up_to_pieces();
-            self.notify(Event::Stale { unknown_from: self.tracker.head });
+            self.notify(SubscriberEvent::Stale { unknown_from: self.tracker.head });
         }
         let patience = (self.run.phase == Phase::Live && !is_parked).then(|| self.run.patience());
         for line in self.lines.tick(now, read_at, patience, &mut self.counters) {
-            self.notices.extend(line.map(|line| Event::LineSilent { line }));
+            self.notices.extend(line.map(|line| SubscriberEvent::LineSilent { line }));
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a packet means: whose run it is, what it shows to be missing, and which messages it holds.
 
 use super::{Blocked, Sequencer, Via};
-use crate::feed::subscribe::event::{Event, Outlet};
+use crate::feed::subscribe::event::{Outlet, SubscriberEvent};
 use crate::feed::subscribe::run::Phase;
 use crate::feed::wire::{Beat, Body, Packet, Piece, Refusal};
 use crate::feed::{Line, Start};
@@ -92,10 +92,10 @@ impl Sequencer {
         self.run.heard = true;
         if self.run.phase == Phase::Stale {
             self.run.phase = Phase::Live;
-            self.notify(Event::Resumed);
+            self.notify(SubscriberEvent::Resumed);
         }
         if self.lines.hear(line, packet.sequence..packet.end(), &mut self.counters) {
-            self.notify(Event::LineResumed { line });
+            self.notify(SubscriberEvent::LineResumed { line });
         }
         Ok(true)
     }
@@ -125,11 +125,11 @@ impl Sequencer {
             if self.policy.start != Start::Beginning {
                 first = packet.sequence;
             }
-            self.notify(Event::Started { epoch, first });
+            self.notify(SubscriberEvent::Started { epoch, first });
         } else {
             let unknown_from = (self.run.phase != Phase::Ended).then_some(self.tracker.head);
             self.counters.restarts.add(1);
-            self.notify(Event::Restarted { epoch, unknown_from });
+            self.notify(SubscriberEvent::Restarted { epoch, unknown_from });
         }
         self.run.leave(self.stamp.epoch);
         self.stamp.epoch = epoch;
@@ -143,7 +143,7 @@ impl Sequencer {
 
     fn hear_beat(&mut self, next: u64, beat: Beat) {
         if let Some(source) = self.run.hear(beat) {
-            self.notify(Event::Source(source));
+            self.notify(SubscriberEvent::Source(source));
         }
         if beat.ended && self.run.end.is_none() {
             (self.run.phase, self.run.end) = (Phase::Ending, Some(next));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Sequencer;
 use crate::clock::Time;
-use crate::feed::subscribe::event::{Event, Outlet};
+use crate::feed::subscribe::event::{Outlet, SubscriberEvent};
 use crate::feed::subscribe::run::Phase;
 use crate::feed::{Message, Origin, Start, planted};
 
@@ -68,7 +68,7 @@ impl Sequencer {
         (self.splice, self.progress.0) = (Splice::Applying { next }, true);
         // Half a snapshot leaves a book worse than it found it.
         self.has_lost = true;
-        self.notify(Event::SnapshotStarted { last: next - 1 });
+        self.notify(SubscriberEvent::SnapshotStarted { last: next - 1 });
     }
 
     /// Delivers one of a snapshot's messages. Returns false if it must be offered again.
@@ -79,7 +79,7 @@ impl Sequencer {
             && self.wants_key(message.key)
         {
             let (sequence, origin) = (next - 1, Origin::Snapshot);
-            out.emit(Event::Message(Message { sequence, origin, ..message }));
+            out.emit(SubscriberEvent::Message(Message { sequence, origin, ..message }));
         }
         has_room
     }
@@ -93,7 +93,7 @@ impl Sequencer {
         }
         (self.need, self.has_lost) = (Need::default(), false);
         self.counters.snapshots.add(1);
-        self.go_live(Event::SnapshotEnded { last: next - 1 });
+        self.go_live(SubscriberEvent::SnapshotEnded { last: next - 1 });
     }
 
     /// Goes on without the snapshot, if one was awaited, and asks again later.
@@ -101,7 +101,7 @@ impl Sequencer {
         if self.splice != Splice::Off {
             self.need.pause = (2 * self.need.pause).clamp(PAUSES.0, PAUSES.1);
             self.need.retry_at = Time::NEVER;
-            self.go_live(Event::SnapshotFailed);
+            self.go_live(SubscriberEvent::SnapshotFailed);
         }
     }
 
@@ -111,7 +111,7 @@ impl Sequencer {
     }
 
     /// Holes have waited for the snapshot, so their repair gets its full time from now.
-    fn go_live(&mut self, event: Event<'static>) {
+    fn go_live(&mut self, event: SubscriberEvent<'static>) {
         (self.splice, self.is_catching_up, self.progress.0) = (Splice::Off, true, true);
         self.notify(event);
     }

@@ -25,7 +25,7 @@ fn frame(name: &str, kind: u8) -> (u64, Vec<u8>) {
 fn the_stored_journal_is_read_and_recovered() {
     let mut entries = vec![];
     let mut reader = JournalReader::open(format!("{STORED}/journal"), 1).unwrap();
-    let name = |entry: Entry<'_>| {
+    let name = |entry: JournalEntry<'_>| {
         let item = format!("{:?}", entry.item);
         entries.push(format!("{}:{}", entry.session, item.split([' ', '(']).next().unwrap()));
     };
@@ -92,7 +92,7 @@ fn the_stored_order_is_traded_and_the_other_frames_have_their_fields() {
     assert_eq!(frame("acknowledge", kind::ACKNOWLEDGE), (41, vec![]));
     assert_eq!(frame("clock", kind::CLOCK).1, 123_456_u64.to_le_bytes());
     let record = frame("record", kind::RECORD).1;
-    let entry = Entry::of(Record::from_body(&record[32..]).unwrap(), "a").unwrap();
+    let entry = JournalEntry::of(Record::from_body(&record[32..]).unwrap(), "a").unwrap();
     assert!(record.starts_with(b"a\0") && entry.sequence == 3);
-    assert!(matches!(entry.item, Item::Request { id: 1, sent: true, request: Some(_), .. }));
+    assert!(matches!(entry.item, JournalItem::Request { id: 1, sent: true, request: Some(_), .. }));
 }

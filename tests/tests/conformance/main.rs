@@ -1,6 +1,7 @@
 //! One suite that every link must pass, through the public feed and order API alone.
 
 mod feed;
+mod handles;
 mod orders;
 mod quiet;
 mod sockets;

@@ -13,6 +13,11 @@ pub use allocations::{CountingAllocator, allocations_in};
 pub use namespace::enter_network_namespace;
 pub use process::{Process, role};
 
+/// Compiles and runs the Rust blocks of the README.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 /// How long a test waits for anything. It is long, because machines under load are slow.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -21,6 +21,48 @@ fn checkout_above(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find(|folder| folder.join("crates/xtask").is_dir()).map(Path::to_owned)
 }
 
+/// What cargo knows of the checkout.
+#[derive(Debug)]
+pub struct Workspace {
+    /// Where builds go.
+    pub target: PathBuf,
+    /// The packages that are released.
+    pub published: Vec<Package>,
+}
+
+/// One released package.
+#[derive(Debug)]
+pub struct Package {
+    /// Its name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// Whether other crates can depend on it.
+    pub is_library: bool,
+}
+
+impl Workspace {
+    /// Asks cargo.
+    pub fn read() -> Result<Self> {
+        let mut metadata = Binding::Default.cargo("metadata");
+        let text = process::read(metadata.args(["--no-deps", "--format-version", "1"]))?;
+        Self::parse(&serde_json::from_str(&text)?).context("cannot read `cargo metadata`")
+    }
+
+    fn parse(metadata: &Value) -> Option<Self> {
+        let packages = metadata["packages"].as_array()?.iter();
+        let published = packages.filter(|package| package["publish"].is_null()).map(|package| {
+            Some(Package {
+                name: package["name"].as_str()?.to_owned(),
+                version: package["version"].as_str()?.to_owned(),
+                is_library: package["targets"].as_array()?.iter().any(|it| it["kind"][0] == "lib"),
+            })
+        });
+        let target = metadata["target_directory"].as_str()?.into();
+        Some(Self { target, published: published.collect::<Option<_>>()? })
+    }
+}
+
 /// Which RDMA binding a build has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Binding {
@@ -54,6 +96,16 @@ impl Binding {
         command
     }
 
+    /// The flags that choose what to build. Each further binding builds only what it changes.
+    pub fn packages(self) -> Vec<&'static str> {
+        let changed =
+            ["tickwire", "tickwire-cli", "tickwire-fabric", "tickwire-tests", "tickwire-verbs"];
+        match self {
+            Self::Default => vec!["--workspace"],
+            _ => changed.into_iter().flat_map(|name| ["--package", name]).collect(),
+        }
+    }
+
     /// The system packages that a build with this binding needs.
     pub fn needs(self) -> &'static setup::Need {
         match self {
@@ -79,6 +131,8 @@ impl fmt::Display for Binding {
 pub struct Artifact {
     /// The name of its cargo target.
     pub name: String,
+    /// The kind of that target, such as `lib` or `test`.
+    pub kind: String,
     /// The program itself.
     pub path: PathBuf,
     /// The folder of its package, where cargo would run it as a test.
@@ -97,6 +151,7 @@ fn artifact(line: &str) -> Option<Artifact> {
     let message: Value = serde_json::from_str(line).ok()?;
     Some(Artifact {
         name: message["target"]["name"].as_str()?.to_owned(),
+        kind: message["target"]["kind"][0].as_str()?.to_owned(),
         path: message["executable"].as_str()?.into(),
         package: Path::new(message["manifest_path"].as_str()?).parent()?.to_owned(),
         is_test: message["profile"]["test"].as_bool()?,

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{bench, demo, lab, lint, setup, test};
+use commands::{api, bench, demo, lab, lint, setup, ship, test};
 
 /// Sets up this machine and runs Tickwire's demo, tests and lab.
 #[derive(Parser)]
@@ -22,6 +22,10 @@ enum Task {
     Bench(bench::Args),
     /// Run rustfmt, clippy with each binding, cargo check and rustdoc, with warnings denied
     Lint,
+    /// Compare the public API with its listings in api/
+    Api(api::Args),
+    /// Install from packages and from git, and run the demo and a dependent crate from each
+    Ship(ship::Args),
     /// Install all that the other commands need, and build the lab's image
     Setup,
 }
@@ -33,6 +37,8 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Lint => lint::run(),
+        Task::Api(args) => api::run(&args),
+        Task::Ship(args) => ship::run(&args),
         Task::Setup => setup::run(),
     };
     result.unwrap_or_else(|error| {

@@ -12,12 +12,15 @@ pub(crate) fn run() -> Result<ExitCode> {
     Binding::Default.needs().install()?;
     let cargo = |subcommand| Binding::Default.cargo(subcommand);
     let mut summary = Summary::new(in_ci());
-    summary.step("rustfmt", || process::run(cargo("fmt").args(["--all", "--check"])));
+    summary.step("rustfmt", || {
+        process::run(cargo("fmt").args(["--all", "--check"]))?;
+        process::run(cargo("fmt").args(["--manifest-path", "tests/outside/Cargo.toml", "--check"]))
+    });
     for binding in [Binding::Default, Binding::RdmaSys, Binding::None] {
         let name = format!("clippy, {binding}");
         if summary.can_run(&name, binding.needs().install()).is_some() {
             let mut clippy = binding.cargo("clippy");
-            clippy.args(["--workspace", "--all-targets", "--", "--deny", "warnings"]);
+            clippy.args(binding.packages()).args(["--all-targets", "--", "--deny", "warnings"]);
             summary.step(&name, || process::run(&mut clippy));
         }
     }

@@ -10,7 +10,7 @@ use xtask::cargo::Binding;
 use xtask::{lab, process, setup};
 
 use super::summary::{Summary, in_ci};
-use suite::{Batch, Kind, Suite, count, is_in};
+use suite::{Batch, Kind, Suite, count, is_in, is_verbs_without_device};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,7 +50,11 @@ impl Args {
 
     fn cargo_test(&self, binding: Binding) -> Command {
         let mut command = binding.cargo("test");
-        command.args(self.package.is_empty().then_some("--workspace"));
+        if self.package.is_empty() {
+            // With no RDMA this is the only build, so it takes every package.
+            let scope = if binding == Binding::None { Binding::Default } else { binding };
+            command.args(scope.packages());
+        }
         command.args(self.package.iter().flat_map(|name| ["--package", name]));
         command
     }
@@ -60,12 +64,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let summary = Summary::new(in_ci() || !args.parts.is_empty());
     let mut session = Session { args, summary, samples: samples()?, card: card()?, found: 0 };
     let can_build = session.summary.can_run("RDMA", Binding::Default.needs().install()).is_some();
-    if args.parts != [Part::RdmaSys] {
-        session.first_build(if can_build { Binding::Default } else { Binding::None });
-    }
+    let binding = if can_build { Binding::Default } else { Binding::None };
+    let first = if args.parts == [Part::RdmaSys] { None } else { session.first_build(binding) };
     // Last, because it replaces the `tickwire` program that the other parts run.
     if can_build && args.wants(Part::RdmaSys) {
-        session.rdma_sys();
+        session.rdma_sys(first.as_ref());
     }
     if let Some(filter) = args.filter.as_ref().filter(|_| session.found == 0) {
         session.summary.fail("--filter", &anyhow!("no test that ran has {filter:?} in its name"));
@@ -105,9 +108,9 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn first_build(&mut self, binding: Binding) {
+    fn first_build(&mut self, binding: Binding) -> Option<Suite> {
         let args = self.args;
-        let Some(suite) = self.build(binding) else { return };
+        let suite = self.build(binding, &[])?;
         if args.wants(Part::Unit) {
             self.found += count(&suite.select(|_, _, kind| kind == Kind::Plain));
             let mut test = args.cargo_test(binding);
@@ -132,28 +135,28 @@ impl Session<'_> {
             self.on_host("lab::", &batches, || lab::prepare().map(|()| None));
         }
         self.note_what_is_left(&suite);
+        Some(suite)
     }
 
-    fn rdma_sys(&mut self) {
+    /// The `first` build, if there was one, shows which test programs are worth building again.
+    fn rdma_sys(&mut self, first: Option<&Suite>) {
         let set_up = Binding::RdmaSys.needs().install();
         let Some(()) = self.summary.can_run("rdma-sys binding", set_up) else { return };
-        let Some(suite) = self.build(Binding::RdmaSys) else { return };
-        // The layouts and error paths that need no device differ between the bindings too.
-        let batches = suite.select(|program, test, kind| {
-            let verbs = program.package.ends_with("tickwire-verbs");
-            kind == Kind::Plain && (verbs || is_in("rdma", test))
-        });
+        let first = first.filter(|_| self.args.package.is_empty());
+        let targets = first.map(Suite::verbs_targets).unwrap_or_default();
+        let Some(suite) = self.build(Binding::RdmaSys, &targets) else { return };
+        let batches = suite.select(is_verbs_without_device);
         self.on_host("verbs without a device, rdma-sys binding", &batches, || Ok(None));
         self.on_device(&suite);
     }
 
-    fn build(&mut self, binding: Binding) -> Option<Suite> {
+    fn build(&mut self, binding: Binding, targets: &[String]) -> Option<Suite> {
         let linking = match binding {
             Binding::RdmaSys => "needs libibverbs.so.1",
             _ => "starts without RDMA libraries",
         };
         self.summary.step(&format!("build, {binding}: {linking}"), || {
-            let suite = Suite::build(binding, self.args)?;
+            let suite = Suite::build(binding, self.args, targets)?;
             suite.check_linking().map(|()| suite)
         })
     }

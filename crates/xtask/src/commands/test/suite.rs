@@ -36,6 +36,11 @@ pub(super) fn is_in(module: &str, test: &str) -> bool {
     test.rsplit("::").skip(1).any(|segment| segment == module)
 }
 
+/// The layouts and error paths that need no device differ between the bindings too.
+pub(super) fn is_verbs_without_device(program: &Artifact, test: &str, kind: Kind) -> bool {
+    kind == Kind::Plain && (program.package.ends_with("tickwire-verbs") || is_in("rdma", test))
+}
+
 /// The kind of an ignored test. A program's name counts when the path says nothing.
 fn kind_of(program: &str, test: &str) -> Kind {
     let by_path = MODULES.iter().find(|(module, _)| is_in(module, test));
@@ -71,8 +76,8 @@ pub(super) struct Suite {
 }
 
 impl Suite {
-    pub(super) fn build(binding: Binding, args: &Args) -> Result<Self> {
-        let artifacts = cargo::build(args.cargo_test(binding).arg("--no-run"))?;
+    pub(super) fn build(binding: Binding, args: &Args, targets: &[String]) -> Result<Self> {
+        let artifacts = cargo::build(args.cargo_test(binding).arg("--no-run").args(targets))?;
         let tests = artifacts.iter().map(|program| tests_of(program, args));
         Ok(Self { binding, tests: tests.collect::<Result<_>>()?, artifacts })
     }
@@ -83,6 +88,18 @@ impl Suite {
             Batch { program, tests: tests.map(|(name, _)| name.as_str()).collect() }
         });
         batches.filter(|batch| !batch.tests.is_empty()).collect()
+    }
+
+    /// Cargo's flags for the test programs that have a test of verbs.
+    pub(super) fn verbs_targets(&self) -> Vec<String> {
+        let batches = self.select(|program, test, kind| {
+            matches!(kind, Kind::Rdma | Kind::Guest) || is_verbs_without_device(program, test, kind)
+        });
+        let programs = batches.iter().map(|batch| batch.program);
+        let tests = programs.filter(|program| program.kind == "test").map(|it| it.name.as_str());
+        // A test of the program makes cargo build the program, whose linking is checked.
+        let tests = tests.chain(["drills"]).map(|name| format!("--test={name}"));
+        tests.chain(["--lib".to_owned()]).collect()
     }
 
     /// Checks that the build has the binding that it was asked for. With both bindings in one

@@ -86,7 +86,6 @@ fn a_feed_segment_is_written_as_the_stored_one() {
     for message in MESSAGES {
         sender.try_send(message.len(), |room| room.copy_from_slice(message)).unwrap();
     }
-    fs::write("/tmp/ship-feed.bin", fs::read(&name.path).unwrap()).unwrap(); // BLESS
     assert!(fs::read(&name.path).unwrap() == FEED);
 }
 

@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Check only this source
     #[arg(value_enum)]
     source: Option<Source>,
+    /// Leave out the run over Soft-RoCE
+    #[arg(long)]
+    no_lab: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -35,7 +38,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let workspace = Workspace::read()?;
     let mut summary = Summary::new(in_ci());
     if args.source != Some(Source::Git) {
-        from_packages(&workspace, &mut summary);
+        from_packages(&workspace, args, &mut summary);
     }
     if args.source != Some(Source::Packages) {
         from_git(&workspace, &mut summary)?;
@@ -43,7 +46,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     Ok(summary.finish())
 }
 
-fn from_packages(workspace: &Workspace, summary: &mut Summary) {
+fn from_packages(workspace: &Workspace, args: &Args, summary: &mut Summary) {
     let Some(site) = summary.step("cargo package", || unpack(workspace)) else { return };
     summary.step("each library builds from its own package", || {
         let mut libraries = workspace.published.iter().filter(|package| package.is_library);
@@ -58,7 +61,9 @@ fn from_packages(workspace: &Workspace, summary: &mut Summary) {
     let Some(dependent) = built else { return };
     summary.step("its three programs run over shared memory", || dependent.run_here());
     let name = "its three programs run over Soft-RoCE";
-    if summary.can_run(name, lab::prepare()).is_some() {
+    if args.no_lab {
+        summary.skip(name, "--no-lab");
+    } else if summary.can_run(name, lab::prepare()).is_some() {
         summary.step(name, || dependent.run_in_lab(&workspace.target));
     }
 }

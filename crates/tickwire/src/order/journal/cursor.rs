@@ -116,7 +116,8 @@ impl Cursor {
         let record = Record::skim(&self.buffer[self.unread.clone()]);
         let record = record.expect("the next record has been checked");
         let sequence = record.head.sequence.get();
-        let may_jump = self.sequence == 0 || record.head.kind == kind::START;
+        // A start that finds its segment full seals it first, so the seal has the jump.
+        let may_jump = self.sequence == 0 || matches!(record.head.kind, kind::START | kind::SEAL);
         if sequence <= self.sequence || (sequence - self.sequence > 1 && !may_jump) {
             return Err(damaged(&self.segment.path, self.offset, "a record is out of sequence"));
         }

@@ -58,6 +58,8 @@ struct LastRun {
     start: Option<Head>,
     start_segment: u32,
     stopped: bool,
+    /// Whether the last record is a seal that jumped, whose start record was never written.
+    start_cut_short: bool,
     records: u64,
     /// The first sequence in each segment.
     starts: Vec<u64>,
@@ -86,7 +88,8 @@ pub(crate) fn open(
         return Err(cursor.damage_in_the_middle());
     }
     // A killed writer leaves no commit word. Any other tear may have been a record once.
-    let lossy = lost_power || beyond.is_short || !beyond.is_unfinished_record;
+    let was_torn = beyond.is_short || !beyond.is_unfinished_record;
+    let lossy = lost_power || was_torn || run.start_cut_short;
 
     for number in run.start_segment..cursor.segment.number {
         Segment::open(folder, number, false)?.sync()?;
@@ -122,9 +125,16 @@ fn replay(
     mut apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
 ) -> Result<LastRun, Error> {
     let starts = Vec::with_capacity(4096);
-    let mut run = LastRun { start: None, start_segment: 1, stopped: false, records: 0, starts };
+    let mut run = LastRun {
+        start: None,
+        start_segment: 1,
+        stopped: false,
+        start_cut_short: false,
+        records: 0,
+        starts,
+    };
     while cursor.has_next()? {
-        let (number, offset) = (cursor.segment.number, cursor.offset);
+        let (number, offset, last) = (cursor.segment.number, cursor.offset, cursor.sequence);
         let record = cursor.take()?;
         let head = *record.head;
         apply(record).map_err(|problem| damaged(&cursor.segment.path, offset, problem))?;
@@ -135,6 +145,7 @@ fn replay(
             (run.start, run.start_segment) = (Some(head), number);
         }
         run.stopped = head.kind == kind::STOP;
+        run.start_cut_short = head.kind == kind::SEAL && head.sequence.get() - last > 1;
         run.records += 1;
     }
     Ok(run)

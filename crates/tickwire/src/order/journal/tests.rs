@@ -155,6 +155,29 @@ fn a_reboot_casts_doubt_unless_the_stop_was_clean_or_every_record_was_synced() {
 }
 
 #[test]
+fn a_reboot_after_any_record_of_a_segment_leaves_a_journal_that_opens_again() {
+    for count in 0..50 {
+        let (folder, _) = killed_after(count, &options(1));
+        append(&mut reopen(folder.path(), &options(2)).unwrap().0.journal, count).unwrap();
+        let (opened, numbers) = reopen(folder.path(), &options(2)).unwrap();
+        assert_eq!((numbers, opened.start.has(flag::DOUBT)), (Vec::from_iter(0..=count), false));
+    }
+}
+
+#[test]
+fn a_start_that_dies_after_it_has_sealed_over_a_tear_leaves_the_doubt_to_the_next() {
+    let ends = killed_after(50, &options(1)).1;
+    let count = ends.iter().take_while(|end| end.segment == 1).count();
+    let (folder, _) = killed_after(count as u64, &options(1));
+    edit(&folder, 1, |bytes| bytes[ends[count - 1].offset] = 1);
+    let fuse = Some(Fuse { appends_left: 1, commits: false });
+    assert!(reopen(folder.path(), &Options { fuse, ..options(1) }).is_err());
+    let (opened, numbers) = reopen(folder.path(), &options(1)).unwrap();
+    assert_eq!((numbers.len(), opened.journal.end().segment), (count, 2));
+    assert!(opened.start.has(flag::DOUBT));
+}
+
+#[test]
 fn a_second_gateway_a_missing_segment_a_foreign_file_and_a_newer_version_are_named() {
     let (folder, _) = killed_after(100, &options(1));
     let complaint = || reopen(folder.path(), &options(1)).err().unwrap().to_string();

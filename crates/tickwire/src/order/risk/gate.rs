@@ -214,7 +214,11 @@ fn check_terms(
             multiplier.ok_or((Rule::NO_MULTIPLIER, "the instrument has no multiplier"))?;
         let size = |price: Price| price.nanos().map(i64::unsigned_abs);
         let own = size(terms.price).max(size(terms.stop_price));
-        let price = own.max(size(reference)).ok_or(NO_REFERENCE)?;
+        // Only a buy's limit caps what a lot can trade for, and 0 says nothing of a market order.
+        let is_capped = terms.side == Side::BUY && terms.price.nanos().is_some_and(|it| it > 0);
+        let market = size(reference).filter(|&nanos| nanos > 0 || own.is_some());
+        let price = own.max(market).filter(|_| is_capped || market.is_some());
+        let price = price.ok_or(NO_REFERENCE)?;
         // Both sides are in billionths of billionths.
         let worth = (u128::from(price) * multiplier as u128).checked_mul(terms.quantity.into());
         let most = most.nanos().and_then(|nanos| u128::try_from(nanos).ok());

@@ -30,8 +30,8 @@ impl Bounds {
     }
 
     /// The most that one order may be worth: lots, times the multiplier, times the larger in size
-    /// of its price and the reference price. It needs a multiplier, and for an order with no
-    /// price a reference price.
+    /// of its price and the reference price. It needs a multiplier, and a reference price for
+    /// any order but a buy with a limit above 0.
     pub fn max_notional(self, money: Amount) -> Self {
         Self { notional: Some(money), ..self }
     }

@@ -49,6 +49,24 @@ fn a_spread_has_a_band_of_its_own_around_a_negative_price_and_huge_values_do_not
 }
 
 #[test]
+fn a_low_sell_or_a_market_order_has_no_notional_without_a_reference_price() {
+    let bounds = Bounds::new().max_notional(Amount::from_int(1000)).allow_self_trade(true);
+    let (mut rig, mut user) = pair(within(bounds).multiplier(rubber(), Price::from_int(10)));
+    let control = rig.gateway().control();
+    assert_eq!(rig.ask(&mut user, buy(1, 100)), "accepted 0/1");
+    for order in [sell(100, 1), sell(5000, 0), buy(5000, 0)] {
+        assert_eq!(rig.ask(&mut user, order), "rejected no_reference_price");
+    }
+    control.try_set_reference_price(rubber(), Price::ZERO).unwrap();
+    let market = NewOrder::market(account(), rubber(), Side::BUY, 5000);
+    assert_eq!(rig.ask(&mut user, market), "rejected no_reference_price");
+    assert_eq!(rig.ask(&mut user, sell(1, 2)), "accepted 0/1");
+    control.try_set_reference_price(rubber(), Price::from_int(100)).unwrap();
+    assert_eq!(rig.ask(&mut user, sell(2, 1)), "rejected notional");
+    assert_eq!(rig.ask(&mut user, sell(1, 1)), "accepted 0/1");
+}
+
+#[test]
 fn the_position_counts_open_orders_of_every_session_and_survives_a_crash() {
     let (mut rig, mut first) = pair(within(Bounds::new().max_position(10)));
     let mut second = rig.log_in("b");

@@ -34,6 +34,10 @@ impl<V: Venue, L: Connector> Desk<V, L> {
 
     #[cold]
     pub(super) fn hold(&mut self, asked: Asked<'_>) -> Option<Result<(), Rejection>> {
+        // Otherwise an order that was sent while the switch was tripped would go after a reset.
+        if let Err(rejection) = self.gate.check_switch() {
+            return Some(Err(rejection));
+        }
         if self.ledger.book.kept.len() >= self.ledger.book.capacity.held {
             return Some(Err((Rule::CAPACITY, "the queue of orders that wait for the venue")));
         }

@@ -146,6 +146,11 @@ impl Gate {
         })
     }
 
+    #[inline(always)]
+    pub(crate) fn check_switch(&self) -> Result<(), Rejection> {
+        require(!self.control.is_tripped(), Rule::KILL_SWITCH, "the kill switch is tripped")
+    }
+
     /// Checks an order, or the new terms of the order in `replaces`, and counts it if it passes.
     #[inline(always)]
     pub(crate) fn check(
@@ -155,7 +160,7 @@ impl Gate {
         orders: &Orders,
         now: Time,
     ) -> Result<(), Rejection> {
-        require(!self.control.is_tripped(), Rule::KILL_SWITCH, "the kill switch is tripped")?;
+        self.check_switch()?;
         if holding.limits.generation != self.generation {
             let resolved = self.resolve(&holding.position);
             holding.limits = resolved.ok_or((Rule::ACCOUNT, "the account has no limits"))?;

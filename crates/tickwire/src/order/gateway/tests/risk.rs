@@ -171,6 +171,17 @@ fn the_kill_switch_trips_from_another_thread_lets_cancels_through_and_survives_a
 }
 
 #[test]
+fn an_order_sent_while_the_switch_is_tripped_does_not_wait_for_the_venue_and_a_reset() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    rig.give([Answer::down()]);
+    rig.gateway().control().trip();
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected kill_switch");
+    rig.gateway().control().reset();
+    rig.give([Answer::ready()]);
+    assert_eq!(rig.gateway().venue().submitted, []);
+}
+
+#[test]
 fn unknown_accounts_other_sessions_bad_fields_full_tables_and_a_teams_rule_are_named() {
     let limits = within(Bounds::new()).sessions(account(), ["a"]);
     let odd = |proposal: &Proposal<'_>| proposal.order.quantity + proposal.open_to_buy as u32 != 13;

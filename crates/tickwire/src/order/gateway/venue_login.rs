@@ -92,11 +92,13 @@ impl Ledger {
     fn match_terms(&mut self, outlet: &mut dyn Outlet, slot: u32, terms: &NewOrder) -> Option<()> {
         let order = &self.book.orders[slot];
         let changed = (order.terms.quantity, order.terms.price) != (terms.quantity, terms.price);
+        let stop_moved =
+            !terms.stop_price.is_absent() && terms.stop_price != order.terms.stop_price;
         let (kind, settles) = match order.replace {
             _ if order.status == Status::Vacant => return Some(()),
             // The answer to a replace is on its way.
             Some(amendment) if amendment.id.is_some() => return Some(()),
-            Some(_) if changed => (ReportKind::REPLACED, Settles::Replace),
+            Some(_) if changed || stop_moved => (ReportKind::REPLACED, Settles::Replace),
             Some(_) => (ReportKind::REPLACE_REJECTED, Settles::Replace),
             None if changed => (ReportKind::REPLACED, Settles::Nothing),
             None => return Some(()),

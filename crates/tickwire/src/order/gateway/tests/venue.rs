@@ -1,7 +1,7 @@
 //! The venue has the last word: its login, its odd answers, its silence, and the day roll.
 
 use super::*;
-use crate::market::{CancelOrder, Offset, ReplaceOrder, TimeInForce, TradingDay};
+use crate::market::{CancelOrder, Offset, OrderType, ReplaceOrder, TimeInForce, TradingDay};
 
 fn fill(reference: u128, order: NewOrder, trade: u64, lots: u32) -> Answer<'static> {
     Answer::fill(reference, Fill::of(&order, trade.into(), lots, order.price))
@@ -103,6 +103,24 @@ fn a_cancel_or_replace_that_loses_the_race_is_rejected() {
     ];
     assert_eq!(rig.hear(&mut user)[1..], refused);
     assert_eq!(rig.gateway().open_orders().count(), 0);
+}
+
+#[test]
+fn the_listed_stop_price_settles_a_replace_that_moved_nothing_else() {
+    for (listed, settled) in [(97, "1 replaced 0/1"), (95, "1 replace_rejected 0/1")] {
+        let (mut rig, mut user) = mute_pair();
+        let mut order = buy(1, 100);
+        (order.order_type, order.stop_price) = (OrderType::STOP_LIMIT, Price::from_int(95));
+        rig.ask(&mut user, order);
+        rig.give([Answer::accepted(1, 5.into())]);
+        let mut replace = ReplaceOrder::new(1, 1, order.price);
+        replace.stop_price = Price::from_int(97);
+        rig.ask(&mut user, replace);
+        order.stop_price = Price::from_int(listed);
+        rig.give([Answer::down(), Answer::working(1, order, 0, 5.into()), Answer::ready()]);
+        assert_eq!(rig.hear(&mut user), ["2: in_doubt", "1 in_doubt 0/1", settled]);
+        assert_eq!(rig.gateway().open_orders().next().unwrap().order, &order);
+    }
 }
 
 #[test]

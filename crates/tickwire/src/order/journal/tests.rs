@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::Error;
+use crate::clock::Time;
 use crate::order::OrderError;
 use crate::order::book::{Book, Capacity};
 
@@ -210,6 +211,22 @@ fn with_no_next_segment_it_keeps_half_of_the_last_and_then_fails_closed() {
     drop(journal);
     fs::remove_dir(folder.path().join("next.draft")).unwrap();
     assert_eq!(reopen(folder.path(), &options(1)).unwrap().1.len() as u64, refused);
+}
+
+#[test]
+fn a_further_attempt_at_a_segment_is_not_waited_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut journal = reopen(folder.path(), &options(1)).unwrap().0.journal;
+    fs::create_dir(folder.path().join("next.draft")).unwrap();
+    while !journal.is_low() {
+        append(&mut journal, 1).unwrap();
+    }
+    fs::remove_dir(folder.path().join("next.draft")).unwrap();
+    let low = [0, 2, 4].map(|seconds| {
+        journal.tick(Time::from_nanos(seconds * 1_000_000_000));
+        journal.is_low()
+    });
+    assert_eq!(low, [true, true, false]);
 }
 
 proptest! {

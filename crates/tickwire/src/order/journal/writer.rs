@@ -46,6 +46,8 @@ pub(super) struct Resume {
 
 enum Spare {
     Asked,
+    /// It could not be made, and is being tried again.
+    Retried,
     Ready(MappedFile),
     /// It could not be made. The time to try again is set at the next tick.
     Lacking(Option<Time>),
@@ -258,18 +260,18 @@ impl Journal {
         (self.easy_until, self.half) = (len.saturating_sub(END_ROOM), len / 2);
         self.helper.note_offset(self.offset);
         self.helper.ask(Job::Follow(self.live.pages()));
-        self.ask_for_spare();
+        self.ask_for_spare(Spare::Asked);
     }
 
-    fn ask_for_spare(&mut self) {
+    fn ask_for_spare(&mut self, meanwhile: Spare) {
         let asked = self.helper.ask(Job::Spare(self.number + 1));
-        self.spare = if asked { Spare::Asked } else { Spare::Lacking(None) };
+        self.spare = if asked { meanwhile } else { Spare::Lacking(None) };
     }
 
     fn await_spare(&mut self) {
         let _ = wait_until(SPARE_WAIT, || {
             self.collect();
-            Ok(!matches!(self.spare, Spare::Asked))
+            Ok(!matches!(self.spare, Spare::Asked | Spare::Retried))
         });
     }
 
@@ -295,7 +297,10 @@ impl Journal {
 
     #[cold]
     fn lacks_spare(&mut self) -> bool {
-        self.await_spare();
+        // Cancels must not wait behind each new attempt on a disk that is full.
+        if matches!(self.spare, Spare::Asked) {
+            self.await_spare();
+        }
         !matches!(self.spare, Spare::Ready(_))
     }
 
@@ -318,7 +323,7 @@ impl Journal {
         if let Spare::Lacking(retry_at) = &mut self.spare
             && now >= *retry_at.get_or_insert(now + SPARE_RETRY)
         {
-            self.ask_for_spare();
+            self.ask_for_spare(Spare::Retried);
         }
         self.loaded.retain_mut(|loaded| {
             let Poll::Ready(file) = &mut loaded.file else { return true };

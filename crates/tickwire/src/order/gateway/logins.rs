@@ -74,12 +74,15 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             after if after != Claim::ACKNOWLEDGED && (is_ours || claim.journal == 0) => after,
             _ => state.acknowledged,
         };
+        // An older copy of the journal soon grows past the client's place, but not this session's
+        // part of it. After records were lost that is expected, and the ids are in doubt anyway.
+        let has_seen_more = after > state.last_report || claim.login.get() > state.login;
+        let is_older_copy = is_ours && has_seen_more && book.lossy_start <= state.login;
         if usize::from(session) >= MAX_SESSIONS {
             Err(Refusal::TooManySessions)
         } else if claim.next_id.get() > MAX_FIRST_ID {
             Err(Refusal::Credentials)
-        } else if after > journal.sequence() || (is_ours && claim.login.get() > journal.sequence())
-        {
+        } else if after > journal.sequence() || is_older_copy {
             Err(Refusal::JournalBehind)
         } else if is_ours && state.login > claim.login.get() && state.instance != claim.instance {
             // It was fenced while it was away, and must not take the session back.

@@ -53,6 +53,27 @@ fn a_gateway_with_another_journal_leaves_all_in_doubt_and_ids_go_on() {
 }
 
 #[test]
+fn an_older_copy_of_the_journal_is_found_out_after_other_sessions_have_added_to_it() {
+    let mut rig = Rig::new(within(Bounds::new()));
+    let mut user = rig.log_in("a");
+    let copy = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(&rig.folder).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    rig.ask(&mut user, buy(1, 90));
+    rig.gateway().venue_mut().is_mute = true;
+    rig.ask(&mut user, buy(1, 90));
+    rig.kill();
+    rig.folder = copy;
+    rig.start(|options| options);
+    let mut other = rig.log_in("b");
+    (0..10).for_each(|_| _ = rig.ask(&mut other, buy(1, 90)));
+    assert!(rig.gateway().journal().sequence() > user.sequence);
+    assert_eq!(rig.hear(&mut user), ["disconnected", "2: in_doubt"]);
+    assert!(user.error.unwrap().to_string().contains("journal ends before"));
+}
+
+#[test]
 fn a_restarted_client_gets_what_it_missed_from_old_segments_and_new_ids() {
     let mut rig = Rig::new(within(Bounds::new()));
     let (mut first, mut busy) = (rig.log_in("a"), rig.log_in("b"));

@@ -126,6 +126,19 @@ pub fn check_private(metadata: &fs::Metadata) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
 }
 
+/// Refuses a stranger's file: one that belongs to neither this user, nor root, nor `group`.
+///
+/// # Errors
+/// `PermissionDenied`, naming the owner.
+pub fn check_owner(metadata: &fs::Metadata, group: Option<u32>) -> io::Result<()> {
+    let (owner, theirs) = (metadata.uid(), metadata.gid());
+    if [0, rustix::process::geteuid().as_raw()].contains(&owner) || group == Some(theirs) {
+        return Ok(());
+    }
+    let problem = format!("it belongs to user {owner}: if you trust it, add `group={theirs}`");
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
+}
+
 /// Makes a nameless segment of `len` words whose size no holder can change.
 ///
 /// # Errors

@@ -3,6 +3,7 @@
 mod feed;
 mod handles;
 mod orders;
+mod owners;
 mod quiet;
 mod sockets;
 

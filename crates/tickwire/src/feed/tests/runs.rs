@@ -76,6 +76,18 @@ fn a_restart_is_followed_at_once_while_old_packets_still_arrive() {
 }
 
 #[test]
+fn a_restart_with_an_unknown_tail_is_unfit_to_trade_on_until_it_is_cleared() {
+    let mut rig = running();
+    assert_eq!(rig.subscriber.health().fault(), None);
+    rig.restart(11);
+    let packets = rig.publish(1);
+    assert_eq!(rig.deliver(packets), "restarted(11,Some(3)) 1");
+    assert_eq!(rig.subscriber.health().fault(), Some(Fault::Gap));
+    rig.subscriber.clear_gaps();
+    assert_eq!(rig.subscriber.health().fault(), None);
+}
+
+#[test]
 fn a_standby_with_a_lower_epoch_is_followed_only_once_the_feed_is_stale() {
     let mut rig = running();
     let old = rig.publish(1);

@@ -63,7 +63,9 @@ impl ShmReceiver {
     /// Returns whether the name leads to the ring that is being read.
     fn attach(&mut self, from_start: bool) -> Result<bool, Error> {
         let place = &self.place;
-        let file = match segment::open(&place.path, false) {
+        let opened = segment::open(&place.path, false)
+            .and_then(|file| segment::check_owner(&file.metadata()?, place.group).map(|()| file));
+        let file = match opened {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
             other => other.map_err(|cause| place.fault("open", cause))?,
         };

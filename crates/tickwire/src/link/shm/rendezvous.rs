@@ -159,7 +159,9 @@ impl Rendezvous {
         socket.set_write_timeout(Some(TIME_LIMIT))?;
         socket.set_read_timeout(Some(TIME_LIMIT))?;
         socket.connect(&SockAddr::unix(&self.place.path)?)?;
-        segment::check_private(&fs::symlink_metadata(&self.place.path)?)?;
+        let metadata = fs::symlink_metadata(&self.place.path)?;
+        segment::check_private(&metadata)?;
+        segment::check_owner(&metadata, self.place.group)?;
         let mut offer = Offer::new_zeroed();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);

@@ -128,6 +128,8 @@ impl Sequencer {
             self.notify(SubscriberEvent::Started { epoch, first });
         } else {
             let unknown_from = (self.run.phase != Phase::Ended).then_some(self.tracker.head);
+            // The old run's unknown tail may have changed a book, as any lost message may.
+            self.has_lost |= unknown_from.is_some();
             self.counters.restarts.add(1);
             self.notify(SubscriberEvent::Restarted { epoch, unknown_from });
         }

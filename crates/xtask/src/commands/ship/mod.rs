@@ -99,7 +99,8 @@ fn unpack(workspace: &Workspace) -> Result<Site> {
         let archive = format!("package/{}-{}.crate", package.name, package.version);
         std::fs::create_dir(&folder)?;
         let mut tar = Command::new("tar");
-        tar.args(["--strip-components=1", "-xzf"]).arg(workspace.target.join(archive));
+        // A package's files have one fixed date, so cargo would take an earlier build as fresh.
+        tar.args(["--touch", "--strip-components=1", "-xzf"]).arg(workspace.target.join(archive));
         process::run(tar.current_dir(&folder))?;
         check_contents(&folder).with_context(|| format!("the package {}", package.name))?;
     }

@@ -64,7 +64,7 @@
 //! ```
 //!
 //! A send cannot start inside another, where both would have the same buffer.
-//! ```compile_fail,E0499
+//! ```compile_fail,E0501
 //! # fn example(queue: &mut tickwire_verbs::UdSender, other: &mut tickwire_verbs::UdSender) {
 //! let _ = queue.try_send(8, |_| _ = queue.try_send(8, |_| ()));
 //! # }

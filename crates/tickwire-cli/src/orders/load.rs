@@ -161,7 +161,8 @@ impl Args {
 
     /// Four in every 64 reach the paper venue's price, and two of those are larger than it takes.
     fn order(&self, number: u64) -> NewOrder {
-        let (side, reach) = if number % 2 == 0 { (Side::BUY, 1) } else { (Side::SELL, -1) };
+        let (side, reach) =
+            if number.is_multiple_of(2) { (Side::BUY, 1) } else { (Side::SELL, -1) };
         let (lots, price) = match number % 64 {
             0 | 1 => (2, 100 + reach),
             2 | 3 => (7, 100 + reach),

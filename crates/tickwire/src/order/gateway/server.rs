@@ -100,7 +100,8 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         desk.gate.take_updates();
         let mut delivered =
             if desk.delivery.listen.has_gone() { desk.see_off(limit, &mut handler) } else { 0 };
-        for _ in delivered..limit {
+        let turns = delivered..limit;
+        for _ in turns {
             let Some((slot, client, len)) = desk.delivery.listen.receive(&mut self.buffer) else {
                 break;
             };

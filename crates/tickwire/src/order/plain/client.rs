@@ -209,7 +209,8 @@ impl<L: Connector> Client<L> {
         mut handler: impl FnMut(ClientEvent<'_>, &mut Requester<L>),
     ) -> Result<usize, Error> {
         let mut delivered = if self.has_news { self.tell_news(limit, &mut handler) } else { 0 };
-        for _ in delivered..limit {
+        let turns = delivered..limit;
+        for _ in turns {
             let (requester, buffer) = (&mut self.requester, &mut *self.buffer);
             let Some(channel) = &mut requester.dial.channel else { break };
             let frame = match channel.receive(buffer) {

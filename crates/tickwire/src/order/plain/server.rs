@@ -233,7 +233,8 @@ impl<L: Connector> Server<L> {
         let responder = &mut self.responder;
         let behind = responder.listen.has_gone() || !responder.backlog.is_empty();
         let mut delivered = if behind { responder.catch_up(limit, &mut handler) } else { 0 };
-        for _ in delivered..limit {
+        let turns = delivered..limit;
+        for _ in turns {
             let Some((slot, client, len)) = responder.listen.receive(&mut self.buffer) else {
                 break;
             };

@@ -180,9 +180,16 @@ fn describe(event: GatewayEvent<'_>) {
     }
 }
 
+/// Signals that wait together have lost their order, so the one that stops trading wins.
+fn trip_last(signals: impl Iterator<Item = i32>) -> Vec<i32> {
+    let mut signals: Vec<_> = signals.collect();
+    signals.sort_by_key(|&signal| signal == SIGUSR1);
+    signals
+}
+
 fn obey(mut signals: Signals, control: &RiskControl, config: Option<PathBuf>) {
     tickwire::thread::unpin();
-    for signal in &mut signals {
+    for signal in std::iter::repeat_with(|| trip_last(signals.wait())).flatten() {
         match (signal, &config) {
             (SIGUSR1, _) => {
                 control.trip();
@@ -200,5 +207,15 @@ fn obey(mut signals: Signals, control: &RiskControl, config: Option<PathBuf>) {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trip_outlasts_a_reset_that_waited_with_it() {
+        assert_eq!(trip_last([SIGHUP, SIGUSR1, SIGUSR2].into_iter()), [SIGHUP, SIGUSR2, SIGUSR1]);
     }
 }

@@ -29,7 +29,7 @@ fn scenario(before: &str, replay: &str, count: usize, listen: &str, meanwhile: &
     );
     let subscriber = format!(
         "set -e\nfor n in $(seq {count}); do\n\
-           tickwire listen {FEED} --json --idle yield {listen} >out$n 2>err$n & pids+=($!)\n\
+           timeout -s INT 150 tickwire listen {FEED} --json --idle yield {listen} >out$n 2>err$n & pids+=($!)\n\
            until grep -qs listening err$n; do kill -0 $! || {{ cat err$n; exit 1; }}; sleep 0.1; done\n\
          done\nbarrier ready\n{meanwhile}\nfor pid in ${{pids[@]}}; do wait $pid; done"
     );
@@ -50,8 +50,8 @@ fn scenario(before: &str, replay: &str, count: usize, listen: &str, meanwhile: &
 }
 
 fn summary(output: &str) -> [u64; 3] {
+    output.lines().filter(|line| !line.contains("\"tick\"")).for_each(|line| println!("{line}"));
     let summary = &events(output, "summary")[0];
-    println!("{summary}");
     ["delivered", "lost", "recovered"].map(|key| summary[key].as_u64().unwrap())
 }
 
@@ -84,6 +84,12 @@ fn through_loss_each_sequence_is_delivered_or_reported_once() {
     assert!((40..400).contains(&lost), "netem dropped {lost}");
 }
 
+/// The waits are long, so that a busy host does not make a repair too late.
+fn with_recovery(before: &str, rate: u32, meanwhile: &str) -> Heard {
+    let replay = format!("--rate {rate} {RECOVERY} --linger 15");
+    scenario(before, &replay, 1, &format!("{RECOVERY} --hold 60"), meanwhile)
+}
+
 /// Checks that the one listener has every tick in order, and gives how many it recovered.
 fn recovered_whole(heard: &Heard) -> u64 {
     let [delivered, lost, recovered] = summary(&heard.listeners[0]);
@@ -95,17 +101,18 @@ fn recovered_whole(heard: &Heard) -> u64 {
 #[test]
 #[ignore = "needs the Soft-RoCE lab"]
 fn through_loss_recovery_gives_every_tick_in_order() {
-    let heard = scenario(LOSS, &format!("--rate 500 {RECOVERY}"), 1, RECOVERY, "");
-    assert!(recovered_whole(&heard) >= 40);
+    assert!(recovered_whole(&with_recovery(LOSS, 500, "")) >= 40);
 }
 
 #[test]
 #[ignore = "needs the Soft-RoCE lab"]
-fn a_listener_resumes_after_its_port_goes_down_and_repairs_the_hole() {
-    let flap = "until grep -q '\"seq\":100,' out1; do sleep 0.05; done\n\
-        ip link set eth0 down; sleep 1; ip link set eth0 up";
-    let heard = scenario("", &format!("--rate 100 {RECOVERY}"), 1, RECOVERY, flap);
-    let recovered = recovered_whole(&heard);
-    // The hole is repaired, and the rest comes live again.
-    assert!((50..TICKS - 200).contains(&recovered), "recovered {recovered}");
+fn a_listener_resumes_after_each_port_goes_down_and_repairs_the_hole() {
+    // QEMU may queue frames for a guest whose port is down, but the publisher's flap always drops.
+    let flap = "ip link set eth0 down; sleep 1; ip link set eth0 up";
+    let listener = format!("until grep -q '\"seq\":100,' out1; do sleep 0.05; done\n{flap}");
+    let heard = with_recovery(&format!("(barrier ready; sleep 7; {flap}) &"), 75, &listener);
+    assert!(recovered_whole(&heard) >= 30);
+    let states: Vec<_> =
+        events(&heard.listeners[0], "link").iter().map(|link| link["up"] == true).collect();
+    assert_eq!((states.first(), states.last()), (Some(&false), Some(&true)));
 }

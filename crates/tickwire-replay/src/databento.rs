@@ -91,7 +91,7 @@ impl Dbn {
         match filled {
             Filled::Empty => return Ok(false),
             Filled::Part => {}
-            Filled::Whole if len < size_of::<RecordHeader>() || len % 8 != 0 => {
+            Filled::Whole if len < size_of::<RecordHeader>() || !len.is_multiple_of(8) => {
                 return Err(format!("it claims {len} bytes, which no record has"));
             }
             Filled::Whole => filled = fill(&mut self.input, &mut bytes[1..len])?,

@@ -16,13 +16,13 @@ use crate::output::Output;
 pub(crate) enum Command {
     /// Print the ticks of a file, with exact prices and true times.
     #[command(after_help = "Example:\n  tickwire ticks rb2410.csv --json")]
-    Ticks(ticks::Args),
+    Ticks(Box<ticks::Args>),
     /// Publish a file on a feed, at the pace at which it happened.
     #[command(after_help = "Example:\n  tickwire replay rb2410.csv --to shm://ticks --speed 10")]
-    Replay(replay::Args),
+    Replay(Box<replay::Args>),
     /// Print what a feed delivers and what it loses, until it ends.
     #[command(after_help = "Example:\n  tickwire listen shm://ticks")]
-    Listen(listen::Args),
+    Listen(Box<listen::Args>),
 }
 
 impl Command {

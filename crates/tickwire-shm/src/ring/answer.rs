@@ -11,20 +11,24 @@ use std::ptr;
 use crate::cpu::prefetch_to_write;
 
 thread_local! {
-    /// Only ever prefetched, so it may outlive its ring.
-    static NEXT_CELL: Cell<*const ()> = const { Cell::new(ptr::null()) };
+    /// The next message's first cell, or null, and its second if the last one had two. They are only
+    /// ever prefetched, so they may outlive their ring.
+    static FIRST: Cell<*const ()> = const { Cell::new(ptr::null()) };
+    static SECOND: Cell<*const ()> = const { Cell::new(ptr::null()) };
 }
 
 #[inline(always)]
-pub(super) fn expect_in<T>(cell: &T) {
-    NEXT_CELL.set(ptr::from_ref(cell).cast());
+pub(super) fn expect_in<T>(first: &T, second: &T) {
+    FIRST.set(ptr::from_ref(first).cast());
+    SECOND.set(ptr::from_ref(second).cast());
 }
 
 #[inline(always)]
 pub(super) fn prepare() {
-    let cell = NEXT_CELL.get();
-    if !cell.is_null() {
-        prefetch_to_write(cell);
-        NEXT_CELL.set(ptr::null());
+    let first = FIRST.get();
+    if !first.is_null() {
+        prefetch_to_write(first);
+        prefetch_to_write(SECOND.get());
+        FIRST.set(ptr::null());
     }
 }

@@ -167,7 +167,8 @@ impl<'a> Ring<'a> {
             fill(&mut scratch.as_flattened_mut()[..len]);
             scratch[..len.div_ceil(PAYLOAD_BYTES)].iter().for_each(put_next);
         }
-        super::answer::expect_in(self.at(position));
+        let second = position.wrapping_add(if len > PAYLOAD_BYTES { STEP } else { 0 });
+        super::answer::expect_in(self.at(position), self.at(second));
         position
     }
 

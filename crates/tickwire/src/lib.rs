@@ -67,6 +67,7 @@ pub mod feed;
 pub mod latency;
 pub mod link;
 pub mod market;
+mod memory;
 pub mod order;
 pub mod sim;
 pub mod stats;

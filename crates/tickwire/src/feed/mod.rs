@@ -24,7 +24,6 @@
 
 mod error;
 mod health;
-mod memory;
 mod message;
 pub(crate) mod planted;
 mod publish;

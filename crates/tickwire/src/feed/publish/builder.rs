@@ -9,11 +9,11 @@ use super::{Beacon, Publisher};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::error::{check, check_size, needs_recovery};
-use crate::feed::memory::touched;
 use crate::feed::recovery::{Keeper, Serve, Settings, serve};
 use crate::feed::wire::{INTERVALS, MAX_PACKET, MIN_PACKET, Stamp};
 use crate::feed::{Endpoint, MAX_MESSAGE_LEN, Snapshots};
 use crate::link::{AnyConnector, AnySender, Connector, Sender};
+use crate::memory::touched;
 use crate::stats::Board;
 
 /// Options for a [`Publisher`].

@@ -1,10 +1,10 @@
 //! Sends staged packets on one line or two, and remembers where each line had no room.
 
 use crate::clock::Time;
-use crate::feed::memory::touched;
 use crate::feed::wire::{MIN_PACKET, packed_len};
 use crate::feed::{MAX_MESSAGE_LEN, opaque_debug};
 use crate::link::{LinkEvent, Sender};
+use crate::memory::touched;
 
 /// A line that has had no room at this many ticks in a row no longer holds the other one back.
 const JAM_TICKS: u8 = 2;

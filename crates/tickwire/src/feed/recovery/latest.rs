@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::Snapshot;
-use crate::feed::memory::{reserved, reserved_map, touched};
 use crate::feed::{Message, Tag};
+use crate::memory::{reserved, reserved_map, touched};
 
 /// How many messages one poll copies, so that a snapshot never holds up a live message for long.
 const STEP: usize = 16;

@@ -4,8 +4,8 @@ use crossbeam_utils::atomic::AtomicCell;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::SendError;
-use crate::feed::memory::reserved;
 use crate::feed::{MAX_MESSAGE_LEN, Message, Tag};
+use crate::memory::reserved;
 
 /// Where a publisher's snapshots come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

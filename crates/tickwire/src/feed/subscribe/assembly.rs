@@ -1,8 +1,8 @@
 //! Puts split messages together again, in fixed memory.
 
 use crate::feed::MAX_MESSAGE_LEN;
-use crate::feed::memory::touched;
 use crate::feed::wire::{MAX_PIECES, Piece};
+use crate::memory::touched;
 
 /// How many messages the lines may have part-way here at once. One more pushes out the oldest.
 const LINE_SLOTS: usize = 4;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use crate::feed::Message;
-use crate::feed::memory::{reserved, touched};
+use crate::memory::{reserved, touched};
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {

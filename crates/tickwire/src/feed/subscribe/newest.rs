@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::feed::memory::reserved_map;
+use crate::memory::reserved_map;
 
 #[derive(Debug)]
 pub(super) struct Newest {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::clock::Time;
-use crate::feed::memory::reserved;
 use crate::feed::planted;
+use crate::memory::reserved;
 
 /// A run of missing sequences.
 #[derive(Clone, Copy, Debug)]

@@ -5,6 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpStream};
 
 use crate::SendError;
 use crate::link::{Connection, Disconnect, Peer};
+use crate::memory::touched;
 
 pub(super) const MAX_LEN: usize = 8192;
 const PREFIX: usize = 2;
@@ -20,8 +21,7 @@ struct Buffer {
 
 impl Buffer {
     fn new() -> Self {
-        // Not zero, so that the allocator has to touch every page.
-        Self { bytes: vec![0xff; BUFFER_BYTES].into(), start: 0, end: 0 }
+        Self { bytes: touched(BUFFER_BYTES), start: 0, end: 0 }
     }
 
     fn held(&self) -> &[u8] {

@@ -11,6 +11,7 @@ use tickwire_shm::datagrams::{self, Batch};
 use crate::clock::Time;
 use crate::link::url::Url;
 use crate::link::{LinkEvent, Losses, Receiver, Sender};
+use crate::memory::touched;
 use crate::{Error, SendError};
 
 /// A jumbo frame's payload. Receivers take this much, so they need no setting to match.
@@ -122,7 +123,7 @@ impl UdpSender {
     pub(crate) fn open(mut url: Url) -> Result<Self, Error> {
         let route = Route::parse(&mut url)?;
         let socket = route.sending_socket().map_err(|cause| fault(&url, cause))?;
-        let packet = vec![0xff; route.max_len].into();
+        let packet = touched(route.max_len);
         Ok(Self { socket, packet, is_down: false, said_down: false })
     }
 

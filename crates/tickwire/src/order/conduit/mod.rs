@@ -75,8 +75,3 @@ pub(super) fn within<T: PartialOrd + Debug>(
     let problem = format!("{value:?} is outside {:?} to {:?}", range.start(), range.end());
     Err(Error::Option { name, problem })
 }
-
-/// A buffer whose pages are already mapped.
-pub(super) fn touched(len: usize) -> Box<[u8]> {
-    vec![0xff; len].into()
-}

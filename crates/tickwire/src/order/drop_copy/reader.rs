@@ -7,9 +7,8 @@ use zerocopy::FromBytes;
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connection, Disconnect, Peer};
-use crate::order::conduit::{
-    Dial, Header, Service, Settings, TICK, kind, settings_methods, touched,
-};
+use crate::memory::touched;
+use crate::order::conduit::{Dial, Header, Service, Settings, TICK, kind, settings_methods};
 use crate::order::journal::Record;
 use crate::order::login::{Name, Refusal, Signer};
 use crate::order::{JournalEntry, Key};

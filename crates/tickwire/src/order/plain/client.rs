@@ -9,7 +9,8 @@ use super::{ClientBuilder, ClientCounters, ClientEvent};
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connector, Disconnect};
-use crate::order::conduit::{Dial, Header, Service, TICK, kind, touched, wait_until, within};
+use crate::memory::touched;
+use crate::order::conduit::{Dial, Header, Service, TICK, kind, wait_until, within};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

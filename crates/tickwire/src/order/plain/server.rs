@@ -7,7 +7,8 @@ use super::events::ServerCells;
 use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket};
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
-use crate::order::conduit::{ClientId, Header, Listen, Service, kind, touched, within};
+use crate::memory::touched;
+use crate::order::conduit::{ClientId, Header, Listen, Service, kind, within};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

@@ -15,8 +15,8 @@ use super::sequencer::Sequencer;
 use crate::Error;
 use crate::clock::Time;
 use crate::feed::FeedError;
-use crate::feed::memory::touched;
 use crate::feed::wire::{Packet, Refusal, VERSION};
+use crate::memory::touched;
 
 /// How long to leave an endpoint alone after it turned out to be the wrong one.
 const PAUSE: Duration = Duration::from_secs(1);

@@ -25,10 +25,10 @@ use super::tracker::Tracker;
 use super::{Delivery, Start};
 use crate::clock::Time;
 use crate::feed::health::{Fault, Verdict};
-use crate::feed::memory::{reserved, touched};
 use crate::feed::wire::{MAX_PACKET, Refusal, Stamp};
 use crate::feed::{Line, Source};
 use crate::link::Losses;
+use crate::memory::{reserved, touched};
 
 /// The most separate holes that are waited for at once.
 const MAX_HOLES: usize = 4096;

@@ -73,28 +73,28 @@
 //! ```
 
 mod book;
-mod conduit;
 mod drop_copy;
 mod error;
 mod gateway;
 pub(crate) mod journal;
 mod login;
-mod plain;
 mod risk;
+mod rpc;
 mod session;
+mod transport;
 mod venue;
 
 pub use book::Position;
-pub use conduit::ClientId;
 pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 pub use error::OrderError;
 pub use gateway::{Answers, Gateway, GatewayBuilder, GatewayCounters, GatewayEvent, Recovery};
 pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, TornTail};
 pub use login::{Access, Key};
-pub use plain::{
+pub use risk::{Bounds, Limits, Proposal, RiskControl};
+pub use rpc::{
     Client, ClientBuilder, ClientCounters, ClientEvent, Requester, Responder, Server,
     ServerBuilder, ServerCounters, ServerEvent, Ticket,
 };
-pub use risk::{Bounds, Limits, Proposal, RiskControl};
 pub use session::{Outcome, Session, SessionBuilder, SessionCounters, SessionEvent, Trader};
+pub use transport::ClientId;
 pub use venue::{Answer, Fill, OpenOrder, PaperVenue, Submission, Venue};

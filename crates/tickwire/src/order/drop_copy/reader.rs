@@ -8,9 +8,9 @@ use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connection, Disconnect, Peer};
 use crate::memory::touched;
-use crate::order::conduit::{Dial, Header, Service, Settings, TICK, kind, settings_methods};
 use crate::order::journal::Record;
 use crate::order::login::{Name, Refusal, Signer};
+use crate::order::transport::{Dial, Header, Service, Settings, TICK, kind, settings_methods};
 use crate::order::{JournalEntry, Key};
 
 /// What [`DropCopy::poll`] delivers.

@@ -13,8 +13,8 @@ use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::conduit::{Header, Listen, Service, Settings, TICK, kind};
 use crate::order::login::{Door, Grant, Refusal};
+use crate::order::transport::{Header, Listen, Service, Settings, TICK, kind};
 use crate::order::{Access, ClientId, JournalEntry, JournalReader};
 use crate::thread::spawn_background;
 

@@ -12,10 +12,10 @@ use crate::clock::Time;
 use crate::link::{AnyConnector, Connector};
 use crate::memory::touched;
 use crate::order::book::{Capacity, MAX_SESSIONS};
-use crate::order::conduit::{Listen, Service, Settings, settings_methods, within};
 use crate::order::drop_copy::Running;
 use crate::order::login::Door;
 use crate::order::risk::{CustomRule, Gate};
+use crate::order::transport::{Listen, Service, Settings, settings_methods, within};
 use crate::order::{Access, Durability, Limits, Proposal, Venue, journal};
 use crate::stats::Board;
 

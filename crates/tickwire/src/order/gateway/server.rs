@@ -13,11 +13,11 @@ use crate::Error;
 use crate::clock::Time;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::market::TradingDay;
-use crate::order::conduit::{Header, kind};
 use crate::order::drop_copy::Running;
 use crate::order::login::Door;
 use crate::order::risk::Gate;
 use crate::order::session::{EXPIRY_LEN, MAX_REQUEST_LEN};
+use crate::order::transport::{Header, kind};
 use crate::order::{ClientId, Limits, OpenOrder, OrderError, Position, RiskControl, Venue};
 use crate::stats::{Board, Monitor};
 

@@ -17,7 +17,7 @@ use super::{Durability, Options};
 use crate::Error;
 use crate::clock::Time;
 use crate::order::OrderError;
-use crate::order::conduit::wait_until;
+use crate::order::transport::wait_until;
 
 /// A segment is sealed once it has less room than this: one record, a seal and a start.
 const END_ROOM: usize = MAX_LEN + 2 * MIN_LEN;

@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Access, Key, Name};
 use crate::link::{Connection, Connector, Disconnect};
-use crate::order::conduit::{Channel, Header, Listen, Service, kind};
+use crate::order::transport::{Channel, Header, Listen, Service, kind};
 use crate::order::{ClientId, OrderError};
 use crate::{Error, SendError};
 

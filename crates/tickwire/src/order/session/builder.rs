@@ -5,7 +5,7 @@ use crate::Error;
 use crate::feed::Health;
 use crate::link::{AnyConnector, Connector};
 use crate::order::Key;
-use crate::order::conduit::{Settings, settings_methods};
+use crate::order::transport::{Settings, settings_methods};
 
 /// Opens a [`Session`] with other than the default options.
 #[derive(Debug)]

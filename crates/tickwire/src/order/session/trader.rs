@@ -13,7 +13,7 @@ use crate::feed::Health;
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector};
 use crate::market::{Instruction, Request};
-use crate::order::conduit::{Dial, HEADER_LEN, Header, kind};
+use crate::order::transport::{Dial, HEADER_LEN, Header, kind};
 
 /// The part of the window that orders and replaces may use. The rest is kept for cancels.
 const ORDER_WINDOW: usize = WINDOW * 3 / 4;

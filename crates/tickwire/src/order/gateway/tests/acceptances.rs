@@ -5,8 +5,8 @@ use zerocopy::IntoBytes;
 use super::logins::Raw;
 use super::*;
 use crate::market::{CancelOrder, Report};
-use crate::order::conduit::kind;
 use crate::order::session::Acceptance;
+use crate::order::transport::kind;
 
 /// The reports in a rig's journal, with their sequences.
 fn journalled(rig: &Rig) -> Vec<(u64, Report)> {
@@ -74,7 +74,7 @@ fn an_acceptance_of_no_order_in_flight_ends_the_connection() {
         assert_eq!(user.session.try_send(CancelOrder::new(77)), Ok(1));
         let acceptance =
             Acceptance { id: id.into(), time_ns: 0.into(), exchange_order_id: 900.into() };
-        let header = crate::order::conduit::Header::new(kind::ACCEPTED, 9);
+        let header = crate::order::transport::Header::new(kind::ACCEPTED, 9);
         rig.gateway().desk.delivery.try_deliver(0, header, acceptance.as_bytes()).unwrap();
         rig.network.advance(3 * MS);
         user.poll();

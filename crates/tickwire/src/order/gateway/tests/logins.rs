@@ -9,8 +9,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::link::{Connection, Connector};
-use crate::order::conduit::{Dial, Header, Service, kind};
 use crate::order::login::Signer;
+use crate::order::transport::{Dial, Header, Service, kind};
 
 fn write_key(folder: &Path, file: &str, text: &str, mode: u32) -> Result<Key, Error> {
     let path = folder.join(file);

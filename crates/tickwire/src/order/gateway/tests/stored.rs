@@ -7,10 +7,10 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::logins::Raw;
 use super::*;
 use crate::market::{ReportKind, TradingDay};
-use crate::order::conduit::{Header, kind};
 use crate::order::journal::Record;
 use crate::order::login::{Claim, Grant};
 use crate::order::session::{Acceptance, Void};
+use crate::order::transport::{Header, kind};
 
 const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/orders");
 

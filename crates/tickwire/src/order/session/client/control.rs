@@ -8,11 +8,11 @@ use super::Session;
 use crate::Error;
 use crate::clock::Time;
 use crate::link::{Connection, Connector, Disconnect};
-use crate::order::conduit::{Header, TICK, kind};
 use crate::order::login::{Grant, Refusal};
 use crate::order::session::offset::Offset;
 use crate::order::session::trader::Phase;
 use crate::order::session::{Outcome, SessionEvent, Void};
+use crate::order::transport::{Header, TICK, kind};
 
 /// A report is acknowledged within this time of its delivery.
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(10);

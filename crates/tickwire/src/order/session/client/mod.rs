@@ -16,8 +16,8 @@ use crate::clock::Time;
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::market::{Execution, Instruction, NewOrder, Report, Request};
 use crate::memory::touched;
-use crate::order::conduit::{Dial, HEADER_LEN, Header, Service, kind, wait_until};
 use crate::order::login::{Claim, Signer};
+use crate::order::transport::{Dial, HEADER_LEN, Header, Service, kind, wait_until};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

@@ -8,7 +8,7 @@ use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket};
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::conduit::{ClientId, Header, Listen, Service, kind, within};
+use crate::order::transport::{ClientId, Header, Listen, Service, kind, within};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Client, Server};
 use crate::Error;
 use crate::link::{AnyConnector, Connector};
-use crate::order::conduit::{Settings, settings_methods};
+use crate::order::transport::{Settings, settings_methods};
 
 /// Opens a [`Client`] with other than the default options.
 #[derive(Debug)]

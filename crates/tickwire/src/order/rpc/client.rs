@@ -10,7 +10,7 @@ use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::conduit::{Dial, Header, Service, TICK, kind, wait_until, within};
+use crate::order::transport::{Dial, Header, Service, TICK, kind, wait_until, within};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::*;
 use crate::clock::ManualClock;
 use crate::link::{AnyConnection, AnyConnector, Connection, Connector, Disconnect};
-use crate::order::conduit::{TICK, wait_until};
+use crate::order::transport::{TICK, wait_until};
 use crate::order::{ClientId, OrderError};
 use crate::{Error, SendError};
 

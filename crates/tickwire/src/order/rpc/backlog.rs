@@ -2,7 +2,7 @@
 
 use crate::SendError;
 use crate::link::Connector;
-use crate::order::conduit::{ClientId, HEADER_LEN, Header, Listen, kind};
+use crate::order::transport::{ClientId, HEADER_LEN, Header, Listen, kind};
 
 /// The bytes that may wait for one client, with 16 for each reply.
 pub(super) const CAPACITY: usize = 1 << 20;

@@ -118,6 +118,11 @@ impl Receiver for AnyReceiver {
         each!(Receivers, &mut self.0, link => link.try_recv())
     }
 
+    #[inline(always)]
+    fn try_recv_timed(&mut self) -> Option<(&[u8], Option<Time>)> {
+        each!(Receivers, &mut self.0, link => link.try_recv_timed())
+    }
+
     fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
         each!(Receivers, &mut self.0, link => link.maintain(now))
     }
@@ -159,6 +164,11 @@ impl Connection for AnyConnection {
     #[inline(always)]
     fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
         each!(Connections, &mut self.0, link => link.try_recv(buffer))
+    }
+
+    #[inline]
+    fn received_at(&self) -> Option<Time> {
+        each!(Connections, &self.0, link => link.received_at())
     }
 
     fn peer(&self) -> Peer {

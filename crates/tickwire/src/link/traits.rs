@@ -30,6 +30,13 @@ pub trait Receiver {
     /// Lends the next packet, if one has arrived. No other process or card can write the bytes.
     fn try_recv(&mut self) -> Option<&[u8]>;
 
+    /// As [`try_recv`](Self::try_recv), with the time at which the card received the packet, on
+    /// the host's clock. A link whose device keeps no such time gives `None` for it.
+    #[inline(always)]
+    fn try_recv_timed(&mut self) -> Option<(&[u8], Option<Time>)> {
+        self.try_recv().map(|packet| (packet, None))
+    }
+
     /// Does the link's housekeeping, and returns one change of state if there is any.
     /// Call it about once a millisecond.
     fn maintain(&mut self, now: Time) -> Option<LinkEvent>;
@@ -63,6 +70,13 @@ pub trait Connection {
     /// # Errors
     /// The connection has ended for good, and every message that arrived has been returned.
     fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect>;
+
+    /// When the card received the message that [`try_recv`](Self::try_recv) last returned, on the
+    /// host's clock. A link whose device keeps no such time gives `None`.
+    #[inline]
+    fn received_at(&self) -> Option<Time> {
+        None
+    }
 
     /// Who is at the other end.
     fn peer(&self) -> Peer;

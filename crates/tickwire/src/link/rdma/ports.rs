@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use tickwire_verbs::{Device, Interface, PKey, Path, PortInfo, PortState};
+use tickwire_verbs::{Device, Interface, LinkLayer, PKey, Path, PortInfo, PortState};
 
 use super::RdmaError;
 use super::wanted::{Wanted, is_gid_of};
@@ -61,13 +61,13 @@ impl Ports {
             .map_or(RdmaError::NoDevice { wanted: name + &port, present }, RdmaError::of_verbs))
     }
 
-    /// Takes the port that has `local`, or else the one that has `hint`, or else the only active one.
+    /// Takes the port that has `local`. Without it, the choice is among the ports that have the
+    /// P_Key: the one that has the address `hint`, or else the only active one.
     pub(super) fn choose(&self, hint: Option<IpAddr>) -> Result<Chosen, RdmaError> {
         let address = self.wanted.local.or(hint);
-        let port = match address.and_then(|address| self.owner_of(address)) {
-            Some(port) => port,
-            None => self.only_active()?,
-        };
+        let owner = address.and_then(|address| self.owner_of(address));
+        let fits: Vec<_> = self.ports.iter().map(|port| self.fit(port, owner)).collect();
+        let port = &self.ports[best_fit(&fits, self.wanted.local)?];
         let info = port.active_info()?;
         let pkeys = port.device.pkeys(port.number).map_err(RdmaError::of_verbs)?;
         let (pkey_index, pkey) = self.wanted.pkey(&port.name, &pkeys)?;
@@ -75,7 +75,7 @@ impl Ports {
         let entry = self.wanted.gid(&port.name, &gids, address)?;
         let mut path = Path::new(port.number, pkey_index, self.wanted.service_level);
         path.gid_index = entry.index as u8;
-        path.traffic_class = self.wanted.traffic_class.unwrap_or(0);
+        path.traffic_class = self.wanted.traffic_class_on(info.link_layer);
         Ok(Chosen { port: port.clone(), info, path, pkey, gid: entry.gid })
     }
 
@@ -100,16 +100,49 @@ impl Ports {
         })
     }
 
-    fn only_active(&self) -> Result<&Port, RdmaError> {
-        let active: Vec<_> = self.ports.iter().filter(|port| port.active_info().is_ok()).collect();
-        match (&active[..], self.wanted.local) {
-            // The caller finds it inactive, which says more than that the address is missing.
-            ([], _) => Ok(&self.ports[0]),
-            (_, Some(address)) => Err(RdmaError::NoInterface { address }),
-            ([only], None) => Ok(only),
-            _ => Err(RdmaError::AmbiguousPort {
-                ports: active.iter().map(|port| port.name.clone()).collect(),
-            }),
+    fn fit<'a>(&self, port: &'a Port, owner: Option<&Port>) -> Fit<'a> {
+        let info = port.device.port(port.number).ok();
+        let pkeys = port.device.pkeys(port.number).unwrap_or_default();
+        Fit {
+            name: &port.name,
+            has_address: owner.is_some_and(|owner| owner.name == port.name),
+            has_pkey: self.wanted.pkey(&port.name, &pkeys).is_ok(),
+            is_active: info.is_some_and(|it| it.state == PortState::Active),
+            is_infiniband: info.is_some_and(|it| it.link_layer == LinkLayer::InfiniBand),
+        }
+    }
+}
+
+/// How well one port fits a URL.
+#[derive(Clone, Copy, Debug)]
+struct Fit<'a> {
+    name: &'a str,
+    has_address: bool,
+    has_pkey: bool,
+    is_active: bool,
+    is_infiniband: bool,
+}
+
+/// The index of the port to use. When none would work, it is the port that was most likely meant,
+/// so that the caller's error describes that port and not a management card.
+fn best_fit(ports: &[Fit], local: Option<IpAddr>) -> Result<usize, RdmaError> {
+    // An address that the URL gives binds. That of the TCP socket may be a management card's.
+    if let Some(at) = ports.iter().position(|it| it.has_address && (it.has_pkey || local.is_some()))
+    {
+        return Ok(at);
+    }
+    let usable: Vec<_> = ports.iter().filter(|it| it.has_pkey && it.is_active).collect();
+    match (usable.len(), local) {
+        (1.., Some(address)) => Err(RdmaError::NoInterface { address }),
+        (2.., None) => Err(RdmaError::AmbiguousPort {
+            ports: usable.iter().map(|port| port.name.to_owned()).collect(),
+        }),
+        _ => {
+            let distance = |&at: &usize| {
+                let Fit { has_pkey, is_active, is_infiniband, .. } = ports[at];
+                (!(has_pkey && is_active), !has_pkey, !is_infiniband, !is_active)
+            };
+            Ok((0..ports.len()).min_by_key(distance).unwrap_or(0))
         }
     }
 }
@@ -137,5 +170,59 @@ impl Chosen {
             && gids
                 .iter()
                 .any(|entry| (entry.index, entry.gid) == (path.gid_index.into(), self.gid))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FABRIC: Fit = Fit {
+        name: "mlx5_0/1",
+        has_address: false,
+        has_pkey: true,
+        is_active: true,
+        is_infiniband: true,
+    };
+    /// A RoCE-capable card that has only the default P_Key, and carries the TCP handshake.
+    const MANAGEMENT: Fit = Fit {
+        name: "irdma0/1",
+        has_address: true,
+        has_pkey: false,
+        is_active: true,
+        is_infiniband: false,
+    };
+
+    #[test]
+    fn a_port_without_the_pkey_is_neither_chosen_nor_a_rival() {
+        for has_address in [true, false] {
+            assert_eq!(best_fit(&[Fit { has_address, ..MANAGEMENT }, FABRIC], None).unwrap(), 1);
+        }
+    }
+
+    #[test]
+    fn among_ports_with_the_pkey_only_an_address_decides() {
+        let second = Fit { name: "mlx5_1/1", ..FABRIC };
+        let error = best_fit(&[MANAGEMENT, FABRIC, second], None).unwrap_err().to_string();
+        assert!(error.starts_with(r#"any of the ports ["mlx5_0/1", "mlx5_1/1"]"#), "{error}");
+        for is_active in [true, false] {
+            let owner = Fit { has_address: true, is_active, ..second };
+            assert_eq!(best_fit(&[FABRIC, owner], None).unwrap(), 1);
+        }
+    }
+
+    #[test]
+    fn when_no_port_would_work_the_fabrics_port_is_the_one_to_explain() {
+        for (has_pkey, is_active) in [(true, false), (false, true), (false, false)] {
+            let broken = Fit { has_pkey, is_active, ..FABRIC };
+            assert_eq!(best_fit(&[MANAGEMENT, broken], None).unwrap(), 1, "{broken:?}");
+        }
+    }
+
+    #[test]
+    fn local_is_never_overruled() {
+        let local = Some([192, 0, 2, 1].into());
+        assert_eq!(best_fit(&[MANAGEMENT, FABRIC], local).unwrap(), 0);
+        assert!(matches!(best_fit(&[FABRIC], local), Err(RdmaError::NoInterface { .. })));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use tickwire_verbs::{GidEntry, GidKind, PKey, ServiceLevel};
+use tickwire_verbs::{GidEntry, GidKind, LinkLayer, PKey, ServiceLevel};
 
 use super::RdmaError;
 use crate::Error;
@@ -48,6 +48,14 @@ impl Wanted {
             )),
         };
         Ok(Self { device, port, local, gid_index, service_level, traffic_class, partition })
+    }
+
+    /// The traffic class of this port's packets. On RoCE most cards and switches take the priority
+    /// from the DSCP alone, so the default is the class selector of the service level's priority.
+    pub(super) fn traffic_class_on(&self, link_layer: LinkLayer) -> u8 {
+        let priority = self.service_level.get() & 7;
+        let default = if link_layer == LinkLayer::Ethernet { priority << 5 } else { 0 };
+        self.traffic_class.unwrap_or(default)
     }
 
     /// The index and value of the P_Key. A table that has a partition twice gives the full member.
@@ -138,6 +146,21 @@ mod tests {
         assert!(
             absent.starts_with("P_Key 0x0030 is not on mlx5_0/1, which has 0xffff at index 0,")
         );
+    }
+
+    #[test]
+    fn on_roce_the_traffic_class_follows_the_service_level_unless_it_is_given() {
+        for (query, roce, infiniband) in [
+            ("sl=0", 0, 0),
+            ("sl=2", 64, 0),
+            ("sl=15", 224, 0),
+            ("sl=3&tclass=104", 104, 104),
+            ("sl=3&tclass=0", 0, 0),
+        ] {
+            let wanted = wanted(&format!("{query}&pkey=0xffff")).unwrap();
+            let class = |link_layer| wanted.traffic_class_on(link_layer);
+            assert_eq!([LinkLayer::Ethernet, LinkLayer::InfiniBand].map(class), [roce, infiniband]);
+        }
     }
 
     #[test]

@@ -43,7 +43,8 @@ pub enum OrderError {
     /// An endpoint that other hosts can reach has no keys.
     #[error(
         "other hosts can reach this endpoint, and it has no keys: give it a folder of keys, \
-         listen on shm:// or loopback, or allow anyone"
+         allow anyone, or listen on shm:// or tcp://127.0.0.1. An rdma:// endpoint is never \
+         local, whatever its address"
     )]
     NeedsKeys,
     /// A key's file, or a folder of them, cannot be used.

@@ -77,7 +77,7 @@ mod drop_copy;
 mod error;
 mod gateway;
 pub(crate) mod journal;
-mod login;
+mod protocol;
 mod risk;
 mod rpc;
 mod session;
@@ -89,12 +89,12 @@ pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 pub use error::OrderError;
 pub use gateway::{Answers, Gateway, GatewayBuilder, GatewayCounters, GatewayEvent, Recovery};
 pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, TornTail};
-pub use login::{Access, Key};
+pub use protocol::{Access, Key, Outcome};
 pub use risk::{Bounds, Limits, Proposal, RiskControl};
 pub use rpc::{
     Client, ClientBuilder, ClientCounters, ClientEvent, Requester, Responder, Server,
     ServerBuilder, ServerCounters, ServerEvent, Ticket,
 };
-pub use session::{Outcome, Session, SessionBuilder, SessionCounters, SessionEvent, Trader};
+pub use session::{Session, SessionBuilder, SessionCounters, SessionEvent, Trader};
 pub use transport::ClientId;
 pub use venue::{Answer, Fill, OpenOrder, PaperVenue, Submission, Venue};

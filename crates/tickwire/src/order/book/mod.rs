@@ -19,8 +19,8 @@ pub(crate) use orders::{Amendment, Order, Orders, Status, keenness, rests};
 
 use crate::clock::Time;
 use crate::market::{Instruction, NewOrder, ReplaceOrder, Report, ReportKind, Request, TradingDay};
-use crate::order::login::Name;
-use crate::order::session::MAX_REQUEST_LEN;
+use crate::order::protocol::MAX_REQUEST_LEN;
+use crate::order::protocol::Name;
 
 pub(crate) const MAX_SESSIONS: usize = 1024;
 

@@ -5,7 +5,7 @@ use zerocopy::FromBytes;
 use super::{About, Book, MAX_SESSIONS, Position, SessionState, Settles, Status};
 use crate::market::{Execution, Instruction, Request, TimeInForce, TradingDay};
 use crate::order::journal::{Head, NO_SESSION, Record, flag, kind};
-use crate::order::login::Name;
+use crate::order::protocol::Name;
 
 const UNREADABLE: &str = "a record has a right checksum, but its contents make no sense";
 

@@ -6,7 +6,7 @@ use crate::Error;
 use crate::clock::Time;
 use crate::order::JournalReader;
 use crate::order::journal::Record;
-use crate::order::login::Name;
+use crate::order::protocol::Name;
 
 /// How often, and how far, to look past the last good record. [`JournalReader::check_end`] reads
 /// whole segments, which would push the trading thread's memory out of the cache.

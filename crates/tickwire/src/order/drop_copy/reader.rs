@@ -9,7 +9,7 @@ use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connection, Disconnect, Peer};
 use crate::memory::touched;
 use crate::order::journal::Record;
-use crate::order::login::{Name, Refusal, Signer};
+use crate::order::protocol::{Name, Refusal, Signer};
 use crate::order::transport::{Dial, Header, Service, Settings, TICK, kind, settings_methods};
 use crate::order::{JournalEntry, Key};
 

@@ -13,7 +13,7 @@ use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::login::{Door, Grant, Refusal};
+use crate::order::protocol::{Authenticator, Grant, Refusal};
 use crate::order::transport::{Header, Listen, Service, Settings, TICK, kind};
 use crate::order::{Access, ClientId, JournalEntry, JournalReader};
 use crate::thread::spawn_background;
@@ -37,7 +37,7 @@ impl Running {
         access: Access,
     ) -> Result<impl FnOnce(PathBuf) -> Result<Self, Error> + use<>, Error> {
         let listener = AnyConnector::listen(url)?;
-        let door = Door::new(access, Service::DropCopy, listener.is_local())?;
+        let authenticator = Authenticator::new(access, Service::DropCopy, listener.is_local())?;
         Ok(move |folder| {
             let listen = Listen::new(
                 listener,
@@ -47,7 +47,8 @@ impl Running {
             );
             let stop = Arc::new(AtomicBool::new(false));
             let theirs = Arc::clone(&stop);
-            let run = move || Readers { listen, door, folder, readers: vec![] }.run(&theirs);
+            let run =
+                move || Readers { listen, authenticator, folder, readers: vec![] }.run(&theirs);
             Ok(Self { stop, thread: Some(spawn_background("tickwire-drop-copy", run)?) })
         })
     }
@@ -62,7 +63,7 @@ impl Drop for Running {
 
 struct Readers {
     listen: Listen<AnyConnector>,
-    door: Door,
+    authenticator: Authenticator,
     folder: PathBuf,
     readers: Vec<(ClientId, Follower)>,
 }
@@ -100,7 +101,7 @@ impl Readers {
     fn frame(&mut self, slot: usize, client: Option<ClientId>, frame: &[u8]) {
         let Some(client) = client else {
             if let Some((client, _)) = self.listen.greet(slot, frame) {
-                self.door.challenge(&mut self.listen, client);
+                self.authenticator.challenge(&mut self.listen, client);
             }
             return;
         };
@@ -118,7 +119,7 @@ impl Readers {
     }
 
     fn log_in(&mut self, client: ClientId, payload: &[u8]) -> Result<(), Refusal> {
-        let admitted = self.door.admit(client, payload).ok_or(Refusal::Credentials)?;
+        let admitted = self.authenticator.admit(client, payload).ok_or(Refusal::Credentials)?;
         let open = |after: u64| {
             JournalReader::open(&self.folder, after.saturating_add(1)).map_err(unreadable)
         };
@@ -129,7 +130,7 @@ impl Readers {
         }
         let grant =
             Grant { journal: reader.journal_id().into(), after: after.into(), ..Grant::default() };
-        self.door.grant(&mut self.listen, client, &admitted, &grant);
+        self.authenticator.grant(&mut self.listen, client, &admitted, &grant);
         self.readers.push((client, Follower::new(reader)));
         Ok(())
     }

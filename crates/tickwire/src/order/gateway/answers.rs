@@ -9,7 +9,7 @@ use crate::market::{
 };
 use crate::order::book::{About, Book, Order, Settles, Status};
 use crate::order::journal::NO_SESSION;
-use crate::order::session::Acceptance;
+use crate::order::protocol::Acceptance;
 use crate::order::venue::What;
 use crate::order::{Answer, Fill, OpenOrder, Position};
 

@@ -13,7 +13,7 @@ use crate::link::{AnyConnector, Connector};
 use crate::memory::touched;
 use crate::order::book::{Capacity, MAX_SESSIONS};
 use crate::order::drop_copy::Running;
-use crate::order::login::Door;
+use crate::order::protocol::Authenticator;
 use crate::order::risk::{CustomRule, Gate};
 use crate::order::transport::{Listen, Service, Settings, settings_methods, within};
 use crate::order::{Access, Durability, Limits, Proposal, Venue, journal};
@@ -173,7 +173,7 @@ impl<V: Venue> GatewayBuilder<V> {
         let clients = within("max_clients", self.max_clients, 1..=4096)?;
         let venue_window = within("venue_window", self.venue_window, 1..=1 << 16)?;
         let (clock, keepalive) = self.settings.checked()?;
-        let door = Door::new(self.access, Service::Session, listener.is_local())?;
+        let authenticator = Authenticator::new(self.access, Service::Session, listener.is_local())?;
         let drop_copy =
             self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
 
@@ -191,7 +191,7 @@ impl<V: Venue> GatewayBuilder<V> {
             ledger,
             delivery: Delivery::new(listen, clients),
             venue: self.venue,
-            door,
+            authenticator,
             names,
             venue_window,
             max_hold: self.max_hold,

@@ -13,8 +13,8 @@ use crate::link::{Connection, Connector};
 use crate::order::ClientId;
 use crate::order::book::MAX_SESSIONS;
 use crate::order::journal::{FIRST_OFFSET, Journal, Place, Record, kind};
-use crate::order::login::Refusal;
-use crate::order::session::Acceptance;
+use crate::order::protocol::Acceptance;
+use crate::order::protocol::Refusal;
 use crate::order::transport::{Channel, HEADER_LEN, Header, Listen, kind as frame};
 
 /// How many records one poll looks at for a session that is behind.

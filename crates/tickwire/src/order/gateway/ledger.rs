@@ -14,7 +14,7 @@ use crate::clock::{Clock, Time};
 use crate::market::{Execution, ReportKind};
 use crate::order::book::{About, Book, Capacity, Settles};
 use crate::order::journal::{self, Head, Journal, Opened, Place, Record, flag, kind};
-use crate::order::session::{Acceptance, Void};
+use crate::order::protocol::{Acceptance, Void};
 use crate::order::transport::{Header, kind as frame};
 
 /// Where frames for sessions go.

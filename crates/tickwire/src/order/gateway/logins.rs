@@ -7,8 +7,8 @@ use super::server::Desk;
 use crate::link::Connector;
 use crate::order::book::{MAX_SESSIONS, SessionState};
 use crate::order::journal::{Head, flag, kind};
-use crate::order::login::{Claim, Grant, Refusal};
-use crate::order::session::WINDOW;
+use crate::order::protocol::WINDOW;
+use crate::order::protocol::{Claim, Grant, Refusal};
 use crate::order::{ClientId, Venue};
 
 /// How far beyond the journal's last id a client may have gone: a window of requests on their way,
@@ -22,7 +22,7 @@ const MAX_FIRST_ID: u64 = 1 << 55;
 impl<V: Venue, L: Connector> Desk<V, L> {
     /// Deals with a claim frame. Returns the session that logged in.
     pub(super) fn log_in(&mut self, client: ClientId, payload: &[u8]) -> Option<u16> {
-        let judged = self.door.admit(client, payload).ok_or(Refusal::Credentials);
+        let judged = self.authenticator.admit(client, payload).ok_or(Refusal::Credentials);
         let judged = judged.and_then(|admitted| Ok((self.judge(&admitted.claim)?, admitted)));
         let ((session, last_id, after), admitted) =
             judged.map_err(|refusal| refusal.send(&mut self.delivery.listen, client)).ok()?;
@@ -58,7 +58,7 @@ impl<V: Venue, L: Connector> Desk<V, L> {
             first_id: (last_void + 1).into(),
             clock: self.ledger.clock.now().as_nanos().into(),
         };
-        self.door.grant(&mut self.delivery.listen, client, &admitted, &grant);
+        self.authenticator.grant(&mut self.delivery.listen, client, &admitted, &grant);
         self.delivery.join(client, Seat { session, next_id: last_void + 1 }, after, place);
         Some(session)
     }

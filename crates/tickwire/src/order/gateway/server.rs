@@ -14,9 +14,9 @@ use crate::clock::Time;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::market::TradingDay;
 use crate::order::drop_copy::Running;
-use crate::order::login::Door;
+use crate::order::protocol::Authenticator;
+use crate::order::protocol::{EXPIRY_LEN, MAX_REQUEST_LEN};
 use crate::order::risk::Gate;
-use crate::order::session::{EXPIRY_LEN, MAX_REQUEST_LEN};
 use crate::order::transport::{Header, kind};
 use crate::order::{ClientId, Limits, OpenOrder, OrderError, Position, RiskControl, Venue};
 use crate::stats::{Board, Monitor};
@@ -50,7 +50,7 @@ pub(super) struct Desk<V, L: Connector> {
     pub(super) delivery: Delivery<L>,
     pub(super) gate: Gate,
     pub(super) venue: V,
-    pub(super) door: Door,
+    pub(super) authenticator: Authenticator,
     /// Sessions' names, apart from the ledger, so that a venue can have both at once.
     pub(super) names: Vec<Box<str>>,
     pub(super) venue_window: usize,
@@ -278,7 +278,7 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         let Some(client) = client else {
             let (client, _) = listen.greet(slot, frame)?;
             self.delivery.seats[slot] = None;
-            self.door.challenge(listen, client);
+            self.authenticator.challenge(listen, client);
             return None;
         };
         let kind =

@@ -7,8 +7,8 @@ use crate::link::Connector;
 use crate::market::{Execution, Instruction, NewOrder, Report, ReportKind, Request, Rule};
 use crate::order::Venue;
 use crate::order::book::{About, Kept, Settles};
+use crate::order::protocol::WINDOW;
 use crate::order::risk::Rejection;
-use crate::order::session::WINDOW;
 use crate::order::transport::{Header, kind as frame};
 
 impl<V: Venue, L: Connector> Desk<V, L> {

@@ -10,7 +10,7 @@ use super::record::{NO_SESSION, Record, kind};
 use super::{JournalEntry, TornTail};
 use crate::Error;
 use crate::order::OrderError;
-use crate::order::login::Name;
+use crate::order::protocol::Name;
 
 /// Reads a journal's entries in order. It changes nothing, and a gateway may be writing meanwhile.
 ///

@@ -14,7 +14,7 @@ use super::{Bounds, Limits};
 use crate::Error;
 use crate::market::{Account, Amount, Instrument, Price};
 use crate::order::OrderError;
-use crate::order::login::Name;
+use crate::order::protocol::Name;
 
 const VERSION: u32 = 1;
 const MAX_FILE_LEN: u64 = 16 << 20;

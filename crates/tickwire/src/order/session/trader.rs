@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 
 use super::events::Cells;
 use super::offset::Offset;
-use super::{EXPIRY_LEN, MAX_REQUEST_LEN, WINDOW};
 use crate::SendError;
 use crate::clock::{Clock, Time};
 use crate::feed::Health;
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector};
 use crate::market::{Instruction, Request};
+use crate::order::protocol::{EXPIRY_LEN, MAX_REQUEST_LEN, WINDOW};
 use crate::order::transport::{Dial, HEADER_LEN, Header, kind};
 
 /// The part of the window that orders and replaces may use. The rest is kept for cancels.

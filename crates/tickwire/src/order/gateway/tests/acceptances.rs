@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 use super::logins::Raw;
 use super::*;
 use crate::market::{CancelOrder, Report};
-use crate::order::session::Acceptance;
+use crate::order::protocol::Acceptance;
 use crate::order::transport::kind;
 
 /// The reports in a rig's journal, with their sequences.

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::link::{Connection, Connector};
-use crate::order::login::Signer;
+use crate::order::protocol::Signer;
 use crate::order::transport::{Dial, Header, Service, kind};
 
 fn write_key(folder: &Path, file: &str, text: &str, mode: u32) -> Result<Key, Error> {

@@ -8,8 +8,8 @@ use super::logins::Raw;
 use super::*;
 use crate::market::{ReportKind, TradingDay};
 use crate::order::journal::Record;
-use crate::order::login::{Claim, Grant};
-use crate::order::session::{Acceptance, Void};
+use crate::order::protocol::{Acceptance, Void};
+use crate::order::protocol::{Claim, Grant};
 use crate::order::transport::{Header, kind};
 
 const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/orders");

@@ -8,10 +8,10 @@ use super::Session;
 use crate::Error;
 use crate::clock::Time;
 use crate::link::{Connection, Connector, Disconnect};
-use crate::order::login::{Grant, Refusal};
+use crate::order::protocol::{Grant, Outcome, Refusal, Void};
+use crate::order::session::SessionEvent;
 use crate::order::session::offset::Offset;
 use crate::order::session::trader::Phase;
-use crate::order::session::{Outcome, SessionEvent, Void};
 use crate::order::transport::{Header, TICK, kind};
 
 /// A report is acknowledged within this time of its delivery.

@@ -11,12 +11,12 @@ use zerocopy::FromBytes;
 
 use super::offset::Offset;
 use super::trader::{Pending, Phase, Trader};
-use super::{Acceptance, Outcome, SessionBuilder, SessionCounters, SessionEvent, WINDOW};
+use super::{SessionBuilder, SessionCounters, SessionEvent};
 use crate::clock::Time;
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::market::{Execution, Instruction, NewOrder, Report, Request};
 use crate::memory::touched;
-use crate::order::login::{Claim, Signer};
+use crate::order::protocol::{Acceptance, Claim, Outcome, Signer, WINDOW};
 use crate::order::transport::{Dial, HEADER_LEN, Header, Service, kind, wait_until};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};

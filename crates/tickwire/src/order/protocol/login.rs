@@ -105,7 +105,7 @@ fn send_signed<C: Connection>(
 
 /// The server's side.
 #[derive(Debug)]
-pub(crate) struct Door {
+pub(crate) struct Authenticator {
     access: Access,
     service: Service,
     /// Challenges come from this and the connection's id, so none is stored and none repeats.
@@ -118,7 +118,7 @@ pub(crate) struct Admitted {
     proof: Proof,
 }
 
-impl Door {
+impl Authenticator {
     pub(crate) fn new(access: Access, service: Service, is_local: bool) -> Result<Self, Error> {
         if !is_local && !access.from_anywhere {
             return Err(OrderError::NeedsKeys.into());

@@ -77,7 +77,7 @@ pub struct Access {
 }
 
 impl Access {
-    /// Any name with no key, on shared memory or loopback only. This is the default.
+    /// Any name with no key, on `shm://` or on `tcp://` at a loopback address only. This is the default.
     pub fn local() -> Self {
         Self::default()
     }

@@ -1,0 +1,13 @@
+//! What the two ends of a session agree on: its frames, its outcomes, and the login that proves a key.
+
+mod frames;
+mod keys;
+mod login;
+mod name;
+mod outcome;
+
+pub(crate) use frames::{Acceptance, EXPIRY_LEN, MAX_REQUEST_LEN, Void, WINDOW};
+pub use keys::{Access, Key};
+pub(crate) use login::{Authenticator, Claim, Grant, Refusal, Signer};
+pub(crate) use name::Name;
+pub use outcome::Outcome;

@@ -37,19 +37,34 @@ fn multicast() -> Links {
     Links { feed, fan_out: 2, orders: "tcp://[::1]:7000".to_owned() }
 }
 
-fn verbs() -> Links {
-    let (address, port) = (rdma_address(), free_port());
+fn verbs(address: &str, query: &str) -> Links {
+    let port = free_port();
     let [high, low] = port.to_be_bytes();
     Links {
-        feed: format!("rdma://239.77.{high}.{low}?local={address}&sl=0&pkey-index=0&depth=64"),
+        feed: format!("rdma://239.77.{high}.{low}?local={address}&{query}&depth=64"),
         fan_out: 2,
-        orders: format!("rdma://{address}:{port}?sl=0&pkey-index=0&depth=4"),
+        orders: format!("rdma://{address}:{port}?{query}&depth=4"),
     }
 }
 
+fn on_device(test: fn(&Links)) {
+    test(&verbs(&rdma_address(), "sl=0&pkey-index=0"));
+}
+
+fn on_model(link: tickwire_model::Link, query: &str, test: fn(&Links)) {
+    let setup = tickwire_model::Setup::new(link, 1);
+    tickwire_model::run(setup, |fabric| {
+        test(&verbs("127.0.0.1", query));
+        if tickwire_tests::role().is_none() {
+            assert_eq!(fabric.counters().receiver_not_ready, 0);
+        }
+    });
+}
+
+/// Declares every test. `$run` is given each, and calls it with fresh links.
 macro_rules! suite {
-    ($links:path $(, $attribute:meta)?) => {
-        suite!(@each $links, [$($attribute)?],
+    ($run:expr $(, $attribute:meta)?) => {
+        suite!(@each $run, [$($attribute)?],
             feed::every_size_arrives_whole_and_in_order,
             feed::a_message_above_the_limit_is_refused_and_uses_no_sequence,
             feed::loss_before_the_first_message_is_an_exact_gap,
@@ -67,30 +82,49 @@ macro_rules! suite {
             orders::a_hundred_thousand_orders_pass_a_shallow_ring_with_no_allocation,
         );
     };
-    (@each $links:path, $attributes:tt, $($area:ident::$test:ident,)+) => {
-        $(suite!(@one $links, $attributes, $area::$test);)+
+    (@each $run:expr, $attributes:tt, $($area:ident::$test:ident,)+) => {
+        $(suite!(@one $run, $attributes, $area::$test);)+
     };
-    (@one $links:path, [$($attribute:meta)?], $area:ident::$test:ident) => {
+    (@one $run:expr, [$($attribute:meta)?], $area:ident::$test:ident) => {
         #[test]
         $(#[$attribute])?
         fn $test() {
-            crate::$area::$test(&$links());
+            let run: fn(fn(&crate::Links)) = $run;
+            run(crate::$area::$test);
         }
     };
 }
 
 mod shm {
-    suite!(crate::shared_memory);
+    suite!(|test| test(&crate::shared_memory()));
 }
 
 mod kernel {
-    suite!(crate::sockets);
+    suite!(|test| test(&crate::sockets()));
 }
 
 mod netns {
-    suite!(crate::multicast, ignore = "needs root, to make a network namespace");
+    suite!(|test| test(&crate::multicast()), ignore = "needs root, to make a network namespace");
 }
 
 mod rdma {
-    suite!(crate::verbs, ignore = "needs an RDMA device: run `cargo xtask test rdma`");
+    suite!(crate::on_device, ignore = "needs an RDMA device: run `cargo xtask test rdma`");
+}
+
+mod model {
+    macro_rules! suites {
+        ($($name:ident: $link:ident, $query:literal;)+) => {$(
+            mod $name {
+                suite!(
+                    |test| crate::on_model(tickwire_model::Link::$link, $query, test),
+                    ignore = "needs libmlx5: run `cargo xtask test model`"
+                );
+            }
+        )+};
+    }
+
+    suites! {
+        infiniband: InfiniBand, "sl=0&pkey-index=0";
+        roce: Roce, "sl=3&pkey-index=0";
+    }
 }

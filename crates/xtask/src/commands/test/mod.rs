@@ -35,6 +35,8 @@ enum Part {
     Netns,
     /// `tools::` tests, against OpenSM, ibsim and promtool
     Tools,
+    /// `model::` tests, under the real libmlx5 on a model of ConnectX cards
+    Model,
     /// `rdma::` and `guest::` tests, in a guest or on the card that $TICKWIRE_TEST_DEVICE names
     Rdma,
     /// `lab::` tests, which boot guests themselves
@@ -126,6 +128,10 @@ impl Session<'_> {
         if args.wants(Part::Tools) {
             let batches = self.of_kind(&suite, &[Kind::Tools]);
             self.on_host("tools::", &batches, || setup::tools().map(Some));
+        }
+        if args.wants(Part::Model) {
+            let batches = self.of_kind(&suite, &[Kind::Model]);
+            self.on_host("model::", &batches, || setup::CARD.install().map(|()| None));
         }
         if binding != Binding::None && args.wants(Part::Rdma) {
             self.on_device(&suite);

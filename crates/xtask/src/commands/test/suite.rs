@@ -13,6 +13,7 @@ use super::Args;
 pub(super) enum Kind {
     Plain,
     Lab,
+    Model,
     Guest,
     Rdma,
     Netns,
@@ -23,8 +24,9 @@ pub(super) enum Kind {
 }
 
 /// A path with two of these needs the earlier: `rdma::guest::` runs only in a guest.
-const MODULES: [(&str, Kind); 6] = [
+const MODULES: [(&str, Kind); 7] = [
     ("lab", Kind::Lab),
+    ("model", Kind::Model),
     ("guest", Kind::Guest),
     ("rdma", Kind::Rdma),
     ("netns", Kind::Netns),
@@ -153,6 +155,7 @@ mod tests {
             ("links", "conformance::rdma::echoes", Kind::Rdma),
             ("links", "rdma::guest::survives_loss", Kind::Guest),
             ("cli", "lab::samples::real_file", Kind::Lab),
+            ("cli", "rdma::model::samples::real_file", Kind::Model),
             ("rdma", "echoes", Kind::Rdma),
             ("rdma", "tools::agrees", Kind::Tools),
             ("links", "not_rdma::lab", Kind::Other),

@@ -17,6 +17,8 @@ pub struct PortInfo {
     pub active_mtu: u32,
     /// The largest MTU that the port supports, in bytes.
     pub max_mtu: u32,
+    /// How many virtual lanes the card has for data. It means nothing on Ethernet.
+    pub lanes: u8,
     /// The port's LID, which is 0 on Ethernet.
     pub lid: u16,
     /// Whether every packet needs a global route header, as on Ethernet and some virtual functions.
@@ -38,6 +40,7 @@ impl PortInfo {
             link_layer: if ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
             active_mtu: mtu_bytes(raw.active_mtu),
             max_mtu: mtu_bytes(raw.max_mtu),
+            lanes: [0, 1, 2, 4, 8, 15].get(usize::from(raw.max_vl_num)).copied().unwrap_or(0),
             lid: raw.lid,
             needs_grh: ethernet || raw.flags & GRH_REQUIRED != 0,
         }

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// On RoCE, check the priority that traffic with this SL lands on.
     #[arg(long, value_parser = clap::value_parser!(u8).range(0..=15))]
     sl: Option<u8>,
-    /// On RoCE, check the priority that traffic of this class lands on.
+    /// On RoCE, check the priority that traffic of this class lands on. The default follows --sl.
     #[arg(long)]
     tclass: Option<u8>,
     /// Read the counters again after this long, and judge their growth.
@@ -51,9 +51,11 @@ pub(super) fn run(args: Args, out: &mut Output) -> anyhow::Result<ExitCode> {
     if let Some(file) = args.plan {
         doctor = doctor.plan(Plan::open(file)?);
     }
-    if args.sl.is_some() || args.tclass.is_some() {
-        doctor = doctor.traffic(args.sl.unwrap_or(0), args.tclass.unwrap_or(0));
-    }
+    doctor = match (args.sl, args.tclass) {
+        (sl, Some(tclass)) => doctor.traffic(sl.unwrap_or(0), tclass),
+        (Some(sl), None) => doctor.service_level(sl),
+        (None, None) => doctor,
+    };
     if let Some(interval) = args.watch {
         doctor = doctor.watch(interval);
     }

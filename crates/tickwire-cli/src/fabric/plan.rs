@@ -16,7 +16,7 @@ pub(crate) struct Args {
     /// The plan. With no --out it is only checked and explained.
     #[arg(required_unless_present_any = ["example", "rollback"])]
     file: Option<PathBuf>,
-    /// Write OpenSM's files here. Those that are replaced are kept in DIR/previous.
+    /// Write OpenSM's files and the hosts' units here. Those that are replaced are kept in DIR/previous.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Show what would change in the output folder, and write nothing.
@@ -69,12 +69,16 @@ pub(super) fn run(args: &Args, out: &mut Output) -> anyhow::Result<ExitCode> {
     }
     // The files come first, so that a reader who stops early does not leave them unwritten.
     let written = match &args.out {
-        Some(folder) if !plan.is_roce() => Some(write(plan.update(folder)?, folder, args.dry_run)?),
-        _ => None,
+        Some(folder) => Some(write(plan.update(folder)?, folder, args.dry_run)?),
+        None => None,
     };
     print_memberships(out, &plan)?;
     if plan.is_roce() || args.interface.is_some() {
-        out.text("\nOn each RoCE host, as root, with the same priorities set on the switches:")?;
+        out.text(
+            "\nThese commands TAKE THE LINK DOWN for some seconds, so run them outside trading \
+             hours.\nThey last until a reboot, and the unit that --out writes runs them at each \
+             boot.\nOn each RoCE host, as root, with the same priorities set on the switches:",
+        )?;
         for command in plan.dcb_commands(args.interface.as_deref().unwrap_or("INTERFACE")) {
             out.event("command", json!({ "command": command }), format_args!("  {command}"))?;
         }
@@ -141,7 +145,7 @@ fn write(update: Update, folder: &Path, dry_run: bool) -> anyhow::Result<Written
         let undo = format!("tickwire plan --rollback --out {place}");
         format!("The previous files are in {}, and `{undo}` brings them back.", kept.display())
     } else {
-        format!("Copy the files in {place} to every manager.")
+        format!("Copy from {place}: any .conf files to every manager, and each unit to its host.")
     };
     Ok(Written { changes, outcome })
 }

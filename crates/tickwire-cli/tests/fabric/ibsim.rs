@@ -78,6 +78,14 @@ impl Fabric {
         self.folder.path()
     }
 
+    /// Changes a file that the plan wrote.
+    pub(crate) fn edit(&self, file: &str, old: &str, new: &str) {
+        let path = self.path().join("out").join(file);
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(text.contains(old));
+        fs::write(path, text.replacen(old, new, 1)).unwrap();
+    }
+
     /// A command whose InfiniBand port is that of `host` in the simulator.
     fn on(&self, host: &str) -> Command {
         let mut command = Command::new("ibsim-run");

@@ -16,10 +16,14 @@ fn read(run: &Run, file: &str) -> String {
 fn doctor_reads_rxe0_with_no_root_and_sees_it_go_down() {
     let script = r#"set -e
         cp "$(command -v tickwire)" /tmp/tickwire
+        ulimit -l unlimited
         chmod a+rw /dev/infiniband/uverbs*
         setpriv --reuid 65534 --regid 65534 --clear-groups /tmp/tickwire doctor --json --sl 3 | cat >up
         guid=$(tr -d : </sys/class/infiniband/rxe0/node_guid)
         printf '[hosts]\nlab = "0x%s"\n[subnet]\nlink = "roce"\nrate_gbps = 100\n' "$guid" >plan.toml
+        for net in 2 3; do
+            printf '[partitions.p%s]\nsl = 1\nfull = ["lab"]\naddresses.lab = "192.0.%s.1"\n' $net $net
+        done >>plan.toml
         tickwire doctor --json --plan plan.toml >planned || true
         ip link set eth0 down
         while grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done
@@ -33,6 +37,7 @@ fn doctor_reads_rxe0_with_no_root_and_sees_it_go_down() {
     {
         assert_eq!(check(&up, name, port)["status"], "pass", "{name} in {up}");
     }
+    assert_eq!(check(&up, "rdma_cm", None)["status"], "pass");
     assert!(!up.contains(r#""status":"fail""#), "{up}");
     assert_eq!(check(&up, "mtu", port)["found"], "1024 bytes, of at most 4096");
     let pfc = check(&up, "pfc", port);
@@ -42,6 +47,7 @@ fn doctor_reads_rxe0_with_no_root_and_sees_it_go_down() {
 
     let planned = read(&run, "planned");
     assert_eq!(check(&planned, "plan", None)["found"], "rxe0/1 is lab");
+    assert_eq!(check(&planned, "addresses", port)["found"], "no interface has 192.0.3.1");
     assert_eq!(check(&planned, "rate", port)["status"], "fail");
     assert_eq!(check(&read(&run, "down"), "state", port)["status"], "fail");
 }

@@ -2,6 +2,7 @@
 
 mod accept;
 mod commands;
+mod dcb;
 mod ibsim;
 mod lab;
 #[allow(dead_code, reason = "the helpers for tick files are not used here")]

@@ -48,7 +48,11 @@ fn assert_as_planned(fabric: &Fabric) {
     assert_eq!(path("feed", "outsider", "0x8010"), None);
 
     let lanes = squeezed(&fabric.ask("sm2", &format!("smpquery sl2vl {} 6", fabric.lid("edge1"))));
-    assert!(lanes.contains("in1,out6:|0|1|2|3|4|5|0|0|0|0|0|0|0|0|0|0|"), "{lanes}");
+    assert!(lanes.contains("in1,out6:|0|1|2|0|3|3|0|0|0|0|0|0|0|0|0|0|"), "{lanes}");
+    let port = squeezed(&fabric.ask("sm2", &format!("smpquery portinfo {} 1", fabric.lid("feed"))));
+    assert!(port.contains("OperVLs:VL0-3\n"), "{port}");
+    let broadcast = fabric.ask("outsider", "saquery MCMR --mgid ff12:401b:ffff::ffff:ffff");
+    assert!(squeezed(&broadcast).contains("qkey0xb1b\n"), "{broadcast}");
     let group = squeezed(&fabric.ask("feed", "saquery MCMR --mgid ff12:4001:8010::f01:102"));
     for field in ["qkey0x1234567", "SL0x1", "mtu0x84", "rate0x90", "pkey0x8010"] {
         assert!(group.lines().any(|line| line == field), "no {field} in {group}");
@@ -70,7 +74,7 @@ fn opensm_sets_the_subnet_up_as_planned_and_so_does_its_standby() {
     assert_as_planned(&fabric);
     let verified = fabric.verify("feed");
     assert_eq!((not_passed(&verified), verified.status), (vec![], Some(0)), "{verified:?}");
-    assert_eq!(verified.events("check").len(), 1 + 10 * 3 + 3 * 2 + 2);
+    assert_eq!(verified.events("check").len(), 1 + 10 * 3 + 3 * 2 + 1 + 2);
     // Only a partition's members are shown its groups, and a manager need not be one.
     let on_manager = fabric.verify("sm1").ok();
     let hidden = ["239.1.1.1", "239.1.1.2"].map(|it| format!("unknown group marketdata {it}"));
@@ -90,10 +94,7 @@ fn verify_catches_files_that_were_edited_by_hand() {
     let master = fabric.manager("sm1", "SUBNET UP");
     let _standby = fabric.manager("sm2", "Entering STANDBY");
     let edit = |file: &str, old: &str, new: &str| {
-        let path = fabric.path().join("out").join(file);
-        let text = fs::read_to_string(&path).unwrap();
-        assert!(text.contains(old));
-        fs::write(path, text.replacen(old, new, 1)).unwrap();
+        fabric.edit(file, old, new);
         master.signal(Signal::HUP);
     };
 
@@ -149,6 +150,32 @@ fn verify_finds_a_node_guid_and_a_missing_group() {
     fs::write(&plan, fs::read_to_string(&plan).unwrap().replace("239.1.1.2", "239.9.9.9")).unwrap();
     let expected = ["warn managers null", "fail host risk", "fail group marketdata 239.9.9.9"];
     assert_eq!(not_passed(&fabric.verify("feed")), expected);
+}
+
+#[test]
+#[ignore = "needs opensm, ibsim and infiniband-diags"]
+fn verify_catches_a_fabric_with_too_few_lanes_and_no_default_broadcast_group() {
+    let wide = Plan::EXAMPLE.replace("lanes = 4", "lanes = 8").replace("\nlane = ", "\n#");
+    let fabric = Fabric::start(&wide);
+    // Every port of ibsim has 8 lanes. OpenSM treats this limit as it does a card's own.
+    fabric.edit("opensm-sm1.conf", "max_op_vls 4", "max_op_vls 3");
+    fabric.edit("partitions.conf", "0x7fff, ipoib,", "0x7fff,");
+    let _master = fabric.manager("sm1", "SUBNET UP");
+    let ran = fabric.verify("feed").says(1, &[]);
+    let lanes = check(&ran.stdout, "sl2vl", Some("store"));
+    assert!(lanes["found"].as_str().unwrap().contains("maps SLs to 0,1,2,3,0,1,0,"), "{lanes}");
+    assert_eq!(check(&ran.stdout, "ipoib", None)["status"], "fail");
+}
+
+#[test]
+#[ignore = "needs opensm, ibsim and infiniband-diags"]
+fn an_opensm_with_no_adaptive_routing_takes_the_plain_engine() {
+    let plan = Plan::EXAMPLE.replace("adaptive_routing = false", "adaptive_routing = true");
+    let fabric = Fabric::start(&plan);
+    let _master = fabric.manager("sm1", "SUBNET UP");
+    let log = fabric.log("sm1");
+    assert!(log.contains("'ar_ftree'") && log.contains(" ftree tables configured"), "{log}");
+    assert_eq!(not_passed(&fabric.verify("feed")), ["warn managers null"]);
 }
 
 #[test]

@@ -51,7 +51,8 @@ impl Card<'_> {
                 )),
             };
         }
-        let local = pci.at("local_cpulist").cores()?;
+        // The card's own `local_cpulist` names every core on some hosts.
+        let local = self.root.at(format!("sys/devices/system/node/node{node}/cpulist")).cores()?;
         let found = format!("the card is on node {node}, with cores {}", show_cores(&local));
         let chosen = cores.chosen().map_err(|mut unread| {
             unread.found = format!("{found}, but {}", unread.found);

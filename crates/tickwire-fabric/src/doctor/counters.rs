@@ -16,7 +16,7 @@ enum Kind {
 }
 
 /// Each counter's file, kind and width in bits. A 64-bit counter never sticks.
-const COUNTERS: [(&str, Kind, u32); 21] = [
+const COUNTERS: [(&str, Kind, u32); 24] = [
     ("counters/symbol_error", Kind::Error, 16),
     ("counters/link_error_recovery", Kind::Error, 8),
     ("counters/link_downed", Kind::Error, 8),
@@ -37,6 +37,9 @@ const COUNTERS: [(&str, Kind, u32); 21] = [
     ("hw_counters/rnr_nak_retry_err", Kind::Drop, 64),
     ("hw_counters/out_of_seq_request", Kind::Drop, 64),
     ("hw_counters/retry_exceeded_err", Kind::Drop, 64),
+    ("hw_counters/roce_adp_retrans", Kind::Drop, 64),
+    ("hw_counters/roce_adp_retrans_to", Kind::Drop, 64),
+    ("hw_counters/np_ecn_marked_roce_packets", Kind::Stall, 64),
     ("hw_counters/rp_cnp_handled", Kind::Stall, 64),
 ];
 

@@ -26,11 +26,19 @@ const HEADERS: usize = 16 + 4;
 pub(super) struct Dcb {
     /// One bit for each priority that has PFC on.
     pub(super) pfc: Option<u8>,
+    pub(super) pauses: Option<Pauses>,
     pub(super) ets: Option<Ets>,
     /// DSCP values with their priorities.
     pub(super) dscp: Vec<(u8, u8)>,
     /// The `DCB_CAP_DCBX_*` bits.
     pub(super) dcbx: Option<u8>,
+}
+
+/// PFC frames by priority, counted since the driver was loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Pauses {
+    pub(super) sent: [u64; 8],
+    pub(super) received: [u64; 8],
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -111,9 +119,15 @@ fn parse(reply: &[u8]) -> io::Result<Dcb> {
         (kind == DCB_ATTR_IEEE_APP && selector == APP_SELECTOR_DSCP)
             .then_some((value, priority & 7))
     };
+    let counts = |bytes: &[u8], at: usize| {
+        let all: [u8; 64] = array(bytes, at)?;
+        Some(std::array::from_fn(|priority| u64::from_ne_bytes(all.as_chunks().0[priority])))
+    };
+    let pauses = |bytes| Some(Pauses { sent: counts(bytes, 8)?, received: counts(bytes, 72)? });
     let table = find(ieee, DCB_ATTR_IEEE_APP_TABLE).unwrap_or_default();
     Ok(Dcb {
         pfc: find(ieee, DCB_ATTR_IEEE_PFC).and_then(|bytes| bytes.get(1).copied()),
+        pauses: find(ieee, DCB_ATTR_IEEE_PFC).and_then(pauses),
         ets: find(ieee, DCB_ATTR_IEEE_ETS).and_then(ets),
         dscp: attributes(table).filter_map(dscp).collect(),
         dcbx: find(body, DCB_ATTR_DCBX).and_then(|bytes| bytes.first().copied()),
@@ -131,9 +145,10 @@ mod tests {
         let app = |selector, value: u16| {
             attribute(DCB_ATTR_IEEE_APP, &[[selector, 3], value.to_ne_bytes()].concat())
         };
+        let counts: Vec<u8> = (0..16u64).flat_map(u64::to_ne_bytes).collect();
         let ieee = [
             attribute(DCB_ATTR_IEEE_ETS, &ets),
-            attribute(DCB_ATTR_IEEE_PFC, &[&[8, 0b1000][..], &[0; 134]].concat()),
+            attribute(DCB_ATTR_IEEE_PFC, &[&[8, 0b1000, 0, 0, 0, 0, 0, 0][..], &counts].concat()),
             attribute(DCB_ATTR_IEEE_APP_TABLE, &[app(2, 22), app(5, 26)].concat()),
         ];
         let name = attribute(DCB_ATTR_IFNAME, b"eth0\0");
@@ -145,6 +160,7 @@ mod tests {
     fn a_reply_gives_each_part() {
         let dcb = parse(&reply()).unwrap();
         assert_eq!((dcb.pfc, dcb.dcbx, dcb.dscp), (Some(0b1000), Some(9), vec![(26, 3)]));
+        assert_eq!(dcb.pauses.map(|it| (it.sent[3], it.received[3])), Some((3, 11)));
         let ets = dcb.ets.unwrap();
         assert_eq!((ets.willing, ets.class[3], ets.algorithm[1], ets.percent[1]), (true, 1, 2, 70));
     }

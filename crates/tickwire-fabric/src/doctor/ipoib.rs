@@ -25,18 +25,15 @@ pub(super) fn check(root: &Node, port: &Port) -> Reading {
         false => commas(interfaces.iter().map(describe)),
     };
     let is_served = |pkey| interfaces.iter().any(|it| it.pkey == pkey && it.is_up);
-    if let Some(partition) =
-        port.partitions().find(|it| !it.groups.is_empty() && !is_served(it.pkey))
-    {
-        let parent = interfaces.first().map_or("ib0", |it| &it.name);
-        let (name, pkey) = (&partition.name, partition.pkey | FULL);
-        return Ok(fail(
-            format!("{found}; none is up in {name}, so its groups cannot be joined"),
-            format!(
-                "run `ip link add link {parent} name {parent}.{pkey:04x} type ipoib pkey {pkey:#06x}`, \
-                 give it an address and bring it up"
-            ),
-        ));
+    let unserved = port.partitions().filter(|it| it.needs_ipoib() && !is_served(it.pkey));
+    if let Some(partition) = unserved.min_by_key(|it| it.groups.is_empty()) {
+        let found = format!("{found}; none is up in {}", partition.name);
+        let advice = "start this host's tickwire-ipoib unit, which `tickwire plan --out` writes";
+        return Ok(match partition.groups.is_empty() {
+            // The plan's addresses may be on a management network, which needs no IPoIB.
+            true => warn(format!("{found}, so its addresses are not on the fabric"), advice),
+            false => fail(format!("{found}, so its groups cannot be joined"), advice),
+        });
     }
     let table = port.pkey_table()?;
     let is_orphan = |it: &&Interface| table.iter().all(|&(_, pkey)| pkey & !FULL != it.pkey);
@@ -56,6 +53,10 @@ pub(super) fn check(root: &Node, port: &Port) -> Reading {
     })
 }
 
+pub(super) fn names(root: &Node, port: &Port) -> Vec<String> {
+    interfaces(root, port).unwrap_or_default().into_iter().map(|it| it.name).collect()
+}
+
 /// The interfaces whose hardware address ends with this port's GUID, parents before children.
 fn interfaces(root: &Node, port: &Port) -> Reading<Vec<Interface>> {
     let class = root.at("sys/class/net");
@@ -67,7 +68,9 @@ fn interfaces(root: &Node, port: &Port) -> Reading<Vec<Interface>> {
     for name in names {
         let node = class.at(&name);
         let address = node.at("address").text().unwrap_or_default().replace(':', "");
-        if address.len() == 40 && guids.iter().any(|guid| address.ends_with(guid)) {
+        // A bond has the address of one of its members, and no P_Key.
+        let is_ipoib = address.len() == 40 && !node.at("bonding").exists();
+        if is_ipoib && guids.iter().any(|guid| address.ends_with(guid)) {
             found.push(Interface {
                 name,
                 pkey: node.at("pkey").number::<u16>()? & !FULL,

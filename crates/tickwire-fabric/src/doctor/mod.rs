@@ -11,7 +11,9 @@
 //! # Ok::<(), tickwire_fabric::Error>(())
 //! ```
 
+mod bond;
 mod card;
+mod congestion;
 mod counters;
 mod dcb;
 mod host;
@@ -26,9 +28,9 @@ use std::time::Duration;
 
 use crate::check::{Verdict, commas, fail, named, pass, unknown};
 use crate::plan::Plan;
+use crate::plan::model::default_tclass;
 use crate::{Check, Error, Status};
 use card::Card;
-use counters::Snapshot;
 use host::Cores;
 use port::Port;
 use tree::Node;
@@ -43,6 +45,12 @@ pub struct Doctor {
     devices: Vec<String>,
     classes: Vec<roce::Class>,
     watch: Option<Duration>,
+}
+
+/// What a port had counted when a watch began.
+struct Snapshot {
+    counters: counters::Snapshot,
+    pauses: congestion::Snapshot,
 }
 
 /// Reads a list of cores in the kernel's form, such as `2-5,8`.
@@ -91,6 +99,11 @@ impl Doctor {
         self
     }
 
+    /// As [`traffic`](Self::traffic), with the traffic class of a URL that gives only `sl`.
+    pub fn service_level(self, sl: u8) -> Self {
+        self.traffic(sl, default_tclass(sl))
+    }
+
     /// Reads the counters twice, this far apart, and judges their growth.
     pub fn watch(mut self, interval: Duration) -> Self {
         self.watch = Some(interval);
@@ -117,28 +130,51 @@ impl Doctor {
         checks.extend(self.plan.as_ref().map(|_| identify(&ports).named("plan", None)));
 
         let before = self.watch.map(|interval| {
-            let snapshots: Vec<_> = ports.iter().map(|port| counters::read(&port.node)).collect();
+            let ports: Vec<_> = ports.iter().map(|port| self.snapshot(&root, port)).collect();
+            let deep_states = host::deep_states(&root, &cores).ok();
             std::thread::sleep(interval);
-            snapshots
+            (ports, deep_states)
         });
+        let (before, deep_states) = before.unwrap_or_default();
         for (index, port) in ports.iter().enumerate() {
             if index == 0 || ports[index - 1].device_name != port.device_name {
                 let card = Card { root: &root, node: port.device.clone() };
                 checks.extend(card_checks(&card, &port.device_name, &cores));
             }
-            self.check_port(&root, port, before.as_ref().map(|all| &all[index]), &mut checks);
+            self.check_port(&root, port, before.get(index), &mut checks);
+        }
+        let node_of = |port: &Port| port.device.at("device/numa_node").number().ok();
+        let nodes = ports.iter().filter_map(node_of).collect();
+        if !ports.is_empty() {
+            let has_feed = |port: &Port| port.partitions().any(|it| !it.groups.is_empty());
+            let is_needed = self.plan.is_none() || ports.iter().any(has_feed);
+            checks.extend(named(
+                None,
+                [("rdma_cm", host::rdma_cm(&root, self.is_live(), is_needed))],
+            ));
         }
         checks.extend(named(
             None,
             [
                 ("memlock", host::memlock(&root)),
-                ("huge_pages", host::huge_pages(&root)),
+                ("huge_pages", host::huge_pages(&root, &nodes)),
                 ("isolation", host::isolation(&root, &cores)),
                 ("governor", host::governor(&root, &cores)),
+                ("c_states", host::c_states(&root, &cores, deep_states.as_ref())),
                 ("clock_source", host::clock_source(&root)),
             ],
         ));
         Ok(checks)
+    }
+
+    fn is_live(&self) -> bool {
+        self.root.as_deref().is_none_or(|root| root == Path::new("/"))
+    }
+
+    fn snapshot(&self, root: &Node, port: &Port) -> Snapshot {
+        let has_dcb = self.is_live() && port.is_ethernet().unwrap_or(false);
+        let interfaces = if has_dcb { roce::interfaces(root, port) } else { Vec::new() };
+        Snapshot { counters: counters::read(&port.node), pauses: congestion::read(interfaces) }
     }
 
     /// The ports to check. What should be there and is not goes into `checks`.
@@ -202,13 +238,13 @@ impl Doctor {
         checks: &mut Vec<Check>,
     ) {
         let name = Some(port.name.as_str());
-        let is_live = self.root.as_deref().is_none_or(|root| root == Path::new("/"));
+        let is_live = self.is_live();
         let may_be_spare = self.plan.is_some() && port.planned.is_none() && self.devices.is_empty();
         let [state, counters] = named(
             name,
             [
                 ("state", port.state(may_be_spare)),
-                ("counters", counters::judge(&port.node, before)),
+                ("counters", counters::judge(&port.node, before.map(|it| &it.counters))),
             ],
         );
         // A port that is down shows a default rate and stale tables, which would only mislead.
@@ -226,10 +262,17 @@ impl Doctor {
                     ("gids", port.gids()),
                 ],
             ));
-            match port.is_ethernet() {
-                Ok(true) => checks.extend(roce::checks(root, port, &self.classes, is_live)),
-                _ => checks.extend(named(name, [("ipoib", ipoib::check(root, port))])),
+            if port.is_ethernet().unwrap_or(false) {
+                let pauses = before.map(|it| &it.pauses);
+                checks.extend(roce::checks(root, port, &self.classes, is_live, pauses));
+            } else {
+                let lanes = port.planned.map(|(plan, _)| port.lanes(plan, is_live));
+                checks.extend(lanes.into_iter().flat_map(|it| named(name, [("lanes", it)])));
+                checks.extend(named(name, [("ipoib", ipoib::check(root, port))]));
+                checks.extend(bond::check(root, &port.name, &ipoib::names(root, port)));
             }
+            let addresses = port.addresses(is_live);
+            checks.extend(addresses.into_iter().flat_map(|it| named(name, [("addresses", it)])));
         }
         checks.push(counters);
     }

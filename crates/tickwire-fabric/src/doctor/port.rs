@@ -1,13 +1,15 @@
 //! The checks of one port: its link, its subnet manager and its tables.
 
 use std::collections::BTreeSet;
-use std::net::Ipv6Addr;
+use std::net::{Ipv6Addr, UdpSocket};
 
 use super::tree::Node;
 use crate::check::{Reading, Status, Verdict, commas, fail, pass, unknown, warn};
 use crate::pkeys;
 use crate::plan::Plan;
 use crate::plan::model::{Host, Partition};
+
+const ON_THE_HOST: &str = "run doctor on the host itself";
 
 pub(super) struct Port<'a> {
     /// Such as `mlx5_0/1`.
@@ -107,13 +109,35 @@ impl Port<'_> {
         })
     }
 
-    pub(super) fn mtu(&self, is_live: bool) -> Reading {
+    fn limits(&self, is_live: bool, what: &str, field: &str) -> Reading<Limits> {
         if !is_live {
-            return Err(unknown("sysfs does not show the MTU", "run doctor on the host itself"));
+            return Err(unknown(format!("sysfs does not show {what}"), ON_THE_HOST));
         }
-        let (active, most) = query_mtu(&self.device_name, self.number)
-            .map_err(|cause| unknown(cause, "read active_mtu in `ibv_devinfo`"))?;
-        Ok(self.judge_mtu(active, most))
+        query(&self.device_name, self.number)
+            .map_err(|cause| unknown(cause, format!("read {field} in `ibv_devinfo -v`")))
+    }
+
+    pub(super) fn mtu(&self, is_live: bool) -> Reading {
+        let limits = self.limits(is_live, "the MTU", "active_mtu")?;
+        Ok(self.judge_mtu(limits.active_mtu, limits.max_mtu))
+    }
+
+    pub(super) fn lanes(&self, plan: &Plan, is_live: bool) -> Reading {
+        Ok(judge_lanes(plan, self.limits(is_live, "the lanes", "max_vl_num")?.lanes))
+    }
+
+    /// Whether this host has the addresses that the plan's URLs give it. Binding sends nothing.
+    pub(super) fn addresses(&self, is_live: bool) -> Option<Reading> {
+        let host = &self.planned?.1.name;
+        let planned: Vec<_> = self.partitions().filter_map(|it| it.addresses.get(host)).collect();
+        let absent = planned.iter().filter(|&&&it| is_live && UdpSocket::bind((it, 0)).is_err());
+        let advice = "add it to the partition's interface; on InfiniBand the host's unit does that";
+        Some(match commas(absent) {
+            _ if planned.is_empty() => return None,
+            _ if !is_live => Err(unknown("sysfs does not show addresses", ON_THE_HOST)),
+            absent if absent.is_empty() => Ok(pass(commas(planned))),
+            absent => Ok(fail(format!("no interface has {absent}"), advice)),
+        })
     }
 
     fn judge_mtu(&self, active: u32, most: u32) -> Verdict {
@@ -199,21 +223,51 @@ impl Port<'_> {
     }
 }
 
-/// A port's active and largest MTU, which only the verbs library knows.
+/// OpenSM folds the lanes that a card lacks onto those that it has, and logs nothing.
+fn judge_lanes(plan: &Plan, lanes: u8) -> Verdict {
+    let found = format!("the card has {lanes} lanes, and the plan {}", plan.lanes);
+    let folded = plan.partitions.iter().filter(|it| it.lane >= lanes);
+    let folded =
+        commas(folded.map(|it| format!("{} falls on lane {}", it.name, it.lane % lanes.max(1))));
+    let advice = "lower `lanes` in the plan, or raise the card's: NUM_OF_VL_P1 in mlxconfig";
+    match folded.is_empty() {
+        true => pass(found),
+        false => fail(format!("{found}: {folded}"), advice),
+    }
+}
+
+/// What only the verbs library knows of a port.
+struct Limits {
+    active_mtu: u32,
+    max_mtu: u32,
+    lanes: u8,
+}
+
 #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
-fn query_mtu(device: &str, port: u8) -> Result<(u32, u32), String> {
+fn query(device: &str, port: u8) -> Result<Limits, String> {
     let info = tickwire_verbs::Device::open(device).and_then(|device| device.port(port));
-    info.map(|info| (info.active_mtu, info.max_mtu)).map_err(|error| error.to_string())
+    let info = info.map_err(|error| error.to_string())?;
+    Ok(Limits { active_mtu: info.active_mtu, max_mtu: info.max_mtu, lanes: info.lanes })
 }
 
 #[cfg(not(any(feature = "rdma", feature = "rdma-sys")))]
-fn query_mtu(_device: &str, _port: u8) -> Result<(u32, u32), String> {
-    Err("this build has no RDMA support, so it cannot ask for the MTU".to_owned())
+fn query(_device: &str, _port: u8) -> Result<Limits, String> {
+    Err("this build has no RDMA support, so it cannot ask the card".to_owned())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_card_with_too_few_lanes_fails_and_says_what_they_will_share() {
+        assert_eq!(judge_lanes(&Plan::EXAMPLE.parse().unwrap(), 4).status, Status::Pass);
+        let wide = Plan::EXAMPLE.replace("lanes = 4", "lanes = 8").replace("5\nlane = 3", "5");
+        let wide: Plan = wide.parse().unwrap();
+        assert_eq!(judge_lanes(&wide, 8).status, Status::Pass);
+        let narrow = judge_lanes(&wide, 4);
+        assert!(narrow.status == Status::Fail && narrow.found.ends_with("storage falls on lane 1"));
+    }
 
     #[test]
     fn an_mtu_below_the_plans_fails_and_a_small_one_warns() {

@@ -3,6 +3,7 @@
 use super::dcb::{self, Dcb};
 use super::port::Port;
 use super::tree::Node;
+use super::{bond, congestion};
 use crate::Check;
 use crate::check::{Reading, Verdict, commas, fail, named, pass, unknown, warn};
 use crate::plan::model::Traffic;
@@ -17,24 +18,74 @@ pub(super) struct Class {
 const SET_UP: &str =
     "run the dcb commands that `tickwire plan` prints, and match them on the switch";
 
-pub(super) fn checks(root: &Node, port: &Port, given: &[Class], is_live: bool) -> [Check; 4] {
+/// `pauses` are the counts from the start of a watch.
+pub(super) fn checks(
+    root: &Node,
+    port: &Port,
+    given: &[Class],
+    is_live: bool,
+    pauses: Option<&congestion::Snapshot>,
+) -> Vec<Check> {
     let planned = port.partitions().filter(|it| it.traffic != Traffic::Management);
     let planned = planned.map(|it| Class { sl: it.sl, tclass: it.tclass });
     let classes: Vec<_> = given.iter().copied().chain(planned).collect();
-    let state = read(root, port, is_live);
-    let judge = |check: &dyn Fn(&State) -> Reading| match &state {
-        Ok(state) => check(state),
-        Err(cause) => Err(unknown(cause, "see `dcb pfc show dev NAME`, or the card's own tools")),
+    let mut checks = Vec::from(named(Some(&port.name), [("gid_type", gid_type(port))]));
+    let interfaces = interfaces(root, port);
+    checks.extend(bond::check(root, &port.name, &interfaces));
+    // Each member of a bond has settings of its own, and traffic may leave by any of them.
+    for at in 0..interfaces.len().max(1) {
+        let interface = interfaces.get(at).map(String::as_str);
+        let place = match interface {
+            Some(member) if at > 0 => format!("{} {member}", port.name),
+            _ => port.name.clone(),
+        };
+        let state = read(root, port, interface, is_live);
+        let judge = |check: &dyn Fn(&State) -> Reading| match &state {
+            Ok(state) => check(state),
+            Err(cause) => {
+                Err(unknown(cause, "see `dcb pfc show dev NAME`, or the card's own tools"))
+            }
+        };
+        let priority = |&class: &Class| {
+            let landed = state.as_ref().ok().and_then(|state| state.priority(class).ok());
+            landed.map_or(class.sl & 7, |(priority, _)| priority)
+        };
+        let priorities = classes.iter().map(priority).collect();
+        let before = pauses.and_then(|all| all.get(interface?));
+        let pauses = |state: &State| {
+            Ok(congestion::pauses(&state.dcb.pauses.ok_or_else(|| not_reported("PFC"))?, before))
+        };
+        checks.extend(named(
+            Some(&place),
+            [
+                ("pfc", judge(&|state| state.pfc(&classes))),
+                ("ets", judge(&|state| state.ets(&classes))),
+                ("dcbx", judge(&State::dcbx)),
+                ("pauses", judge(&pauses)),
+                ("ecn", congestion::ecn(root, &port.node, interface, &priorities)),
+            ],
+        ));
+    }
+    checks
+}
+
+/// The interfaces that the port's GIDs belong to, which may be VLANs or bonds.
+fn gid_interfaces(port: &Port) -> impl Iterator<Item = String> {
+    let interface = |(index, _)| port.node.at(format!("gid_attrs/ndevs/{index}")).word().ok();
+    port.gid_table().unwrap_or_default().into_iter().filter_map(interface)
+}
+
+/// The card's own interface, to which DCB belongs, and then the other members of its bond.
+pub(super) fn interfaces(root: &Node, port: &Port) -> Vec<String> {
+    let own = port.device.at("device/net");
+    let is_this_port = |name: &String| {
+        own.at(name).at("dev_port").number::<u32>().is_ok_and(|it| it + 1 == u32::from(port.number))
     };
-    named(
-        Some(&port.name),
-        [
-            ("gid_type", gid_type(port)),
-            ("pfc", judge(&|state| state.pfc(&classes))),
-            ("ets", judge(&|state| state.ets(&classes))),
-            ("dcbx", judge(&State::dcbx)),
-        ],
-    )
+    let physical = own.names().unwrap_or_default().into_iter().find(is_this_port);
+    let Some(first) = physical.or_else(|| gid_interfaces(port).next()) else { return Vec::new() };
+    let mut members = bond::of(root, &first).map_or(vec![first.clone()], |bond| bond.members);
+    members.sort_by_key(|member| *member != first);
+    members
 }
 
 /// The indexes of the GIDs that are IPv4 addresses, each with its type.
@@ -58,32 +109,22 @@ struct State {
     dcb: Dcb,
     /// Whether an address of the port is on a VLAN, whose tag can carry a priority.
     is_tagged: bool,
+    /// Whether the driver is the E810's, which turns DCB off at a gap in the traffic classes.
+    is_ice: bool,
 }
 
-fn read(root: &Node, port: &Port, is_live: bool) -> Result<State, String> {
+fn read(root: &Node, port: &Port, interface: Option<&str>, is_live: bool) -> Result<State, String> {
     if !is_live {
         return Err("DCB state is not in sysfs, so a copy does not have it".to_owned());
     }
-    let interface = |index| port.node.at(format!("gid_attrs/ndevs/{index}")).word().ok();
-    let gids = port.gid_table().map_err(|unread| unread.found)?;
-    let interfaces: Vec<_> = gids.into_iter().filter_map(|(index, _)| interface(index)).collect();
-    let is_vlan = |name: &String| {
-        root.at("sys/class/net")
-            .at(name)
-            .at("uevent")
-            .text()
-            .is_ok_and(|it| it.contains("DEVTYPE=vlan"))
-    };
-    // DCB belongs to the card's own interface, and not to a VLAN or a bond above it.
-    let own = port.device.at("device/net");
-    let is_this_port = |name: &String| {
-        own.at(name).at("dev_port").number::<u32>().is_ok_and(|it| it + 1 == u32::from(port.number))
-    };
-    let physical = own.names().unwrap_or_default().into_iter().find(is_this_port);
-    let name = physical.as_ref().or(interfaces.first()).ok_or("the port has no interface")?;
+    let name = interface.ok_or("the port has no interface")?;
     let dcb =
         dcb::query(name).map_err(|cause| format!("{name} does not report DCB state: {cause}"))?;
-    Ok(State { dcb, is_tagged: interfaces.iter().any(is_vlan) })
+    let net = root.at("sys/class/net");
+    let is_vlan =
+        |name: String| net.at(name).at("uevent").text().is_ok_and(|it| it.contains("DEVTYPE=vlan"));
+    let is_ice = net.at(name).at("device/driver").target().is_some_and(|driver| driver == "ice");
+    Ok(State { dcb, is_tagged: gid_interfaces(port).any(is_vlan), is_ice })
 }
 
 impl State {
@@ -137,6 +178,10 @@ impl State {
         if !shares.is_empty() && sum != 100 {
             return Ok(fail(format!("the ETS shares sum to {sum}, not 100"), SET_UP));
         }
+        let highest = ets.class.into_iter().max().unwrap_or(0);
+        if let Some(gap) = (0..highest).find(|class| self.is_ice && !ets.class.contains(class)) {
+            return Ok(fail(format!("no priority has class {gap}, which turns DCB off"), SET_UP));
+        }
         if classes.is_empty() {
             return Err(no_class(format!("the traffic classes have shares {:?}", ets.percent)));
         }
@@ -188,8 +233,14 @@ mod tests {
             algorithm: [2, 2, 2, 0, 0, 0, 0, 0],
             class: [0, 0, 0, 1, 2, 0, 0, 0],
         };
-        let dcb = Dcb { pfc: Some(0b1000), ets: Some(ets), dscp: dscp.into(), dcbx: Some(9) };
-        State { dcb, is_tagged }
+        let dcb = Dcb {
+            pfc: Some(0b1000),
+            ets: Some(ets),
+            dscp: dscp.into(),
+            dcbx: Some(9),
+            pauses: None,
+        };
+        State { dcb, is_tagged, is_ice: false }
     }
 
     fn status(reading: Reading) -> Status {
@@ -210,6 +261,17 @@ mod tests {
             let class = [Class { sl, tclass }];
             assert_eq!([state.pfc(&class), state.ets(&class)].map(status), [pfc, ets], "{class:?}");
         }
+    }
+
+    #[test]
+    fn a_gap_in_the_classes_fails_only_on_the_driver_that_minds_it() {
+        let (mut state, class) = (state(&[], true), [Class { sl: 3, tclass: 96 }]);
+        state.is_ice = true;
+        assert_eq!(status(state.ets(&class)), Pass);
+        state.dcb.ets.as_mut().unwrap().class[4] = 4;
+        assert_eq!(status(state.ets(&class)), Fail);
+        state.is_ice = false;
+        assert_eq!(status(state.ets(&class)), Pass);
     }
 
     #[test]

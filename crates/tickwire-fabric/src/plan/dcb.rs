@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Plan;
-use super::model::{Link, Partition, Traffic};
+use super::model::{Link, Partition, Traffic, default_tclass};
 use crate::check::joined;
 
+/// The order matters on the E810, where the first DSCP rule, and the removal of the last, reset ETS.
 pub(super) fn commands(plan: &Plan, interface: &str) -> Vec<String> {
     let priorities = |wanted: fn(&Partition) -> bool| -> BTreeSet<u8> {
         plan.partitions.iter().filter(|it| wanted(it)).map(Partition::priority).collect()
@@ -19,33 +20,39 @@ pub(super) fn commands(plan: &Plan, interface: &str) -> Vec<String> {
         *weights.entry(partition.priority()).or_default() += u32::from(partition.weight);
     }
     weights.entry(0).or_insert(Traffic::Management.weight().into());
+    // Each priority up to the highest has the class of its own number. The E810 turns DCB off at
+    // a gap in the classes, and it takes the priority of a DSCP rule for the class.
+    let classes = 0..=priorities(|_| true).last().copied().unwrap_or(0);
+    for class in classes.clone() {
+        weights.entry(class).or_insert(1);
+    }
     weights.retain(|priority, _| !strict.contains(priority));
     let shares = percentages(&weights);
 
-    let dscp = |it: &Partition| match plan.link {
-        Link::Roce => it.tclass >> 2,
-        Link::Infiniband => it.priority() << 3,
-    };
+    // A URL that leaves out a partition's own `tclass` must land on its priority too.
+    let defaults = plan.partitions.iter().map(|it| (default_tclass(it.sl), it));
+    let given =
+        plan.partitions.iter().filter(|_| plan.link == Link::Roce).map(|it| (it.tclass, it));
     let dscps: BTreeMap<_, _> =
-        plan.partitions.iter().map(|it| (dscp(it), it.priority())).collect();
-    let classes = priorities(|_| true).into_iter().map(|priority| (priority, priority));
+        defaults.chain(given).map(|(tclass, it)| (tclass >> 2, it.priority())).collect();
+    // The E810 refuses a second rule for one DSCP, so `dcb app replace` cannot change a rule.
     let mut commands = vec![
         format!("dcb dcbx set dev {interface} host ieee"),
-        format!(
-            "dcb ets set dev {interface} willing off prio-tc all:0{} tc-tsa all:strict{} \
-             tc-bw all:0{}",
-            pairs(classes),
-            pairs(shares.keys().map(|&class| (class, "ets"))),
-            pairs(shares)
-        ),
-        format!(
-            "dcb pfc set dev {interface} prio-pfc all:off{}",
-            pairs(lossless.into_iter().map(|priority| (priority, "on")))
-        ),
+        format!("dcb app flush dev {interface} dscp-prio"),
     ];
     if !dscps.is_empty() {
-        commands.push(format!("dcb app replace dev {interface} dscp-prio{}", pairs(dscps)));
+        commands.push(format!("dcb app add dev {interface} dscp-prio{}", pairs(dscps)));
     }
+    commands.push(format!(
+        "dcb ets set dev {interface} willing off prio-tc all:0{} tc-tsa all:strict{} tc-bw all:0{}",
+        pairs(classes.map(|class| (class, class))),
+        pairs(shares.keys().map(|&class| (class, "ets"))),
+        pairs(shares)
+    ));
+    commands.push(format!(
+        "dcb pfc set dev {interface} prio-pfc all:off{}",
+        pairs(lossless.into_iter().map(|priority| (priority, "on")))
+    ));
     commands
 }
 

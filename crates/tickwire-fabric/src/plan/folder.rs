@@ -5,9 +5,12 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::opensm::{HEADER, PARTITIONS, POLICY};
+use super::opensm::{PARTITIONS, POLICY};
+use super::units;
 use crate::{Error, document};
 
+/// The first line of each file, by which a later run knows that it may remove the file.
+pub(super) const HEADER: &str = "# Written by `tickwire plan`. Edit the plan, not this file.";
 /// Each change keeps the files that it found in a numbered folder under this one.
 const PREVIOUS: &str = "previous";
 
@@ -134,7 +137,8 @@ fn read_files(folder: &Path) -> Result<Files, Error> {
         let entry = entry.map_err(Error::io("list", folder))?;
         let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
         let is_options = name.starts_with("opensm-") && name.ends_with(".conf");
-        if is_options || name == PARTITIONS || name == POLICY {
+        let is_unit = name.starts_with(units::PREFIX) && name.ends_with(units::SUFFIX);
+        if is_options || is_unit || name == PARTITIONS || name == POLICY {
             files.insert(name, fs::read(&path).map_err(Error::io("read", &path))?);
         }
     }

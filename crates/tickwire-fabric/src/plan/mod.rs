@@ -14,10 +14,12 @@
 mod dcb;
 mod diags;
 mod folder;
+mod lanes;
 pub(crate) mod model;
 mod opensm;
 mod reach;
 mod source;
+mod units;
 mod validate;
 mod verify;
 mod warnings;
@@ -45,9 +47,10 @@ pub struct Plan {
     install_dir: String,
     routing: Vec<String>,
     mtu: Option<u32>,
-    lanes: u8,
+    pub(crate) lanes: u8,
     fast_failover: bool,
     congestion_control: bool,
+    adaptive_routing: bool,
     warnings: Vec<Problem>,
 }
 
@@ -73,7 +76,7 @@ impl Plan {
         &self.warnings
     }
 
-    /// Whether the fabric is RoCE, which has no subnet manager and no files to write.
+    /// Whether the fabric is RoCE, which has no subnet manager.
     pub fn is_roce(&self) -> bool {
         self.link == Link::Roce
     }
@@ -84,16 +87,19 @@ impl Plan {
     }
 
     /// The commands that give a RoCE interface this plan's priorities, shares and flow control.
+    /// Running them takes the link down for some seconds.
     pub fn dcb_commands(&self, interface: &str) -> Vec<String> {
         dcb::commands(self, interface)
     }
 
-    /// Works out what writing OpenSM's files to `folder` would change.
+    /// Works out what writing OpenSM's files and the hosts' systemd units to `folder` would change.
     ///
     /// # Errors
     /// The folder exists and cannot be read.
     pub fn update(&self, folder: impl AsRef<Path>) -> Result<Update, Error> {
-        let files = opensm::files(self).into_iter().map(|(name, text)| (name, text.into_bytes()));
+        let text = |lines: Vec<String>| format!("{}\n\n{}\n", folder::HEADER, lines.join("\n"));
+        let files = opensm::files(self).into_iter().chain(units::files(self));
+        let files = files.map(|(name, lines)| (name, text(lines).into_bytes()));
         Update::to(folder.as_ref(), files.collect())
     }
 

@@ -11,6 +11,9 @@ use crate::pkeys::{DEFAULT, FULL};
 /// The Q_Key that rdma_cm joins groups with.
 pub(super) const Q_KEY: u32 = 0x0123_4567;
 
+/// The routing engines that have an adaptive form, whose name starts with `ar_`.
+pub(super) const ADAPTIVE: [&str; 2] = ["ftree", "updn"];
+
 /// Rates in Gb/s with their codes, which are those of `enum ibv_rate`.
 pub(super) const RATES: [(u32, u8); 19] = [
     (10, 3),
@@ -82,7 +85,7 @@ impl Traffic {
         }
     }
 
-    /// Whether congestion control may slow it down.
+    /// Whether congestion control may slow it down, and adaptive routing reorder it.
     pub(super) fn is_bulk(self) -> bool {
         matches!(self, Self::Tenant | Self::Storage)
     }
@@ -107,9 +110,10 @@ pub(crate) struct Partition {
     pub(crate) groups: Vec<Ipv4Addr>,
     pub(super) full: Vec<Host>,
     pub(super) limited: Vec<Host>,
-    pub(super) addresses: BTreeMap<String, Ipv4Addr>,
+    pub(crate) addresses: BTreeMap<String, Ipv4Addr>,
+    pub(super) prefix_len: u8,
     pub(super) port: u16,
-    pub(super) lane: u8,
+    pub(crate) lane: u8,
     pub(super) weight: u8,
     pub(super) rate_gbps: u32,
     pub(super) srp_targets: Vec<Host>,
@@ -133,15 +137,25 @@ impl Partition {
         RATES.iter().rfind(|&&(gbps, _)| gbps <= self.rate_gbps).unwrap_or(&RATES[0]).1
     }
 
-    /// 1 is 256 bytes, and each step doubles it.
-    pub(super) fn mtu_code(&self) -> u32 {
-        self.mtu.ilog2() - 7
+    /// Whether its members need an IPoIB interface, to join its groups or to reach its addresses.
+    pub(crate) fn needs_ipoib(&self) -> bool {
+        !self.groups.is_empty() || !self.addresses.is_empty()
     }
 
     /// The Ethernet priority on RoCE.
     pub(super) fn priority(&self) -> u8 {
         self.sl & 7
     }
+}
+
+/// 1 is 256 bytes, and each step doubles it.
+pub(super) fn mtu_code(bytes: u32) -> u32 {
+    bytes.ilog2() - 7
+}
+
+/// The traffic class that an `rdma://` URL with this SL and no `tclass` has on RoCE.
+pub(crate) fn default_tclass(sl: u8) -> u8 {
+    (sl & 7) << 5
 }
 
 /// Lanes with their weights.
@@ -166,6 +180,27 @@ impl Plan {
         self.partitions.iter().filter_map(|it| it.pkey_of(guid)).chain([default]).collect()
     }
 
+    /// The SLs that carry only tenants and storage.
+    pub(super) fn bulk_levels(&self) -> BTreeSet<u8> {
+        let is_bulk =
+            |sl: &u8| self.partitions.iter().all(|it| it.sl != *sl || it.traffic.is_bulk());
+        self.partitions.iter().map(|it| it.sl).filter(is_bulk).collect()
+    }
+
+    /// The SLs that are routed adaptively: those of bulk traffic, on a lane that has no orders.
+    /// SL 0 is never one, since whatever the plan leaves out uses it too.
+    pub(super) fn adaptive_levels(&self) -> BTreeSet<u8> {
+        let has_engine = self.routing.iter().any(|engine| ADAPTIVE.contains(&engine.as_str()));
+        let is_on = self.adaptive_routing && has_engine && self.link == Link::Infiniband;
+        let mut levels = self.bulk_levels();
+        levels.retain(|&sl| is_on && sl != 0 && !self.has_orders(self.sl_to_vl()[usize::from(sl)]));
+        levels
+    }
+
+    fn has_orders(&self, lane: u8) -> bool {
+        self.partitions.iter().any(|it| it.lane == lane && it.traffic == Traffic::Orders)
+    }
+
     /// The lane of each SL. One that no partition uses goes to lane 0.
     pub(super) fn sl_to_vl(&self) -> [u8; 16] {
         let mut table = [0; 16];
@@ -184,8 +219,6 @@ impl Plan {
         }
         // Lane 0 carries subnet administration, and a lane with no weight never sends.
         weights.entry(0).or_insert(Traffic::Management.weight());
-        weights.into_iter().partition(|&(lane, _)| {
-            self.partitions.iter().any(|it| it.lane == lane && it.traffic == Traffic::Orders)
-        })
+        weights.into_iter().partition(|&(lane, _)| self.has_orders(lane))
     }
 }

@@ -1,13 +1,9 @@
 //! Writes OpenSM's partitions, QoS policy and options.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::Plan;
-use super::model::{Arbitration, Host, Link, Partition, Q_KEY};
+use super::model::{ADAPTIVE, Arbitration, Host, Link, Partition, Q_KEY, mtu_code};
 use crate::check::joined;
 
-/// The first line of each file, by which a later run knows that it may remove the file.
-pub(super) const HEADER: &str = "# Written by `tickwire plan`. Edit the plan, not this file.";
 pub(super) const PARTITIONS: &str = "partitions.conf";
 pub(super) const POLICY: &str = "qos-policy.conf";
 
@@ -15,27 +11,29 @@ pub(super) const POLICY: &str = "qos-policy.conf";
 /// a runaway order source would stop the market data.
 const HIGH_LIMIT: u8 = 16;
 
-pub(super) fn files(plan: &Plan) -> BTreeMap<String, String> {
+/// Each file's name and lines.
+pub(super) fn files(plan: &Plan) -> Vec<(String, Vec<String>)> {
     if plan.link == Link::Roce {
-        return BTreeMap::new();
+        return Vec::new();
     }
     let managers = plan.managers.iter().zip((1..=15).rev());
     managers
         .map(|(host, rank)| (format!("opensm-{}.conf", host.name), options(plan, host, rank)))
         .chain([(PARTITIONS.to_owned(), partitions(plan)), (POLICY.to_owned(), policy(plan))])
-        .map(|(name, lines)| (name, format!("{HEADER}\n\n{}\n", lines.join("\n"))))
         .collect()
 }
 
 fn partitions(plan: &Plan) -> Vec<String> {
+    // Without `ipoib` there is no broadcast group, and the parent interface, ib0, has no carrier.
+    let mtu = mtu_code(plan.mtu.unwrap_or(2048).min(2048));
     let mut lines = vec![
         "# Every port can reach the managers through this one, and no other host.".to_owned(),
-        "Default=0x7fff : ALL=limited, ALL_SWITCHES=full, SELF=full,".to_owned(),
+        format!("Default=0x7fff, ipoib, mtu={mtu} : ALL=limited, ALL_SWITCHES=full, SELF=full,"),
     ];
     lines.extend(members(&plan.managers, &[]));
     for partition in &plan.partitions {
         let Partition { name, pkey, sl, tclass, .. } = partition;
-        let (rate, mtu) = (partition.rate_code(), partition.mtu_code());
+        let (rate, mtu) = (partition.rate_code(), mtu_code(partition.mtu));
         let flags = format!("sl={sl},rate={rate},mtu={mtu},TClass={tclass}");
         lines.push(format!("\n{name}={pkey:#06x}, ipoib, {} :", flags.replace(',', ", ")));
         // Left to itself OpenSM gives such a group Q_Key 0, and then refuses rdma_cm's join.
@@ -91,8 +89,8 @@ fn options(plan: &Plan, manager: &Host, priority: u8) -> Vec<String> {
         format!("sm_priority {priority}\n"),
         format!("partition_config_file {}/{PARTITIONS}", plan.install_dir),
         "part_enforce both".to_owned(),
-        format!("routing_engine {}\n", plan.routing.join(",")),
-        "qos TRUE".to_owned(),
+        routing(plan),
+        "\nqos TRUE".to_owned(),
         format!("qos_policy_file {}/{POLICY}", plan.install_dir),
         format!("max_op_vls {}", plan.lanes.ilog2() + 1),
         format!("qos_max_vls {}", plan.lanes),
@@ -108,10 +106,23 @@ fn options(plan: &Plan, manager: &Host, priority: u8) -> Vec<String> {
     lines
 }
 
+/// Only NVIDIA's OpenSM has the adaptive engines. Any other skips them, and takes the plain engine
+/// that follows each.
+fn routing(plan: &Plan) -> String {
+    let mask = plan.adaptive_levels().iter().fold(0u16, |mask, sl| mask | 1 << sl);
+    if mask == 0 {
+        return format!("routing_engine {}", plan.routing.join(","));
+    }
+    let engines = plan.routing.iter().map(|engine| match ADAPTIVE.contains(&engine.as_str()) {
+        true => format!("ar_{engine},{engine}"),
+        false => engine.clone(),
+    });
+    format!("routing_engine {}\nar_sl_mask {mask:#06x}", joined(engines, ","))
+}
+
 /// Switches mark packets of 512 bytes or more, and only senders on bulk SLs slow down.
 fn congestion_control(plan: &Plan) -> Vec<String> {
-    let is_bulk = |sl: &u8| plan.partitions.iter().all(|it| it.sl != *sl || it.traffic.is_bulk());
-    let levels: BTreeSet<u8> = plan.partitions.iter().map(|it| it.sl).filter(is_bulk).collect();
+    let levels = plan.bulk_levels();
     if !plan.congestion_control || levels.is_empty() {
         return Vec::new();
     }

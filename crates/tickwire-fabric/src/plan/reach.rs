@@ -57,7 +57,14 @@ fn urls(link: Link, partition: &Partition, host: &Host) -> Vec<String> {
     if matches!(partition.traffic, Traffic::Storage | Traffic::Management) {
         return Vec::new();
     }
-    let server =
-        |it: &Host| format!("rdma://{}:{port}?{path}", address(it).unwrap_or(it.name.clone()));
+    let server = |it: &Host| {
+        // Every RoCE port has the one P_Key, so only an address tells it from a management card.
+        let local = match (link, address(host)) {
+            (Link::Roce, Some(local)) => format!("local={local}&"),
+            (Link::Roce, None) if address(it).is_none() => "local=ADDRESS&".to_owned(),
+            _ => String::new(),
+        };
+        format!("rdma://{}:{port}?{local}{path}", address(it).unwrap_or(it.name.clone()))
+    };
     partition.full.iter().map(server).collect()
 }

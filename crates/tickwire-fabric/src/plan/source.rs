@@ -38,6 +38,7 @@ pub(super) struct Subnet {
     pub(super) lanes: Option<Number>,
     pub(super) fast_failover: Option<bool>,
     pub(super) congestion_control: Option<Spanned<bool>>,
+    pub(super) adaptive_routing: Option<Spanned<bool>>,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +55,7 @@ pub(super) struct Partition {
     pub(super) groups: Vec<Text>,
     #[serde(default)]
     pub(super) addresses: BTreeMap<Text, Text>,
+    pub(super) prefix_len: Option<Number>,
     pub(super) port: Option<Number>,
     pub(super) lane: Option<Number>,
     pub(super) weight: Option<Number>,

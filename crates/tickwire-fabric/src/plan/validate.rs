@@ -6,9 +6,9 @@
 use std::net::Ipv4Addr;
 use std::ops::{Range, RangeInclusive};
 
-use super::model::{Host, Link, Partition, RATES, Traffic};
+use super::model::{Host, Link, Partition, RATES, Traffic, default_tclass};
 use super::source::{self, Number, Source, Text, in_order};
-use super::{Plan, warnings};
+use super::{Plan, lanes, warnings};
 use crate::check::commas;
 use crate::document::Document;
 use crate::pkeys::DEFAULT;
@@ -23,7 +23,9 @@ pub(super) fn plan(document: Document, source: &Source) -> Result<Plan, Error> {
     let mut reader = Reader { document, problems: Vec::new(), hosts: Vec::new() };
     let subnet = source.subnet.get_ref();
     reader.read_hosts(source);
-    let highest_sl = source.partitions.values().map(|it| *it.sl.get_ref()).max().unwrap_or(0);
+    let given_lanes = || source.partitions.values().filter_map(|it| Some((it, it.lane.as_ref()?)));
+    // ConnectX cards come with 4 lanes, so a plan has more only if it asks for them.
+    let needed = if given_lanes().all(|(_, lane)| *lane.get_ref() < 4) { 4 } else { 8 };
     let lanes = reader.one_of("lanes", &subnet.lanes, &[1, 2, 4, 8]);
     let mut plan = Plan {
         link: subnet.link,
@@ -31,9 +33,10 @@ pub(super) fn plan(document: Document, source: &Source) -> Result<Plan, Error> {
         install_dir: reader.install_dir(subnet.install_dir.as_ref()),
         routing: reader.routing(&subnet.routing),
         mtu: reader.one_of("mtu", &subnet.mtu, &MTUS),
-        lanes: lanes.map_or(if highest_sl < 4 { 4 } else { 8 }, |lanes| lanes as u8),
+        lanes: lanes.map_or(needed, |lanes| lanes as u8),
         fast_failover: subnet.fast_failover.unwrap_or(true),
         congestion_control: subnet.congestion_control.as_ref().is_some_and(|on| *on.get_ref()),
+        adaptive_routing: subnet.adaptive_routing.as_ref().is_some_and(|on| *on.get_ref()),
         hosts: reader.hosts.clone(),
         partitions: Vec::new(),
         warnings: Vec::new(),
@@ -45,6 +48,12 @@ pub(super) fn plan(document: Document, source: &Source) -> Result<Plan, Error> {
     }
     if !reader.problems.is_empty() {
         return Err(document.invalid(reader.problems));
+    }
+    if plan.link == Link::Infiniband {
+        let is_given = |sl: u8| given_lanes().any(|(it, _)| *it.sl.get_ref() == i64::from(sl));
+        let levels = plan.partitions.iter().map(|it| it.sl);
+        let unplaced = levels.filter(|&sl| sl >= plan.lanes && !is_given(sl)).collect();
+        lanes::place(&mut plan, unplaced);
     }
     plan.warnings = warnings::find(document, source, &plan);
     Ok(plan)
@@ -216,10 +225,11 @@ impl Reader<'_> {
             traffic,
             pkey: self.pkey(plan.link, name, given.pkey.as_ref()),
             sl,
-            tclass: tclass.unwrap_or(if roce { (sl & 7) << 5 } else { 0 }),
+            tclass: tclass.unwrap_or(if roce { default_tclass(sl) } else { 0 }),
             mtu: mtu.unwrap_or(if roce { 1024 } else { 2048 }),
             groups: self.groups(&given.groups),
             addresses: self.addresses(given, &members),
+            prefix_len: self.within("prefix_len", given.prefix_len.as_ref(), 8..=31).unwrap_or(24),
             port: self.within("port", given.port.as_ref(), 1..=65535).unwrap_or(7000),
             lane: if roce { sl & 7 } else { lane.unwrap_or(sl % plan.lanes) },
             weight: self

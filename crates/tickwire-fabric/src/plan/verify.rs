@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Plan;
 use super::diags::{Diags, Manager, Port, field};
-use super::model::{Arbitration, Partition, Q_KEY};
+use super::model::{Arbitration, Partition, Q_KEY, mtu_code};
 use crate::check::{Reading, Verdict, commas, fail, joined, named, pass, unknown, warn};
 use crate::{Check, Status, pkeys};
 
@@ -46,6 +46,7 @@ pub(super) fn subnet(plan: &Plan, diags: &Diags) -> Vec<Check> {
             [("sl2vl", lanes(plan, diags, &ports)), ("arbitration", weights(plan, diags, &ports))],
         ));
     }
+    checks.extend(named(None, [("ipoib", default_broadcast(diags))]));
     for partition in &plan.partitions {
         for &group in &partition.groups {
             let verdict = multicast(diags, partition, &partition.mgid(group).to_string());
@@ -147,10 +148,23 @@ fn weights(plan: &Plan, diags: &Diags, ports: &[&Port]) -> Reading {
     Ok(pass(describe(&planned)))
 }
 
+/// The MGID of a partition's IPoIB broadcast group.
+fn broadcast(pkey: u16) -> String {
+    format!("ff12:401b:{:04x}::ffff:ffff", pkey | pkeys::FULL)
+}
+
+/// Every port is in the default partition, so its group is never hidden.
+fn default_broadcast(diags: &Diags) -> Reading {
+    let mgid = broadcast(pkeys::DEFAULT);
+    Ok(match field(&diags.group(&mgid)?, "qkey") {
+        Some(_) => pass(mgid),
+        None => fail("the default partition has no broadcast group, so ib0 stays down", RESTORE),
+    })
+}
+
 fn multicast(diags: &Diags, partition: &Partition, mgid: &str) -> Reading {
     // A port is shown only the groups of its own partitions, and each has a broadcast group.
-    let broadcast = format!("ff12:401b:{:04x}::ffff:ffff", partition.pkey | pkeys::FULL);
-    if field(&diags.group(&broadcast).map_err(as_failure)?, "qkey").is_none() {
+    if field(&diags.group(&broadcast(partition.pkey)).map_err(as_failure)?, "qkey").is_none() {
         let advice = format!("to check it, run this on a member of {}", partition.name);
         return Err(unknown("this host is not shown the partition's groups", advice));
     }
@@ -160,7 +174,7 @@ fn multicast(diags: &Diags, partition: &Partition, mgid: &str) -> Reading {
         ("qkey", Q_KEY.into(), u64::MAX),
         ("SL", partition.sl.into(), 0xf),
         ("TClass", partition.tclass.into(), 0xff),
-        ("mtu", partition.mtu_code().into(), 0x3f),
+        ("mtu", mtu_code(partition.mtu).into(), 0x3f),
         ("rate", u64::from(partition.rate_code()), 0x3f),
     ];
     let mut wrong = Vec::new();

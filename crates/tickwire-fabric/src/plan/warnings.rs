@@ -27,10 +27,18 @@ pub(super) fn find(document: Document, source: &Source, plan: &Plan) -> Vec<Prob
         };
         found.push(document.problem(&key.span(), message));
     }
+    if let Some(key) = subnet.adaptive_routing.as_ref().filter(|on| *on.get_ref())
+        && plan.adaptive_levels().is_empty()
+    {
+        let message = "nothing is routed adaptively: that needs InfiniBand, `ftree` or `updn`, and \
+                       an SL above 0 with only tenants or storage, on a lane with no orders";
+        found.push(document.problem(&key.span(), message));
+    }
     for ((name, given), partition) in in_order(&source.partitions).into_iter().zip(&plan.partitions)
     {
         let place = given.lane.as_ref().unwrap_or(&given.sl).span();
-        found.extend(sharing(plan, partition).map(|message| document.problem(&place, message)));
+        let sharing = sharing(plan, partition, given.weight.is_some());
+        found.extend(sharing.map(|message| document.problem(&place, message)));
         let mut members = partition.full.iter().chain(&partition.limited);
         let has_rate = given.rate_gbps.is_some() || members.any(|host| host.rate_gbps.is_some());
         if plan.link == Link::Infiniband && !partition.groups.is_empty() && !has_rate {
@@ -46,7 +54,7 @@ pub(super) fn find(document: Document, source: &Source, plan: &Plan) -> Vec<Prob
     found
 }
 
-fn sharing(plan: &Plan, partition: &Partition) -> Option<String> {
+fn sharing(plan: &Plan, partition: &Partition, has_weight: bool) -> Option<String> {
     let Partition { name, lane, traffic, .. } = partition;
     let neighbours = |wanted: &dyn Fn(Traffic) -> bool| -> Vec<&str> {
         let same_lane = plan.partitions.iter().filter(|it| it.lane == *lane && it.name != *name);
@@ -60,8 +68,9 @@ fn sharing(plan: &Plan, partition: &Partition) -> Option<String> {
             others.extend(has_unplanned.then_some("all unplanned traffic"));
             (others, "orders will queue behind that traffic")
         }
+        // Bulk partitions may share a lane with each other, unless one counts on its weight.
         Traffic::Storage | Traffic::Tenant => (
-            neighbours(&|other| !matches!(other, Traffic::Orders | Traffic::Storage)),
+            neighbours(&|other| other != Traffic::Orders && (has_weight || !other.is_bulk())),
             "a weight holds only between lanes",
         ),
         _ => return None,

@@ -15,7 +15,19 @@ const HEALTHY: &[(&str, &str)] = &[
     ("CARD/fw_ver", "20.39.1002"),
     ("CARD/board_id", "MT_0000000223"),
     ("CARD/device/numa_node", "1"),
-    ("CARD/device/local_cpulist", "4-7"),
+    // As on a real host of four nodes, where this file names every core.
+    ("CARD/device/local_cpulist", "0-7"),
+    ("sys/devices/system/node/node0/cpulist", "0-3"),
+    ("sys/devices/system/node/node1/cpulist", "4-7"),
+    ("sys/devices/system/node/node0/hugepages/hugepages-2048kB/free_hugepages", "30"),
+    (FREE_ON_NODE_1, "30"),
+    ("sys/class/misc/rdma_cm/abi_version", "4"),
+    ("sys/devices/system/cpu/cpuidle/current_driver", "intel_idle"),
+    ("C6/name", "C6"),
+    ("C6/latency", "133"),
+    ("C6/disable", "1"),
+    ("C6/usage", "9000"),
+    ("sys/devices/system/cpu/cpu6/cpuidle/state1/latency", "2"),
     ("CARD/device/msi_irqs/90", "msix"),
     ("CARD/device/current_link_width", "16"),
     ("CARD/device/max_link_width", "16"),
@@ -53,12 +65,27 @@ const HEALTHY: &[(&str, &str)] = &[
     ("proc/self/limits", "Max locked memory   unlimited   unlimited   bytes"),
 ];
 
+const FREE_ON_NODE_1: &str =
+    "sys/devices/system/node/node1/hugepages/hugepages-2048kB/free_hugepages";
+const C6: &str = "sys/devices/system/cpu/cpu6/cpuidle/state3";
+
+/// What makes the healthy host's port a RoCE one, on `eth2`.
+const ROCE: [(&str, &str); 7] = [
+    ("PORT/link_layer", "Ethernet"),
+    ("PORT/rate", "25 Gb/sec (1X EDR)"),
+    ("PORT/lid", "0x0"),
+    ("PORT/sm_lid", "0x0"),
+    ("PORT/gids/3", "0000:0000:0000:0000:0000:ffff:c000:0201"),
+    ("PORT/gid_attrs/types/3", "RoCE v2"),
+    ("CARD/device/net/eth2/dev_port", "0"),
+];
+
 fn host(changes: &[(&str, &str)]) -> TempDir {
     let root = tempfile::tempdir().unwrap();
     for (file, text) in HEALTHY.iter().chain(changes) {
         let file =
             file.replace("PORT", "CARD/ports/1").replace("CARD", "sys/class/infiniband/mlx5_0");
-        let path = root.path().join(file);
+        let path = root.path().join(file.replace("C6", C6));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, format!("{text}\n")).unwrap();
     }
@@ -78,9 +105,11 @@ fn planned() -> Doctor {
     Doctor::new().plan(PLAN.parse().unwrap())
 }
 
-/// The checks that did not pass, but for the MTU, which no copy shows.
+/// The checks that did not pass, but for the MTU and the lanes, which no copy shows.
 fn findings(checks: &[Check]) -> Vec<(&str, Status)> {
-    let found = checks.iter().filter(|check| check.status != Pass && check.name != "mtu");
+    let found = checks
+        .iter()
+        .filter(|check| check.status != Pass && !["mtu", "lanes"].contains(&check.name));
     found.map(|check| (check.name, check.status)).collect()
 }
 
@@ -118,19 +147,17 @@ fn each_fault_is_found_by_its_own_check_and_no_other() {
             Warn,
             "stuck at its maximum",
         ),
-        ("CARD/device/local_cpulist", "0-3", "numa", Warn, "cores 6 are not"),
+        ("CARD/device/numa_node", "0", "numa", Warn, "cores 6 are not"),
+        ("sys/devices/system/node/node1/cpulist", "?", "numa", Unknown, "node1/cpulist"),
+        (FREE_ON_NODE_1, "0", "huge_pages", Warn, "none on the card's node, 1"),
+        ("C6/disable", "0", "c_states", Warn, "C6 takes 133 us to wake on cores 6"),
         ("CARD/device/current_link_width", "8", "pcie", Warn, "x8"),
         ("CARD/device/current_link_speed", "8.0 GT/s PCIe", "pcie", Warn, "at 8 GT/s"),
         ("CARD/device/sriov_numvfs", "4", "sriov", Warn, "4 virtual functions"),
         ("proc/irq/90/effective_affinity_list", "6", "interrupts", Warn, "go to cores 6: 90"),
         ("proc/self/limits", "Max locked memory 65536 65536 bytes", "memlock", Fail, "64 KiB"),
-        (
-            "proc/self/limits",
-            "Max locked memory 8388608 8388608 bytes",
-            "memlock",
-            Warn,
-            "8192 KiB",
-        ),
+        ("proc/self/limits", "Max locked memory 8388608 8388608", "memlock", Fail, "8192 KiB"),
+        ("proc/self/limits", "Max locked memory 67108864 67108864", "memlock", Warn, "65536 KiB"),
         (
             "proc/meminfo",
             "HugePages_Total: 8\nHugePages_Free: 0\nHugepagesize: 2048",
@@ -189,18 +216,82 @@ fn a_swapped_card_is_not_in_the_plan() {
 #[test]
 fn a_split_hdr_port_and_a_25_gigabit_roce_port_are_not_narrow() {
     assert_eq!(findings(&examine(planned(), &[("PORT/rate", "100 Gb/sec (2X HDR)")])), []);
-    let mut roce = vec![
-        ("PORT/link_layer", "Ethernet"),
-        ("PORT/rate", "25 Gb/sec (1X EDR)"),
-        ("PORT/lid", "0x0"),
-        ("PORT/sm_lid", "0x0"),
-        ("PORT/gids/3", "0000:0000:0000:0000:0000:ffff:c000:0201"),
-        ("PORT/gid_attrs/types/3", "RoCE v2"),
-    ];
-    let not_in_a_copy = [("pfc", Unknown), ("ets", Unknown), ("dcbx", Unknown)];
+    let mut roce = ROCE.to_vec();
+    let not_in_a_copy = ["pfc", "ets", "dcbx", "pauses", "ecn"].map(|name| (name, Unknown));
     assert_eq!(findings(&examine(Doctor::new(), &roce)), not_in_a_copy);
     roce.push(("PORT/gid_attrs/types/3", "IB/RoCE v1"));
     assert_eq!(findings(&examine(Doctor::new(), &roce))[0], ("gid_type", Fail));
+}
+
+#[test]
+fn ecn_is_read_from_the_settings_or_else_from_the_counters() {
+    let ecn = |doctor: Doctor, files: &[(&str, &str)]| {
+        find(&examine(doctor, &[&ROCE, files].concat()), "ecn", Some("mlx5_0/1")).status
+    };
+    for (ignored, handled, status) in [("0", "0", Unknown), ("0", "7", Pass), ("3", "7", Warn)] {
+        let counters = [
+            ("PORT/hw_counters/rp_cnp_ignored", ignored),
+            ("PORT/hw_counters/rp_cnp_handled", handled),
+        ];
+        assert_eq!(ecn(Doctor::new(), &counters), status);
+    }
+    // Only priority 3 is on at both the notification point and the reaction point.
+    let flags = (0..8).flat_map(|priority| {
+        let file = |side| format!("sys/class/net/eth2/ecn/{side}/enable/{priority}");
+        [(file("roce_np"), "1"), (file("roce_rp"), if priority == 3 { "1" } else { "0" })]
+    });
+    let flags: Vec<_> = flags.collect();
+    let flags: Vec<_> = flags.iter().map(|(file, flag)| (file.as_str(), *flag)).collect();
+    assert_eq!([3, 2].map(|sl| ecn(Doctor::new().service_level(sl), &flags)), [Pass, Warn]);
+}
+
+#[test]
+fn a_bonds_second_port_is_checked_as_its_first_is() {
+    let bond = [
+        ("sys/class/net/bond0/bonding/slaves", "eth3 eth2"),
+        ("sys/class/net/eth2/operstate", "up"),
+        ("sys/class/net/eth2/speed", "25000"),
+        ("sys/class/net/eth3/operstate", "up"),
+        ("sys/class/net/eth3/speed", "25000"),
+    ];
+    for (file, text, status, words) in [
+        ("sys/class/net/eth3/speed", "25000", Pass, "eth3 at 25000"),
+        ("sys/class/net/eth3/speed", "10000", Warn, "eth3 at 10000"),
+        ("sys/class/net/eth3/operstate", "down", Warn, "eth3 down"),
+        ("sys/class/net/bond0/bonding/slaves", "eth2", Warn, "bond0 has eth2 at 25000 Mb/s"),
+    ] {
+        let checks = examine(Doctor::new(), &[&ROCE[..], &bond, &[(file, text)]].concat());
+        let check = find(&checks, "bond", Some("mlx5_0/1"));
+        assert!(check.status == status && check.found.contains(words), "{check:?}");
+    }
+    let checks = examine(Doctor::new(), &[&ROCE[..], &bond].concat());
+    assert_eq!(find(&checks, "pfc", Some("mlx5_0/1 eth3")).status, Unknown);
+}
+
+#[test]
+fn a_missing_rdma_ucm_fails_unless_the_plan_gives_the_host_no_feed() {
+    let root = host(&[]);
+    fs::remove_dir_all(root.path().join("sys/class/misc/rdma_cm")).unwrap();
+    let no_feed = PLAN.replace("groups = [\"239.1.1.1\"]", "").parse().unwrap();
+    for (doctor, status) in
+        [(Doctor::new(), Fail), (planned(), Fail), (Doctor::new().plan(no_feed), Warn)]
+    {
+        assert_eq!(findings(&doctor.root(root.path()).run().unwrap()), [("rdma_cm", status)]);
+    }
+}
+
+#[test]
+fn the_partition_of_the_orders_address_needs_an_interface_too() {
+    let plan = format!("{PLAN}addresses = {{ primary = \"198.51.100.1\" }}").parse().unwrap();
+    let checks = examine(Doctor::new().plan(plan), &[]);
+    assert_eq!(findings(&checks), [("ipoib", Warn)]);
+    assert!(find(&checks, "ipoib", Some("mlx5_0/1")).found.contains("none is up in orders"));
+}
+
+#[test]
+fn a_deep_state_that_no_core_enters_during_a_watch_passes() {
+    let doctor = Doctor::new().watch(Duration::ZERO);
+    assert_eq!(findings(&examine(doctor, &[("C6/disable", "0")])), []);
 }
 
 #[test]
@@ -233,20 +324,32 @@ fn an_empty_root_is_an_error_and_a_host_with_no_card_fails() {
 }
 
 #[test]
-fn watching_fails_an_error_counter_that_grows() {
-    let root = host(&[]);
-    let counter = root.path().join("sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error");
-    let doctor = Doctor::new().root(root.path()).watch(Duration::from_millis(200));
-    let counters = || find(&doctor.run().unwrap(), "counters", Some("mlx5_0/1")).clone();
+fn watching_judges_what_grows() {
+    let port = "sys/class/infiniband/mlx5_0/ports/1";
+    grows(&format!("{port}/counters/symbol_error"), "counters", Fail, "symbol_error grew by");
+    grows(
+        &format!("{port}/hw_counters/roce_adp_retrans"),
+        "counters",
+        Warn,
+        "roce_adp_retrans grew",
+    );
+    grows(&format!("{C6}/usage"), "c_states", Warn, "C6 takes");
+}
+
+fn grows(file: &str, name: &str, status: Status, words: &str) {
+    let root = host(&[("C6/disable", "0"), ("PORT/hw_counters/roce_adp_retrans", "0")]);
+    let counter = root.path().join(file);
+    let doctor = Doctor::new().root(root.path()).watch(Duration::from_millis(100));
+    let counters = || doctor.run().unwrap().into_iter().find(|it| it.name == name).unwrap();
     assert_eq!(counters().status, Pass);
     std::thread::scope(|scope| {
         // On a busy host the writer below may miss a whole interval.
-        let watcher = scope.spawn(|| (0..100).map(|_| counters()).find(|it| it.status == Fail));
+        let watcher = scope.spawn(|| (0..100).map(|_| counters()).find(|it| it.status == status));
         for errors in (1..).take_while(|_| !watcher.is_finished()) {
             fs::write(counter.with_extension("new"), format!("{errors}\n")).unwrap();
             fs::rename(counter.with_extension("new"), &counter).unwrap();
             std::thread::park_timeout(Duration::from_millis(10));
         }
-        assert!(watcher.join().unwrap().unwrap().found.starts_with("symbol_error grew by"));
+        assert!(watcher.join().unwrap().unwrap().found.starts_with(words));
     });
 }

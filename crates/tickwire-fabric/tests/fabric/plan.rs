@@ -41,7 +41,7 @@ fn master_and_standby_differ_only_in_guid_and_priority() {
     let guids = ("guid 0x0002c90300000011", "guid 0x0002c90300000041");
     assert_eq!(differing, [guids, ("sm_priority 15", "sm_priority 14")]);
     assert_eq!(master.lines().count(), standby.lines().count());
-    assert!(master.contains("qos_vlarb_high 2:255\nqos_vlarb_low 0:32,1:255,3:128,4:64,5:16\n"));
+    assert!(master.contains("qos_vlarb_high 2:255\nqos_vlarb_low 0:160,1:255,3:80\n"));
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn each_mistake_is_refused_with_its_line() {
         ("pkey = 0x0020", "pkey = 0x10020", 20, "out of range"),
         ("pkey = 0x0020\n", "", 19, "no `pkey`"),
         ("sl = 2", "sl = 16", 21, "give 0 to 15"),
-        ("sl = 2", "sl = 2\nlane = 4", 22, "give 0 to 3"),
+        ("sl = 2", "sl = 2\nlane = 8", 22, "give 0 to 7"),
         ("sl = 2", "sl = 1\nlane = 2", 22, "an SL has one lane"),
         ("sl = 1", "sl = 1\nrate_gbps = 200", 15, "could not join at 200"),
         ("sl = 1", "sl = 1\nmtu = 1500", 15, "not one of 256"),
@@ -122,6 +122,7 @@ fn unwise_plans_are_allowed_with_a_warning() {
         ("sl = 2", "sl = 2\nlane = 1", 22, "orders shares lane 1 with marketdata"),
         ("sl = 2", "sl = 0", 21, "orders shares lane 0 with all unplanned traffic"),
         ("sl = 2", "sl = 0\nlane = 2", 22, "orders shares lane 2 with all unplanned traffic"),
+        ("rate_gbps = 100", "rate_gbps = 100\nadaptive_routing = true", 11, "nothing is routed"),
         ("rate_gbps = 100", "", 12, "paces the publisher"),
     ] {
         let plan: Plan = edited(old, new).parse().unwrap();
@@ -146,24 +147,79 @@ fn limited_members_reach_only_full_ones() {
 }
 
 #[test]
-fn a_roce_plan_gives_dcb_commands_and_no_files() {
+fn an_sl_with_no_lane_of_its_number_keeps_away_from_market_data_and_orders() {
+    let options = |plan: &str| written(plan, "opensm-sm1.conf");
+    let unplaced = Plan::EXAMPLE.replace("\nlanes = 4", "\n#").replace("\nlane = ", "\n#");
+    assert!(options(&unplaced).contains("max_op_vls 3\nqos_max_vls 4\nqos_sl2vl 0,1,2,3,0,0,0,"));
+    // Risk takes the free lane 3, and then bulk traffic does not join it.
+    assert!(options(&unplaced.replace("sl = 3", "sl = 6")).contains("qos_sl2vl 0,1,2,0,0,0,3,"));
+    let wide = unplaced.replace("sl = 5", "sl = 5\nlane = 7");
+    assert!(options(&wide).contains("qos_max_vls 8\nqos_sl2vl 0,1,2,3,4,7,0,"));
+}
+
+#[test]
+fn only_bulk_traffic_is_routed_adaptively_and_never_on_the_orders_lane() {
+    let on = Plan::EXAMPLE.replace("adaptive_routing = false", "adaptive_routing = true");
+    let adaptive = |mask| format!("routing_engine ar_ftree,ftree,ar_updn,updn\nar_sl_mask {mask}");
+    let plain = "routing_engine ftree,updn".to_owned();
+    for (plan, expected) in [
+        (Plan::EXAMPLE.to_owned(), plain.clone()),
+        (on.clone(), adaptive("0x0030")),
+        (on.replace("sl = 5\nlane = 3", "sl = 5\nlane = 2"), adaptive("0x0010")),
+        (on.replace("sl = 5\nlane = 3", "sl = 1"), adaptive("0x0010")),
+        (on.replace("\nlane = 3", "\nlane = 2"), plain),
+    ] {
+        let options = written(&plan, "opensm-sm1.conf");
+        assert!(options.contains(&format!("\n{expected}\n\n")), "{expected} in {options}");
+    }
+}
+
+fn steps(unit: &str) -> Vec<&str> {
+    unit.lines().filter_map(|line| line.strip_prefix("ExecStart=")).collect()
+}
+
+#[test]
+fn a_hosts_unit_makes_an_interface_for_each_of_its_addresses() {
+    assert_eq!(
+        steps(&written(Plan::EXAMPLE, "tickwire-ipoib-gw@.service")),
+        [
+            "ip link set %I up",
+            "-ip link add link %I name ib0061.8020 type ipoib pkey 0x8020",
+            "ip address replace 198.51.100.1/24 dev ib0061.8020",
+            "ip link set ib0061.8020 up",
+            "-ip link add link %I name ib0061.8030 type ipoib pkey 0x8030",
+            "ip address replace 203.0.113.1/25 dev ib0061.8030",
+            "ip link set ib0061.8030 up",
+        ]
+    );
+}
+
+#[test]
+fn a_roce_plan_gives_dcb_commands_with_no_gap_in_the_classes_and_their_unit() {
     let text = edited("managers = [\"primary\", \"standby\"]", "link = \"roce\"");
-    let plan: Plan = text.replace("sl = 1", "sl = 3\ntclass = 104").parse().unwrap();
+    let text = text.replace("sl = 1", "sl = 3\ntclass = 104");
+    let plan: Plan = text.parse().unwrap();
     assert_eq!(
         plan.dcb_commands("eth2"),
         [
             "dcb dcbx set dev eth2 host ieee",
-            "dcb ets set dev eth2 willing off prio-tc all:0 2:2 3:3 tc-tsa all:strict 0:ets 3:ets \
-             tc-bw all:0 0:11 3:89",
+            "dcb app flush dev eth2 dscp-prio",
+            "dcb app add dev eth2 dscp-prio 16:2 24:3 26:3",
+            "dcb ets set dev eth2 willing off prio-tc all:0 0:0 1:1 2:2 3:3 \
+             tc-tsa all:strict 0:ets 1:ets 3:ets tc-bw all:0 0:11 1:1 3:88",
             "dcb pfc set dev eth2 prio-pfc all:off 2:on 3:on",
-            "dcb app replace dev eth2 dscp-prio 16:2 26:3",
         ]
     );
+    assert_eq!(steps(&written(&text, "tickwire-dcb@.service"))[1..], plan.dcb_commands("%I")[1..]);
+    assert_eq!(plan.update("/nonexistent").unwrap().changes().len(), 1);
+    let urls: Vec<_> = plan.memberships().into_iter().flat_map(|it| it.urls).take(2).collect();
     assert_eq!(
-        plan.memberships()[1].urls,
-        ["rdma://239.1.1.1?local=ADDRESS&sl=3&pkey=0xffff&tclass=104"]
+        urls,
+        [
+            "rdma://primary:7000?local=ADDRESS&sl=2&pkey=0xffff&tclass=64",
+            "rdma://239.1.1.1?local=ADDRESS&sl=3&pkey=0xffff&tclass=104"
+        ]
     );
-    assert_eq!(plan.update("/nonexistent").unwrap().changes(), []);
 }
 
 proptest! {
@@ -173,14 +229,14 @@ proptest! {
     })]
 
     #[test]
-    fn no_edit_of_a_plan_panics(line in 0..90usize, value in "-?[0-9]{1,5}|\"\\PC{0,8}\"|\\[\\]|\\PC{0,5}") {
+    fn no_edit_of_a_plan_panics(line in 0..100usize, value in "-?[0-9]{1,5}|\"\\PC{0,8}\"|\\[\\]|\\PC{0,5}") {
         let edit = |(number, text): (usize, &str)| match text.split_once(" = ") {
             Some((key, _)) if number == line => format!("{key} = {value}\n"),
             _ => format!("{text}\n"),
         };
         match Plan::EXAMPLE.lines().enumerate().map(edit).collect::<String>().parse::<Plan>() {
             Ok(plan) => {
-                prop_assert_eq!(plan.dcb_commands("eth0").len(), 4);
+                prop_assert_eq!(plan.dcb_commands("eth0").len(), 5);
                 prop_assert!(plan.update("/nonexistent").unwrap().changes().len() >= 3);
             }
             Err(error) => prop_assert!(error.to_string().starts_with("the plan")),

@@ -55,4 +55,5 @@ fn an_active_link_at_1x_is_the_only_alarm() {
     let checks = examine(Doctor::new(), "procfs");
     assert_eq!(alarms(&checks), [("width", "mlx5_0/1", Fail)]);
     assert_eq!(find(&checks, "state", Some("mlx5_0/1")).status, Pass);
+    assert!(find(&checks, "counters", Some("mlx5_0/1")).found.contains("roce_adp_retrans is"));
 }

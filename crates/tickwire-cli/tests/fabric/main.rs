@@ -5,6 +5,7 @@ mod commands;
 mod dcb;
 mod ibsim;
 mod lab;
+mod model;
 #[allow(dead_code, reason = "the helpers for tick files are not used here")]
 #[path = "../files/program.rs"]
 mod program;

@@ -12,6 +12,20 @@ pub fn ticks() -> u64 {
     0
 }
 
+/// [`ticks`], read after every earlier instruction and before every later one.
+#[inline]
+pub fn ticks_in_order() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has LFENCE, and it touches no memory.
+    let wait = || unsafe { std::arch::x86_64::_mm_lfence() };
+    #[cfg(not(target_arch = "x86_64"))]
+    let wait = || {};
+    wait();
+    let ticks = ticks();
+    wait();
+    ticks
+}
+
 /// Whether [`ticks`] rises at one rate on every core.
 ///
 /// The kernel tests that at boot and keeps watching, and withdraws the clock source if it fails.
@@ -30,17 +44,17 @@ pub fn ticks_are_steady() -> bool {
         && (lists_tsc("current") || has_word("/proc/cpuinfo", "nonstop_tsc"))
 }
 
-/// Starts to fetch the cache line of `value` for reading.
+/// Starts to fetch the cache line at `address` for reading. The address need not be mapped.
 #[inline]
-pub(crate) fn prefetch<T>(value: &T) {
+pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes no memory and cannot fault.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = address;
 }
 
 /// Starts to fetch the cache line at `address` for writing. The address need not be mapped.
@@ -77,5 +91,24 @@ pub(crate) fn load_pair(words: &[AtomicU64; 2], bytes: &mut [u8; 16]) {
     #[cfg(not(target_arch = "x86_64"))]
     for (word, bytes) in words.iter().zip(bytes.as_chunks_mut().0) {
         *bytes = word.load(std::sync::atomic::Ordering::Relaxed).to_ne_bytes();
+    }
+}
+
+/// Two `Relaxed` stores, in no order. On x86-64 it is one 16-byte store.
+#[inline(always)]
+pub(crate) fn store_pair(words: &[AtomicU64; 2], bytes: &[u8; 16]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it reads the 16 bytes of `bytes`, and writes those of `words`, which are atomics.
+    unsafe {
+        std::arch::asm!(
+            "movups [{words}], {pair}",
+            pair = in(xmm_reg) std::arch::x86_64::_mm_loadu_si128(bytes.as_ptr().cast()),
+            words = in(reg) words,
+            options(nostack, preserves_flags),
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    for (word, bytes) in words.iter().zip(bytes.as_chunks().0) {
+        word.store(u64::from_ne_bytes(*bytes), std::sync::atomic::Ordering::Relaxed);
     }
 }

@@ -1,6 +1,6 @@
-//! The two socket calls that have no safe binding which can move between threads.
+//! The socket calls that have no safe binding which can move between threads.
 
-use std::net::UdpSocket;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::{fmt, ptr};
 
@@ -97,6 +97,27 @@ pub fn dropped(socket: &UdpSocket) -> Option<u32> {
         )
     };
     (status == 0).then_some(info[libc::SK_MEMINFO_DROPS as usize])
+}
+
+/// The index of the interface that has `address`, if one has.
+pub fn interface_of(address: Ipv4Addr) -> Option<u32> {
+    let mut list = ptr::null_mut();
+    // SAFETY: a call that succeeds makes a list that is valid until it is freed. Each entry has a
+    // name, and an address that is null or of the type that its family says.
+    unsafe {
+        if libc::getifaddrs(&raw mut list) != 0 {
+            return None;
+        }
+        let has_address = |entry: &&libc::ifaddrs| {
+            entry.ifa_addr.as_ref().is_some_and(|it| i32::from(it.sa_family) == libc::AF_INET)
+                && (*entry.ifa_addr.cast::<libc::sockaddr_in>()).sin_addr.s_addr
+                    == address.to_bits().to_be()
+        };
+        let mut entries = std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref());
+        let index = entries.find(has_address).map(|entry| libc::if_nametoindex(entry.ifa_name));
+        libc::freeifaddrs(list);
+        index.filter(|&index| index != 0)
+    }
 }
 
 #[cfg(test)]

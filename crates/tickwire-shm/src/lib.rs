@@ -1,4 +1,4 @@
-//! Shared memory for Tickwire: mapped segments and files, and two rings of stamped cache lines.
+//! Shared memory for Tickwire: mapped segments and files, and two rings.
 //!
 //! This crate holds the `unsafe` code that `tickwire` needs outside RDMA, behind a safe API.
 //! It is a part of `tickwire`, which is the crate to depend on.
@@ -8,6 +8,8 @@
 pub mod cpu;
 pub mod datagrams;
 pub mod file;
+pub mod fork;
+pub mod lease;
 pub mod ring;
 pub mod segment;
 mod words;

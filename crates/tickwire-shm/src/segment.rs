@@ -1,26 +1,41 @@
-//! Names for shared memory: who holds one, who may open it, and how it is cleaned up.
+//! Segments of shared memory: how one is put under a name, and who may open it.
 
 use std::ffi::CString;
-use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::Path;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 
 use crate::Words;
+use crate::lease::{self, Lease, options, sibling};
 
 /// Where named segments live.
 pub const DIRECTORY: &str = "/dev/shm";
+const GROUP_READS: u32 = 0o040;
 
-/// The sole right to a path, which the kernel takes back if the process is killed.
-///
-/// Dropping it removes whatever is at the path.
+/// The sole right to put something at a path, which the kernel takes back if the process is killed.
 #[derive(Debug)]
 pub struct Claim {
-    path: PathBuf,
+    lease: Lease,
     group: Option<u32>,
-    _lock: File,
+}
+
+/// Tells a file from another that later takes its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileId(u64);
+
+impl FileId {
+    /// That of an open file.
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self(metadata.ino())
+    }
+
+    /// That of whatever is at `path` now.
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
+    }
 }
 
 impl Claim {
@@ -30,20 +45,12 @@ impl Claim {
     /// # Errors
     /// The system's error.
     pub fn take(path: &Path, group: Option<u32>) -> io::Result<Option<Self>> {
-        let lock_path = sibling(path, "lock");
-        // A holder that is leaving removes the lock file, so the one locked here may be nameless.
-        for _ in 0..16 {
-            let lock = options().write(true).create(true).open(&lock_path)?;
-            match lock.try_lock() {
-                Ok(()) if is_at(&lock, &lock_path) => {
-                    return Ok(Some(Self { path: path.to_owned(), group, _lock: lock }));
-                }
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => break,
-                Err(TryLockError::Error(cause)) => return Err(cause),
-            }
-        }
-        Ok(None)
+        Ok(Lease::own(path)?.map(|lease| Self { lease, group }))
+    }
+
+    /// The path that it is for.
+    pub fn path(&self) -> &Path {
+        self.lease.path()
     }
 
     /// Lets the claim's group use what is at `path`, with the permission bits given.
@@ -52,8 +59,18 @@ impl Claim {
     /// The system's error, such as when this user is not in the group.
     pub fn share(&self, path: &Path, group_bits: u32) -> io::Result<()> {
         chown(path, None, self.group)?;
-        let group_bits = if self.group.is_some() { group_bits } else { 0 };
-        fs::set_permissions(path, Permissions::from_mode(0o600 | group_bits))
+        fs::set_permissions(path, Permissions::from_mode(self.mode(group_bits)))
+    }
+
+    fn mode(&self, group_bits: u32) -> u32 {
+        0o600 | self.group.map_or(0, |_| group_bits)
+    }
+
+    /// Whether a segment has the owner and the readers that [`publish`](Self::publish) would give it.
+    pub fn would_publish(&self, metadata: &fs::Metadata) -> bool {
+        metadata.uid() == rustix::process::geteuid().as_raw()
+            && metadata.mode() & 0o777 == self.mode(GROUP_READS)
+            && self.group.is_none_or(|group| group == metadata.gid())
     }
 
     /// Makes a segment of `len` words, and puts it at the path once `prepare` has written its
@@ -61,47 +78,24 @@ impl Claim {
     ///
     /// # Errors
     /// The system's error. The path is left as it was.
-    pub fn publish(&self, len: usize, prepare: impl FnOnce(&Words)) -> io::Result<Words> {
-        let draft = sibling(&self.path, "new");
+    pub fn publish(&self, len: usize, prepare: impl FnOnce(&Words)) -> io::Result<(Words, FileId)> {
+        let draft = sibling(self.path(), "new");
         let _ = fs::remove_file(&draft);
-        let words = Words::create(&options().write(true).create_new(true).open(&draft)?, len)?;
-        prepare(&words);
-        self.share(&draft, 0o040)?;
-        fs::rename(&draft, &self.path)?;
-        Ok(words)
+        let publish = || {
+            let file = options().write(true).create_new(true).open(&draft)?;
+            let words = Words::create(&file, len)?;
+            self.share(&draft, GROUP_READS)?;
+            prepare(&words);
+            fs::rename(&draft, self.path())?;
+            Ok((words, FileId::of(&file.metadata()?)))
+        };
+        publish().inspect_err(|_| _ = fs::remove_file(&draft))
     }
 }
 
-impl Drop for Claim {
-    fn drop(&mut self) {
-        for path in [&self.path, &sibling(&self.path, "new"), &sibling(&self.path, "lock")] {
-            let _ = fs::remove_file(path);
-        }
-    }
-}
-
-/// `~` is in no segment's name, so a sibling is never another segment.
-fn sibling(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.extend(["~".as_ref(), std::ffi::OsStr::new(suffix)]);
-    name.into()
-}
-
-/// Anyone can put a link or a pipe in the directory, so neither is followed or waited on.
-fn options() -> OpenOptions {
-    let mut options = File::options();
-    options.read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    options
-}
-
-fn is_at(file: &File, path: &Path) -> bool {
-    matches!((file.metadata(), fs::metadata(path)), (Ok(a), Ok(b)) if a.ino() == b.ino())
-}
-
-/// Whether a live process holds the claim to `path`.
-pub fn is_claimed(path: &Path) -> bool {
-    let lock = options().open(sibling(path, "lock"));
-    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+/// Removes every file of Tickwire's that no live process uses.
+pub fn sweep() {
+    lease::sweep(Path::new(DIRECTORY), "tickwire.");
 }
 
 /// Opens a published segment.
@@ -192,10 +186,10 @@ mod tests {
         let claim = Claim::take(&path, None).unwrap().unwrap();
         claim.publish(8, |_| {}).unwrap();
         assert!(Claim::take(&path, None).unwrap().is_none());
-        assert!(is_claimed(&path));
+        assert!(lease::is_owned(&path));
         assert_eq!(fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
         drop(claim);
-        assert!(!is_claimed(&path));
+        assert!(!lease::is_owned(&path));
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 

@@ -10,12 +10,13 @@
 mod ring;
 
 mod cpu {
-    /// Each load doubles the model, so a cell's one unpaired word stands for all seven.
+    /// Each load doubles the model, so the one unpaired word of a cell or record stands for all.
     pub(crate) fn load_pair(_: &[crate::AtomicU64; 2], bytes: &mut [u8; 16]) {
         bytes.fill(0);
     }
 
-    pub(crate) fn prefetch<T>(_: &T) {}
+    pub(crate) fn store_pair(_: &[crate::AtomicU64; 2], _: &[u8; 16]) {}
+    pub(crate) fn prefetch<T>(_: *const T) {}
     pub(crate) fn prefetch_to_write<T>(_: *const T) {}
 }
 
@@ -28,7 +29,7 @@ mod words {
 }
 
 use loom::thread;
-use ring::{Consumer, Producer, Reader, Shape, Writer};
+use ring::{Consumer, Producer, Reader, RingSize, Shape, Writer};
 use words::{AtomicU64, View, Words};
 
 const CELLS: usize = 8;
@@ -46,12 +47,10 @@ fn memory() -> (Words, Shape) {
 
 /// A load can see any store that the model allows, so one switch of thread already covers every
 /// reordering of a finished writer. The bound keeps the interleavings to seconds.
-fn check(model: fn(usize)) {
+fn check(model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches) = (Some(1), 10_000);
-    for base_len in BASE_LENS {
-        builder.check(move || model(base_len));
-    }
+    builder.check(model);
 }
 
 fn fill(number: u8) -> impl FnOnce(&mut [u8]) {
@@ -66,32 +65,41 @@ fn number_of(bytes: &[u8], base_len: usize) -> u8 {
     number
 }
 
+/// Add a packet's number to this, and it takes a quarter of the broadcast ring.
+const QUARTER: usize = 4070;
+
+fn broadcast() -> (Reader, Writer) {
+    let size = RingSize::new(RingSize::LEAST).unwrap();
+    let words: Words = (0..size.words()).map(|_| AtomicU64::new(0)).collect();
+    (Reader::from_start(View(words.clone()), size).unwrap(), Writer::new(words, size).unwrap())
+}
+
+fn read_number(reader: &mut Reader) -> Option<u8> {
+    let packet = reader.read()?;
+    assert_eq!(packet.len(), QUARTER + usize::from(packet[0]), "a torn packet");
+    Some(packet[0])
+}
+
 #[test]
 fn a_reader_that_is_being_lapped_never_sees_a_torn_message() {
-    check(|base_len| {
-        let ((words, shape), lap) = (memory(), messages_in_a_lap(base_len));
-        let mut reader = Reader::from_start(View(words.clone()), shape).unwrap();
-        let mut writer = Writer::new(words, shape).unwrap();
-        let mut write = |n| assert!(writer.write(base_len + usize::from(n), fill(n)));
-        (1..=lap).for_each(&mut write);
+    check(|| {
+        let (mut reader, mut writer) = broadcast();
+        let mut write = |n| assert!(writer.write(QUARTER + usize::from(n), fill(n)));
+        (1..=3).for_each(&mut write);
         let reading = thread::spawn(move || {
-            if let Some(bytes) = reader.read() {
-                assert!(number_of(bytes, base_len) == 1 || reader.lapped() > 0);
-            }
+            assert!(read_number(&mut reader).is_none_or(|it| it == 1) || reader.lapped() > 0);
         });
-        write(lap + 1);
+        (4..=5).for_each(write);
         reading.join().unwrap();
     });
 }
 
 #[test]
 fn a_stamp_is_never_seen_before_its_message() {
-    check(|base_len| {
-        let (words, shape) = memory();
-        let mut reader = Reader::from_start(View(words.clone()), shape).unwrap();
-        let mut writer = Writer::new(words, shape).unwrap();
-        let reading = thread::spawn(move || reader.read().map(|it| number_of(it, base_len)));
-        assert!(writer.write(base_len + 1, fill(1)));
+    check(|| {
+        let (mut reader, mut writer) = broadcast();
+        let reading = thread::spawn(move || read_number(&mut reader));
+        assert!(writer.write(QUARTER + 1, fill(1)));
         assert!(matches!(reading.join().unwrap(), None | Some(1)));
     });
 }
@@ -99,7 +107,7 @@ fn a_stamp_is_never_seen_before_its_message() {
 /// The last message needs the consumer to have finished with the first.
 #[test]
 fn the_queue_delivers_whole_messages_and_reuses_only_free_cells() {
-    check(|base_len| {
+    let model = |base_len| {
         let ((words, shape), lap) = (memory(), messages_in_a_lap(base_len));
         let mut producer = Producer::new(words.clone(), shape).unwrap();
         let mut consumer = Consumer::new(words, shape).unwrap();
@@ -113,5 +121,6 @@ fn the_queue_delivers_whole_messages_and_reuses_only_free_cells() {
             assert!(producer.push(base_len + usize::from(number), fill(number)) || number > lap);
         }
         consuming.join().unwrap();
-    });
+    };
+    BASE_LENS.into_iter().for_each(|base_len| check(move || model(base_len)));
 }

@@ -1,10 +1,14 @@
 //! Helpers for the thread that polls: pin it to a core, and choose what it does when idle.
 
 use std::io;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tickwire_shm::fork::Origin;
 
 use crate::Error;
 
@@ -75,6 +79,70 @@ pub(crate) fn spawn_background(
         work();
     });
     spawned.map_err(|cause| Error::io(format!("start the thread {name}"), cause))
+}
+
+/// A thread for set-up or upkeep, away from the pinned cores. Dropping this waits for it to end.
+#[derive(Debug)]
+pub(crate) struct BackgroundThread {
+    /// `None` only while it is being dropped.
+    handle: Option<JoinHandle<()>>,
+    origin: Origin,
+}
+
+impl BackgroundThread {
+    pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<Self, Error> {
+        Ok(Self { handle: Some(spawn_background(name, work)?), origin: Origin::here() })
+    }
+
+    pub(crate) fn unpark(&self) {
+        self.handle.iter().for_each(|handle| handle.thread().unpark());
+    }
+}
+
+impl Drop for BackgroundThread {
+    fn drop(&mut self) {
+        if self.origin.is_inherited() {
+            // A forked child has no such thread, and its handle may now name another.
+            std::mem::forget(self.handle.take());
+        } else if let Some(handle) = self.handle.take() {
+            let _ = handle.join();
+        }
+    }
+}
+
+/// A [`BackgroundThread`] that does one chore at an interval, until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Periodic {
+    stop: Arc<AtomicBool>,
+    thread: BackgroundThread,
+}
+
+impl Periodic {
+    pub(crate) fn spawn(
+        name: &str,
+        interval: Duration,
+        mut chore: impl FnMut() + Send + 'static,
+    ) -> Result<Self, Error> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let is_stopped = stop.clone();
+        let thread = BackgroundThread::spawn(name, move || {
+            while !is_stopped.load(Relaxed) {
+                chore();
+                // The chore may itself have parked, and so used up the call to stop.
+                if !is_stopped.load(Relaxed) {
+                    std::thread::park_timeout(interval);
+                }
+            }
+        })?;
+        Ok(Self { stop, thread })
+    }
+}
+
+impl Drop for Periodic {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        self.thread.unpark();
+    }
 }
 
 #[cfg(test)]

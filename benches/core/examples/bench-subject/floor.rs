@@ -40,7 +40,7 @@ pub(crate) fn run(job: &Job, wait: impl Fn()) -> Result<()> {
     let first = usize::from(job.port) % 16 * 32;
     if job.is_near {
         let claim = Claim::take(&path, None)?.context("the floor's segment is in use")?;
-        let words = claim.publish(512, |_| {})?;
+        let (words, _) = claim.publish(512, |_| {})?;
         let (ping, pong) = (&words[first], &words[first + 16]);
         return timing::round_trips(job, &mut Lines { ping, pong, sent: 0, wait });
     }

@@ -1,4 +1,4 @@
-//! Gets the cells for an answer ready while the question is still being read.
+//! Gets the cache lines for an answer ready while the question is still being read.
 //!
 //! A waiting reader holds the line that the writer fills next, so a send starts by taking it back.
 //! A thread that has sent and then receives is likely to send again. Taking the line as the message
@@ -12,30 +12,30 @@ use super::CELL_BYTES;
 use crate::cpu::prefetch_to_write;
 
 /// No core has room for many more transfers at once.
-const MAX_CELLS: usize = 24;
+const MAX_LINES: usize = 24;
 
 thread_local! {
     /// Where the next message starts. It is only ever prefetched, so it may outlive its ring.
     static START: Cell<*const u8> = const { Cell::new(ptr::null()) };
-    /// How many cells the last message took, or 0 once they have been asked for.
-    static CELLS: Cell<usize> = const { Cell::new(0) };
+    /// How many lines the last message took, or 0 once they have been asked for.
+    static LINES: Cell<usize> = const { Cell::new(0) };
 }
 
 #[inline(always)]
-pub(super) fn expect_in<T>(first: &T, cells: usize) {
-    START.set(ptr::from_ref(first).cast());
-    CELLS.set(cells.min(MAX_CELLS));
+pub(super) fn expect_in<T>(first: *const T, lines: usize) {
+    START.set(first.cast());
+    LINES.set(lines.min(MAX_LINES));
 }
 
 #[inline(always)]
 pub(super) fn prepare() {
-    let (start, mut cells) = (START.get(), CELLS.get());
-    if cells > 0 {
+    let (start, mut lines) = (START.get(), LINES.get());
+    if lines > 0 {
         prefetch_to_write(start);
-        CELLS.set(0);
-        while cells > 1 {
-            cells -= 1;
-            prefetch_to_write(start.wrapping_add(cells * CELL_BYTES));
+        LINES.set(0);
+        while lines > 1 {
+            lines -= 1;
+            prefetch_to_write(start.wrapping_add(lines * CELL_BYTES));
         }
     }
 }

@@ -1,11 +1,12 @@
-//! The layout that both rings share.
+//! The queue's layout: cells of an 8-byte stamp and 56 bytes of payload, so that one cache line
+//! carries both the news and the data. A longer message takes the cells that follow.
 //!
 //! A stamp is a position in its high 48 bits and a tag in its low 16. Positions count cells, are
 //! kept in the same shifted form, and wrap: only differences between them have a meaning.
 
-use std::sync::atomic::Ordering::{self, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::cpu::{load_pair, prefetch, prefetch_to_write};
+use crate::cpu::{load_pair, prefetch};
 use crate::words::{AtomicU64, Words};
 
 /// The size of one cell, which is one cache line.
@@ -18,17 +19,12 @@ const CURSOR_WORDS: usize = 16;
 
 /// The difference between the positions of neighbouring cells.
 pub(super) const STEP: u64 = 1 << 16;
-/// The tag of a cell that is being written. A message's first cell is tagged with its length.
-pub(super) const BUSY: u64 = 0;
-/// The tag of each later cell of a message.
-pub(super) const CONTINUED: u64 = STEP - 1;
-
-/// The cells in a page of memory.
-const PAGE: u64 = 64 * STEP;
+/// A message's first cell is tagged with its length, and each later one with this.
+const CONTINUED: u64 = STEP - 1;
 
 pub(super) type Payload = [u8; PAYLOAD_BYTES];
 
-/// A ring's size, and the longest message that it takes.
+/// A queue's size, and the longest message that it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     cells: usize,
@@ -132,14 +128,14 @@ pub(super) struct Ring<'a> {
 }
 
 impl<'a> Ring<'a> {
-    /// The position that one side publishes for the other.
+    /// The position that the consumer publishes for the producer.
     #[inline]
     pub(super) fn cursor(self) -> &'a AtomicU64 {
         // SAFETY: the invariant on `words`.
         unsafe { self.words.get_unchecked(0) }
     }
 
-    /// Has `fill` write a message that the ring [`takes`](Cells::takes), and gives `put` each of
+    /// Has `fill` write a message that the ring [`takes`](Cells::takes), and stamps each of
     /// its cells in order. Returns the position after them.
     #[inline(always)]
     pub(super) fn write(
@@ -148,11 +144,12 @@ impl<'a> Ring<'a> {
         len: usize,
         scratch: &mut [Payload],
         fill: impl FnOnce(&mut [u8]),
-        put: impl Fn(Self, u64, u64, &Payload),
     ) -> u64 {
         let mut tag = len as u64;
         let mut put_next = |bytes: &Payload| {
-            put(self, position, tag, bytes);
+            let cell = self.at(position);
+            cell.store(bytes);
+            cell.stamp.store(position | tag, Release);
             (position, tag) = (position.wrapping_add(STEP), CONTINUED);
         };
         if len <= 2 * PAYLOAD_BYTES {
@@ -171,25 +168,12 @@ impl<'a> Ring<'a> {
         position
     }
 
-    /// Takes ownership of a line that is a page ahead, so that no write waits for memory.
-    #[inline]
-    pub(super) fn prepare_to_write(self, position: u64) {
-        prefetch_to_write(self.at(position.wrapping_add(PAGE)));
-    }
-
-    /// Fetches a line that is two pages ahead, so that a reader that is behind never waits for
-    /// memory. Any nearer, and one that is not behind would take lines that the writer has prepared.
-    #[inline]
-    pub(super) fn prepare_to_read(self, position: u64) {
-        prefetch(self.at(position.wrapping_add(2 * PAGE)));
-    }
-
     /// Whether the last cell of the message of `len` bytes at `position` has been written. It also
     /// fetches the cells between, so that all of them cross in the time of one.
     #[inline(always)]
-    pub(super) fn has_whole(self, position: u64, len: usize, order: Ordering) -> bool {
+    pub(super) fn has_whole(self, position: u64, len: usize) -> bool {
         let last = position.wrapping_add(span(len) - STEP);
-        let stamp = self.at(last).stamp.load(order);
+        let stamp = self.at(last).stamp.load(Acquire);
         for cell in 1..len.div_ceil(PAYLOAD_BYTES) as u64 - 1 {
             prefetch(self.at(position.wrapping_add(cell * STEP)));
         }
@@ -213,7 +197,7 @@ pub(super) struct Cell {
 
 impl Cell {
     #[inline]
-    pub(super) fn store(&self, bytes: &Payload) {
+    fn store(&self, bytes: &Payload) {
         for (word, bytes) in self.payload.iter().zip(bytes.as_chunks().0) {
             word.store(u64::from_ne_bytes(*bytes), Relaxed);
         }

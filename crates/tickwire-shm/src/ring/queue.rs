@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::cells::{Cells, PAYLOAD_BYTES, Payload, Ring, STEP, span};
+use super::cells::{Cells, PAYLOAD_BYTES, Payload, STEP, span};
 use super::{Shape, ShapeError, answer};
 use crate::words::Words;
 
@@ -64,16 +64,9 @@ impl Producer {
         if !self.has_room(1, len) {
             return false;
         }
-        self.position = self.cells.borrow().write(self.position, len, &mut self.scratch, fill, put);
+        self.position = self.cells.borrow().write(self.position, len, &mut self.scratch, fill);
         true
     }
-}
-
-#[inline(always)]
-fn put(ring: Ring<'_>, position: u64, tag: u64, bytes: &Payload) {
-    let cell = ring.at(position);
-    cell.store(bytes);
-    cell.stamp.store(position | tag, Release);
 }
 
 /// The ring holds something that no producer writes, or a message is longer than the buffer.
@@ -137,7 +130,7 @@ impl Consumer {
             return Err(Corrupt);
         }
         let len = tag as usize;
-        if !self.cells.borrow().has_whole(self.position, len, Acquire) {
+        if !self.cells.borrow().has_whole(self.position, len) {
             return Ok(None);
         }
         let mut position = self.position;

@@ -6,12 +6,11 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use tickwire_shm::cpu;
 
-const FIRST_WINDOW_NANOS: u64 = 2_000_000;
-/// The rate is measured over about this long, so that it follows a clock that is being steered.
-const FULL_WINDOW_NANOS: u64 = 1_000_000_000;
-/// A sample that took longer than this was interrupted, and is taken again.
-const CLEAN_SAMPLE_NANOS: u64 = 500;
+/// The rate is measured over at least this long, and afresh each time, so that it follows a clock
+/// that is being steered.
+const WINDOW_NANOS: u64 = 2_000_000;
 
+#[inline]
 fn read(clock: ClockId) -> i64 {
     let time = clock_gettime(clock);
     time.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec)
@@ -21,31 +20,40 @@ pub(super) fn monotonic_nanos() -> u64 {
     read(ClockId::Monotonic) as u64
 }
 
-/// The counter and both kernel clocks at one instant.
+#[inline]
+pub(super) fn utc_nanos() -> i64 {
+    read(ClockId::Realtime)
+}
+
+/// UTC minus monotonic time, to the nanosecond. It changes only when the clock is stepped.
+///
+/// The kernel moves its two coarse clocks together and seldom, so they can be read at one instant.
+pub(super) fn utc_offset() -> i64 {
+    loop {
+        let (monotonic, utc) = (read(ClockId::MonotonicCoarse), read(ClockId::RealtimeCoarse));
+        if read(ClockId::MonotonicCoarse) == monotonic {
+            return utc.wrapping_sub(monotonic);
+        }
+    }
+}
+
+/// The kernel's clock, and the counter just after it. A clock that is set from this is never ahead.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     pub(super) ticks: u64,
     pub(super) nanos: u64,
-    pub(super) utc_offset: i64,
+    /// The ticks that reading the kernel's clock took, which bound how far behind `nanos` is.
+    took: u64,
 }
 
 impl Sample {
     pub(super) fn take() -> Self {
-        let mut best = Self::timed();
-        for _ in 0..3 {
-            if best.0 > CLEAN_SAMPLE_NANOS {
-                best = std::cmp::min_by_key(best, Self::timed(), |&(took, _)| took);
-            }
-        }
-        best.1
+        let (before, nanos, ticks) = (cpu::ticks(), monotonic_nanos(), cpu::ticks_in_order());
+        Self { ticks, nanos, took: ticks.wrapping_sub(before) }
     }
 
-    fn timed() -> (u64, Self) {
-        let before = monotonic_nanos();
-        let (ticks, utc) = (cpu::ticks(), read(ClockId::Realtime));
-        let took = monotonic_nanos() - before;
-        let nanos = before + took / 2;
-        (took, Self { ticks, nanos, utc_offset: utc.wrapping_sub(nanos as i64) })
+    fn quickest() -> Self {
+        (0..16).fold(Self::take(), |best, _| std::cmp::min_by_key(best, Self::take(), |it| it.took))
     }
 }
 
@@ -55,8 +63,8 @@ pub(super) struct Calibration {
     /// Nanoseconds per tick, times 2^32. Never zero.
     pub(super) scale: u64,
     start: Sample,
-    /// How long a measurement must be to improve on `scale`.
-    window_nanos: u64,
+    /// The ticks that a sample takes when nothing interrupts it.
+    usual: u64,
 }
 
 impl Calibration {
@@ -64,27 +72,28 @@ impl Calibration {
     pub(super) fn initial() -> Option<Self> {
         static INITIAL: OnceLock<Option<Calibration>> = OnceLock::new();
         *INITIAL.get_or_init(|| {
-            let start = cpu::ticks_are_steady().then(Sample::take)?;
-            std::thread::sleep(Duration::from_nanos(FIRST_WINDOW_NANOS));
-            let scale = scale_between(start, Sample::take())?;
-            Some(Self { scale, start, window_nanos: FIRST_WINDOW_NANOS })
+            let start = cpu::ticks_are_steady().then(Sample::quickest)?;
+            std::thread::sleep(Duration::from_nanos(WINDOW_NANOS));
+            let end = Sample::quickest();
+            Some(Self { scale: scale_between(start, end)?, start: end, usual: end.took })
         })
     }
 
-    pub(super) fn refined(self, sample: Sample) -> Self {
-        let elapsed = sample.nanos.saturating_sub(self.start.nanos);
-        if elapsed < self.window_nanos {
-            return self;
+    /// Takes a sample into account, and returns whether it was quick enough to set a clock from.
+    pub(super) fn learn(&mut self, sample: Sample) -> bool {
+        if sample.took > self.usual.saturating_mul(2) {
+            // The processor may have slowed down for good.
+            self.usual += self.usual / 16 + 1;
+            return false;
         }
-        // A counter that jumped, as across a suspend, gives a rate that is far from the last.
-        let measured = scale_between(self.start, sample)
-            .filter(|scale| scale.abs_diff(self.scale) < self.scale / 8);
-        let restart = elapsed >= FULL_WINDOW_NANOS || measured.is_none();
-        Self {
-            scale: measured.unwrap_or(self.scale),
-            start: if restart { sample } else { self.start },
-            window_nanos: elapsed.min(FULL_WINDOW_NANOS),
+        self.usual = self.usual.min(sample.took);
+        if sample.nanos.saturating_sub(self.start.nanos) >= WINDOW_NANOS {
+            // A counter that jumped, as across a suspend, gives a rate that is far from the last.
+            let is_near = |scale: &u64| scale.abs_diff(self.scale) < self.scale / 8;
+            self.scale = scale_between(self.start, sample).filter(is_near).unwrap_or(self.scale);
+            self.start = sample;
         }
+        true
     }
 }
 
@@ -98,13 +107,25 @@ fn scale_between(start: Sample, end: Sample) -> Option<u64> {
 mod tests {
     use super::*;
 
+    fn calibration() -> Calibration {
+        Calibration { scale: 1 << 32, start: Sample { ticks: 0, nanos: 0, took: 50 }, usual: 50 }
+    }
+
     #[test]
     fn the_rate_follows_steering_and_ignores_a_jump() {
-        let sample = |ticks, nanos| Sample { ticks, nanos, utc_offset: 0 };
-        let first = Calibration { scale: 1 << 32, start: sample(0, 0), window_nanos: 1 };
-        let steered = first.refined(sample(1 << 31, (1 << 31) + (1 << 18)));
-        assert_eq!(steered.scale, (1 << 32) + (1 << 19));
-        assert_eq!(steered.refined(sample(1 << 40, 1 << 33)).scale, steered.scale);
-        assert_eq!(steered.refined(sample(0, 1 << 33)).scale, steered.scale);
+        let mut calibration = calibration();
+        for (ticks, nanos) in [(1 << 31, (1 << 31) + (1 << 18)), (1 << 40, 1 << 33), (0, 1 << 34)] {
+            assert!(calibration.learn(Sample { ticks, nanos, took: 50 }));
+            assert_eq!(calibration.scale, (1 << 32) + (1 << 19));
+        }
+    }
+
+    #[test]
+    fn an_interrupted_sample_is_not_used_but_a_lasting_slowness_is_accepted() {
+        let mut calibration = calibration();
+        let slow = Sample { ticks: 1 << 31, nanos: (1 << 31) - 1000, took: 1000 };
+        assert!(!calibration.learn(slow));
+        assert_eq!(calibration.scale, 1 << 32);
+        assert!((0..100).any(|_| calibration.learn(slow)));
     }
 }

@@ -6,19 +6,19 @@ mod time;
 
 use std::cell::Cell;
 
-use calibration::{Calibration, Sample};
+use calibration::{Calibration, Sample, monotonic_nanos};
 pub use manual::ManualClock;
 use tickwire_shm::cpu;
 pub use time::{Time, Timestamp};
 
-/// How long the counter is trusted before it is set against the kernel's clocks again. A rate that
-/// is 10 parts per million out drifts 100 ns in this time.
-const ANCHOR_NANOS: u64 = 10_000_000;
+/// How long the counter is trusted before it is set against the kernel's clock again. A rate that
+/// is 10 parts per million out drifts 2 ns in this time.
+const ANCHOR_NANOS: u64 = 200_000;
 
 /// Reads the processor's time-stamp counter where that is steady, and the kernel's clock elsewhere.
 ///
-/// It follows the kernel's clocks as NTP or PTP steers them, so two processes on one host agree.
-/// Each thread keeps its own clone.
+/// It stays a few nanoseconds behind the kernel's clock as NTP or PTP steers that, so all clocks on
+/// one host agree. Each thread keeps its own clone.
 #[derive(Clone, Debug)]
 pub struct Clock {
     /// The counter read `anchor_ticks` at `anchor_nanos`.
@@ -28,7 +28,7 @@ pub struct Clock {
     span_ticks: Cell<u64>,
     /// Nanoseconds per tick, times 2^32.
     scale: Cell<u64>,
-    /// No reading is below this, the most that the previous anchor could have given.
+    /// The last reading, which no later one is below.
     floor_nanos: Cell<u64>,
     /// UTC minus monotonic time.
     utc_offset: Cell<i64>,
@@ -66,11 +66,13 @@ impl Clock {
     #[inline]
     pub fn now(&self) -> Time {
         let ticks = cpu::ticks().wrapping_sub(self.anchor_ticks.get());
-        Time::from_nanos(if ticks < self.span_ticks.get() {
-            self.scaled(ticks)
+        let nanos = if ticks < self.span_ticks.get() {
+            self.anchor_nanos.get() + ((ticks * self.scale.get()) >> 32)
         } else {
             self.ask()
-        })
+        };
+        self.floor_nanos.set(nanos.max(self.floor_nanos.get()));
+        Time::from_nanos(self.floor_nanos.get())
     }
 
     /// `time` in UTC, for another process or host to read.
@@ -79,38 +81,62 @@ impl Clock {
         Timestamp::from_nanos((time.as_nanos() as i64).wrapping_add(self.utc_offset.get()))
     }
 
+    /// UTC now, from the kernel itself, to time the arrival of what another clock has stamped.
+    ///
+    /// It costs a little more than [`now`](Self::now). In return it is read only once the work
+    /// before it is done, and is not before any [`timestamp`](Self::timestamp) that this host has
+    /// given to a time already past.
     #[inline]
-    fn scaled(&self, ticks: u64) -> u64 {
-        (self.anchor_nanos.get() + ((ticks * self.scale.get()) >> 32)).max(self.floor_nanos.get())
+    pub fn timestamp_now(&self) -> Timestamp {
+        match &self.source {
+            Source::Manual(manual) => self.timestamp(manual.now()),
+            _ => Timestamp::from_nanos(calibration::utc_nanos()),
+        }
+    }
+
+    /// A handle on the same time that threads can share.
+    #[allow(dead_code, reason = "the feed's health is to use it")]
+    pub(crate) fn shared(&self) -> SharedClock {
+        SharedClock(if let Source::Manual(it) = &self.source { Some(it.clone()) } else { None })
     }
 
     #[cold]
     fn ask(&self) -> u64 {
-        match &self.source {
-            Source::Manual(manual) => manual.now().as_nanos(),
+        let nanos = match &self.source {
+            Source::Manual(manual) => return manual.now().as_nanos(),
             Source::Kernel => {
-                let nanos = calibration::monotonic_nanos();
-                if nanos.abs_diff(self.anchor_nanos.get()) >= ANCHOR_NANOS {
-                    self.anchor(Sample::take());
+                let nanos = monotonic_nanos();
+                if nanos.abs_diff(self.anchor_nanos.get()) < ANCHOR_NANOS {
+                    return nanos;
                 }
                 nanos
             }
-            Source::Counter(calibration) => {
-                let sample = Sample::take();
-                calibration.set(calibration.get().refined(sample));
-                self.floor_nanos.set(self.scaled(self.span_ticks.get()));
-                self.scale.set(calibration.get().scale);
-                self.span_ticks.set((ANCHOR_NANOS << 32) / self.scale.get());
-                self.anchor(sample);
-                self.scaled(0)
+            Source::Counter(cell) => {
+                let (mut calibration, sample) = (cell.get(), Sample::take());
+                // A sample that was interrupted gives the time, but is no anchor for later readings.
+                let span = if calibration.learn(sample) { ANCHOR_NANOS } else { 0 };
+                cell.set(calibration);
+                self.scale.set(calibration.scale);
+                self.span_ticks.set((span << 32) / calibration.scale);
+                self.anchor_ticks.set(sample.ticks);
+                sample.nanos
             }
-        }
+        };
+        self.anchor_nanos.set(nanos);
+        self.utc_offset.set(calibration::utc_offset());
+        nanos
     }
+}
 
-    fn anchor(&self, sample: Sample) {
-        self.anchor_ticks.set(sample.ticks);
-        self.anchor_nanos.set(sample.nanos);
-        self.utc_offset.set(sample.utc_offset);
+/// A [`Clock`]'s time for any thread, at the cost of asking the kernel's clock each time.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedClock(Option<ManualClock>);
+
+impl SharedClock {
+    #[inline]
+    #[allow(dead_code, reason = "the feed's health is to use it")]
+    pub(crate) fn now(&self) -> Time {
+        self.0.as_ref().map_or_else(|| Time::from_nanos(monotonic_nanos()), ManualClock::now)
     }
 }
 
@@ -128,21 +154,28 @@ mod tests {
 
     #[test]
     fn both_host_clocks_follow_the_kernel_and_never_go_back() {
-        const SLACK: u64 = 1_000_000;
+        // An interruption only adds to how far behind a reading seems, so most readings are judged.
+        const BEHIND_NANOS: u64 = 100;
         for clock in [Clock::new(), Clock::on(Source::Kernel)] {
-            let (start, mut previous) = (clock.now(), Time::ZERO);
-            while previous.since(start) < Duration::from_nanos(4 * ANCHOR_NANOS) {
-                let before = calibration::monotonic_nanos();
-                let now = clock.now();
-                let after = calibration::monotonic_nanos();
-                assert!((before - SLACK..after + SLACK).contains(&now.as_nanos()));
-                assert!(now >= previous);
+            let (mut previous, mut late) = (Time::ZERO, 0);
+            for _ in 0..200_000 {
+                let (before, now) = (monotonic_nanos(), clock.now());
+                assert!(now >= previous && now.as_nanos() <= monotonic_nanos());
+                late += usize::from(now.as_nanos() + BEHIND_NANOS < before);
                 previous = now;
             }
-            let utc = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64;
-            let (before, stamp, after) = (utc(), clock.timestamp(clock.now()), utc());
-            assert!((before - SLACK..after + SLACK).contains(&(stamp.as_nanos() as u64)));
+            assert!(late < 2000, "{late} readings were late");
         }
+    }
+
+    #[test]
+    fn every_clock_gives_one_time_the_same_timestamp_and_that_is_the_kernels() {
+        let utc = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() as i64;
+        let (first, before) = (Clock::on(Source::Kernel), utc());
+        let (now, stamp, after) = (first.now(), first.timestamp_now(), utc());
+        let times = [before, first.timestamp(now).as_nanos(), stamp.as_nanos(), after];
+        assert!(times.is_sorted(), "{times:?}");
+        assert!((0..100).all(|_| Clock::new().timestamp(now) == first.timestamp(now)));
     }
 
     #[test]

@@ -80,6 +80,10 @@ impl Sender for AnySender {
     fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
         each!(Senders, &mut self.0, link => link.maintain(now))
     }
+
+    fn overhear(&mut self) -> Option<&[u8]> {
+        each!(Senders, &mut self.0, link => link.overhear())
+    }
 }
 
 /// The receiving end of any feed link.

@@ -5,14 +5,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
 
 use super::{Connection, Connector};
 use crate::Error;
-use crate::thread::spawn_background;
+use crate::thread::BackgroundThread;
 
 /// Connections that wait to be polled. While it is full, clients wait in the kernel's backlog.
 const READY_LIMIT: usize = 64;
@@ -56,7 +55,7 @@ struct Shared<C> {
 #[derive(Debug)]
 pub(crate) struct Background<C> {
     shared: Arc<Shared<C>>,
-    thread: Option<JoinHandle<()>>,
+    _thread: BackgroundThread,
     max_len: usize,
     is_local: bool,
 }
@@ -92,8 +91,8 @@ impl<C: Connection + Send + 'static> Background<C> {
         });
         let (lingering, dial_at) = (vec![], Some(Instant::now()));
         let worker = Worker { setup, shared: shared.clone(), lingering, dial_at, pause: STEP };
-        let thread = spawn_background("tickwire-setup", move || worker.run(listens))?;
-        Ok(Self { shared, thread: Some(thread), max_len, is_local })
+        let thread = BackgroundThread::spawn("tickwire-setup", move || worker.run(listens))?;
+        Ok(Self { shared, _thread: thread, max_len, is_local })
     }
 }
 
@@ -125,9 +124,6 @@ impl<C: Connection> Connector for Background<C> {
 impl<C> Drop for Background<C> {
     fn drop(&mut self) {
         self.shared.stop.store(true, Release);
-        if let Some(thread) = self.thread.take() {
-            let _ = thread.join();
-        }
     }
 }
 

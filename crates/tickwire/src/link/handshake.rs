@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, Socket, Type};
+use tickwire_shm::fork::CloseOnFork;
 
 use crate::Error;
 
@@ -108,7 +109,7 @@ pub(crate) struct Guest<S> {
 /// A listening socket, and the clients that have not finished their exchange.
 #[derive(Debug)]
 pub(crate) struct Lobby<S> {
-    listener: TcpListener,
+    listener: CloseOnFork<TcpListener>,
     ours: Preamble,
     first_len: usize,
     waiting: VecDeque<Guest<S>>,
@@ -130,7 +131,7 @@ impl<S> Lobby<S> {
             socket.set_nonblocking(true)?;
             Ok(socket.into())
         };
-        let listener = bind().map_err(|cause: io::Error| match cause.kind() {
+        let listener = CloseOnFork::open(bind).map_err(|cause: io::Error| match cause.kind() {
             ErrorKind::AddrInUse => Error::InUse { url: url.to_owned() },
             _ => Error::io(format!("listen on {address}"), cause),
         })?;
@@ -150,7 +151,7 @@ impl<S> Lobby<S> {
     pub(crate) fn next(&mut self, wait: Duration) -> Option<Result<Guest<S>, Error>> {
         let mut sockets: Vec<_> =
             self.waiting.iter().map(|guest| PollFd::new(&guest.stream, PollFlags::IN)).collect();
-        sockets.push(PollFd::new(&self.listener, PollFlags::IN));
+        sockets.push(PollFd::new(&*self.listener, PollFlags::IN));
         let _ = poll(&mut sockets, Timespec::try_from(wait).ok().as_ref());
         let mut stirred: Vec<_> = sockets.iter().map(|it| !it.revents().is_empty()).collect();
         let knocked = stirred.pop() == Some(true);

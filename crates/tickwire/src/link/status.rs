@@ -43,6 +43,8 @@ pub struct Losses {
     pub ring_dry: u64,
     /// Times that the writer lapped this reader (shared memory).
     pub lapped: u64,
+    /// Whether the link loses nothing but what is counted here, as on shared memory.
+    pub is_exact: bool,
 }
 
 /// Who is at the other end of a connection.

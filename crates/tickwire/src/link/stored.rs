@@ -1,4 +1,4 @@
-//! The links' own formats, against samples that version 1 wrote. Each carries the same two messages.
+//! The links' own formats, against a stored sample of each version.
 
 use std::fs::{self, Permissions};
 use std::io::{IoSlice, Read, Write};
@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use tickwire_shm::lease::Lease;
 use tickwire_shm::segment;
 
 use super::{AnyConnection, AnyConnector, AnyReceiver, AnySender};
@@ -19,7 +20,8 @@ use super::{Connection, Connector, Receiver, Sender};
 use crate::Error;
 use crate::clock::Time;
 
-const FEED: &[u8] = include_bytes!("../../tests/stored/link/shm-feed-v1.bin");
+const FEED_V1: &[u8] = include_bytes!("../../tests/stored/link/shm-feed-v1.bin");
+const FEED: &[u8] = include_bytes!("../../tests/stored/link/shm-feed-v2.bin");
 const OFFER: &[u8] = include_bytes!("../../tests/stored/link/shm-offer-v1.bin");
 const TCP: &[u8] = include_bytes!("../../tests/stored/link/tcp-v1.bin");
 
@@ -31,13 +33,14 @@ const PATIENCE: Duration = Duration::from_secs(60);
 struct Name {
     url: String,
     path: PathBuf,
+    _lease: Lease,
 }
 
 impl Name {
     fn new(kind: &str, test: &str) -> Self {
         let name = format!("stored-{test}-{}", std::process::id());
         let path = PathBuf::from(format!("{}/tickwire.{kind}.{name}", segment::DIRECTORY));
-        Self { url: format!("shm://{name}?ring=32k"), path }
+        Self { url: format!("shm://{name}?ring=32k"), _lease: Lease::share(&path).unwrap(), path }
     }
 
     fn make_private(&self) {
@@ -45,10 +48,11 @@ impl Name {
     }
 }
 
-impl Drop for Name {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
+/// The two messages, then a packet in each of the three forms that a feed's record has.
+fn packets() -> Vec<Vec<u8>> {
+    let words = [[7, 8, 1, 0, 9], [7, 8, 2, 0, 10], [7, 8, 3, 500, 11]];
+    let packets = words.map(|words| words.map(u64::to_le_bytes).concat());
+    MESSAGES.map(<[u8]>::to_vec).into_iter().chain(packets).collect()
 }
 
 fn wait_for<T>(mut step: impl FnMut() -> Option<T>) -> T {
@@ -83,25 +87,30 @@ fn assert_receives_the_messages(connection: &mut AnyConnection) {
 fn a_feed_segment_is_written_as_the_stored_one() {
     let name = Name::new("feed", "written");
     let mut sender = AnySender::open(&name.url).unwrap();
-    for message in MESSAGES {
-        sender.try_send(message.len(), |room| room.copy_from_slice(message)).unwrap();
+    for packet in packets() {
+        sender.try_send(packet.len(), |room| room.copy_from_slice(&packet)).unwrap();
     }
-    assert!(fs::read(&name.path).unwrap() == FEED);
+    // The bytes between a packet's end and the next record mean nothing, and are zero in the sample.
+    let mut written = fs::read(&name.path).unwrap();
+    for padding in [13..32, 100..128, 176..192, 208..224] {
+        written[512..][padding].fill(0);
+    }
+    assert!(written == FEED);
 }
 
 #[test]
-fn the_stored_feed_segment_is_read_and_a_newer_one_is_refused() {
+fn the_stored_feed_segment_is_read_and_the_earlier_version_is_refused() {
     let name = Name::new("feed", "read");
     let mut receiver = AnyReceiver::open(&name.url).unwrap();
     fs::write(&name.path, FEED).unwrap();
     name.make_private();
     assert_eq!(receiver.maintain(Time::from_nanos(1)), None);
-    for message in MESSAGES.map(Some).into_iter().chain([None]) {
-        assert_eq!(receiver.try_recv(), message);
-    }
+    let read = std::iter::from_fn(|| receiver.try_recv().map(<[u8]>::to_vec));
+    assert_eq!(read.collect::<Vec<_>>(), packets());
     drop(receiver);
-    fs::write(&name.path, newer(FEED)).unwrap();
-    assert_refused(AnyReceiver::open(&name.url));
+    fs::write(&name.path, FEED_V1).unwrap();
+    let error = AnyReceiver::open(&name.url).unwrap_err();
+    assert!(matches!(error, Error::WireVersion { ours: 2, theirs: 1, .. }), "{error}");
 }
 
 #[test]
@@ -115,13 +124,14 @@ fn a_shared_memory_server_makes_the_stored_offer() {
     assert_eq!(&offer[..len], OFFER);
 }
 
-/// Answers a client with `offer`, and a segment whose first ring has the stored feed's cells.
+/// Answers a client with `offer`, and a segment whose first ring has the cells of a version 1 feed,
+/// which are laid out as a connection's are.
 fn dial_shared_memory(test: &str, offer: &[u8]) -> (Result<AnyConnection, Error>, UnixStream) {
     let name = Name::new("conn", test);
     let listener = UnixListener::bind(&name.path).unwrap();
     name.make_private();
     let mut dialler = AnyConnector::dial(&name.url).unwrap();
-    let ring = FEED[128..].as_chunks().0;
+    let ring = FEED_V1[128..].as_chunks().0;
     let (file, words) = segment::create_sealed(2 * ring.len()).unwrap();
     // The first 16 words are the cursor, which in a connection is the reader's.
     for (index, word) in ring.iter().enumerate().skip(16) {

@@ -23,6 +23,12 @@ pub trait Sender {
     /// Does the link's housekeeping, and returns one change of state if there is any.
     /// Call it about once a millisecond.
     fn maintain(&mut self, now: Time) -> Option<LinkEvent>;
+
+    /// Lends a packet that another sender put on this link, where the link can tell. It may be one
+    /// of a sample, and may cost a system call, so ask about every 10 ms.
+    fn overhear(&mut self) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// The receiving end of a lossy, one-to-many link.

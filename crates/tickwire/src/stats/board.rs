@@ -6,18 +6,22 @@
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{fmt, io};
 
-use tickwire_shm::segment::{self, Claim};
+use tickwire_shm::segment::{self, Claim, FileId};
 use tickwire_shm::{View, Words};
 
 use super::{Cells, Counters};
 use crate::latency::{self, Histogram, Recorder};
+use crate::thread::Periodic;
 
 /// The last byte is the layout's version.
 pub(super) const HEADER: u64 = u64::from_le_bytes(*b"TKWSTAT\x01");
 pub(super) const FILE_PREFIX: &str = "tickwire.stat.";
 pub(super) const TEXT_START: usize = 2;
+/// How often a board's file is checked, and brought up to date if it is a copy.
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The counters start on a cache line.
 pub(super) fn counters_start(text_len: usize) -> usize {
@@ -28,7 +32,7 @@ pub(super) fn counters_start(text_len: usize) -> usize {
 #[derive(Debug)]
 pub(crate) struct Board<C> {
     monitor: Monitor<C>,
-    _claim: Option<Claim>,
+    _listing: Option<Periodic>,
 }
 
 impl<C> Board<C> {
@@ -43,19 +47,37 @@ impl<C> Board<C> {
     where
         C: Counters,
     {
-        let count = C::DEFINITIONS.len();
-        let len = count + latency.map_or(0, |_| latency::WORDS);
+        let (board, cells, recorder, _) = Self::open_timed(role, url, latency, false);
+        (board, cells, recorder)
+    }
+
+    /// Like [`open`](Self::open). With `card`, the second recorder is for `card_to_callback`.
+    pub(crate) fn open_timed<L: Cells<C>>(
+        role: &str,
+        url: Option<&str>,
+        latency: Option<&str>,
+        card: bool,
+    ) -> (Self, L, Option<Recorder>, Option<Recorder>)
+    where
+        C: Counters,
+    {
+        let names = [latency, card.then_some("card_to_callback")];
+        let mut start = C::DEFINITIONS.len();
+        let len = start + names.iter().flatten().count() * latency::WORDS;
         let listed = url.and_then(|url| {
-            list(&describe::<C>(role, url, latency), len)
+            list(&describe::<C>(role, url, names), len)
                 .inspect_err(|cause| tracing::warn!("`tickwire stat` cannot see {url}: {cause}"))
                 .ok()
         });
-        let (claim, words) = listed.unzip();
+        let (listing, words) = listed.unzip();
         let words = words.unwrap_or_else(|| Words::private(len));
-        let recorder = latency.and(words.part(count..len)).map(Recorder::on);
-        let reader = recorder.as_ref().map(Recorder::reader);
-        let monitor = Monitor { view: words.view(), read: C::read, reader };
-        (Self { monitor, _claim: claim }, L::on(&words), recorder)
+        let [recorder, card] = names.map(|name| {
+            start += name.map(|_| latency::WORDS)?;
+            words.part(start - latency::WORDS..start).map(Recorder::on)
+        });
+        let [reader, card_reader] = [&recorder, &card].map(|it| it.as_ref().map(Recorder::reader));
+        let monitor = Monitor { view: words.view(), read: C::read, reader, card_reader };
+        (Self { monitor, _listing: listing }, L::on(&words), recorder, card)
     }
 
     pub(crate) fn monitor(&self) -> Monitor<C> {
@@ -63,30 +85,30 @@ impl<C> Board<C> {
     }
 }
 
-fn describe<C: Counters>(role: &str, url: &str, latency: Option<&str>) -> String {
+fn describe<C: Counters>(role: &str, url: &str, latencies: [Option<&str>; 2]) -> String {
     let url = url.replace(char::is_control, " ");
     let mut lines = vec![format!("{}\t{role}\t{url}", std::process::id())];
     for counter in C::DEFINITIONS {
         let kind = if counter.kind.is_empty() { "counter" } else { counter.kind };
         lines.push(format!("{kind}\t{}\t{}", counter.name, counter.help.trim()));
     }
-    lines.extend(latency.map(|name| format!("latency\t{name}\t")));
+    lines.extend(latencies.iter().flatten().map(|name| format!("latency\t{name}\t")));
     lines.join("\n")
 }
 
 /// Publishes a segment, and returns the `len` words that follow its description.
-fn list(text: &str, len: usize) -> io::Result<(Claim, Words)> {
+fn list(text: &str, len: usize) -> io::Result<(Periodic, Words)> {
     static BOARDS: AtomicU64 = AtomicU64::new(0);
     let serial = BOARDS.fetch_add(1, Relaxed);
     if serial == 0 {
-        super::running::sweep();
+        segment::sweep();
     }
     // The random part keeps apart containers that share the directory and reuse process ids.
     let name = format!("{FILE_PREFIX}{}.{serial}.{:x}", std::process::id(), fastrand::u32(..));
     let claim = Claim::take(&Path::new(segment::DIRECTORY).join(name), None)?;
     let claim = claim.ok_or(io::ErrorKind::AlreadyExists)?;
     let start = counters_start(text.len());
-    let words = claim.publish(start + len, |words| {
+    let (live, file) = claim.publish(start + len, |words| {
         words[0].store(HEADER, Relaxed);
         words[1].store(text.len() as u64, Relaxed);
         for (word, piece) in words[TEXT_START..].iter().zip(text.as_bytes().chunks(8)) {
@@ -95,7 +117,34 @@ fn list(text: &str, len: usize) -> io::Result<(Claim, Words)> {
             word.store(u64::from_le_bytes(bytes), Relaxed);
         }
     })?;
-    Ok((claim, words.part(start..start + len).ok_or(io::ErrorKind::UnexpectedEof)?))
+    let words = live.part(start..start + len).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let mut listing = Listing { live, copy: None, file, claim };
+    let thread = Periodic::spawn("tickwire-board", CHECK_INTERVAL, move || listing.keep());
+    Ok((thread.map_err(io::Error::other)?, words))
+}
+
+/// Keeps a board under its name.
+struct Listing {
+    live: Words,
+    /// The endpoint cannot be moved to other memory, so a deleted file is replaced by a copy.
+    copy: Option<Words>,
+    file: FileId,
+    claim: Claim,
+}
+
+impl Listing {
+    fn keep(&mut self) {
+        let fill = |copy: &Words| {
+            copy.iter()
+                .zip(&*self.live)
+                .for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
+        };
+        if FileId::at(self.claim.path()) == Some(self.file) {
+            self.copy.iter().for_each(fill);
+        } else if let Ok((copy, file)) = self.claim.publish(self.live.len(), fill) {
+            (self.copy, self.file) = (Some(copy), file);
+        }
+    }
 }
 
 /// Reads one endpoint's counters and latency from any thread, also after the endpoint is gone.
@@ -103,6 +152,7 @@ pub struct Monitor<C> {
     view: View,
     read: fn(&View) -> C,
     reader: Option<latency::Reader>,
+    card_reader: Option<latency::Reader>,
 }
 
 impl<C> Monitor<C> {
@@ -115,11 +165,18 @@ impl<C> Monitor<C> {
     pub fn latency(&self) -> Histogram {
         self.reader.as_ref().map(latency::Reader::snapshot).unwrap_or_default()
     }
+
+    /// The times from the card's receipt of a message to its callback, or none if the link does
+    /// not stamp what it receives. This allocates.
+    pub fn card_to_callback(&self) -> Histogram {
+        self.card_reader.as_ref().map(latency::Reader::snapshot).unwrap_or_default()
+    }
 }
 
 impl<C> Clone for Monitor<C> {
     fn clone(&self) -> Self {
-        Self { view: self.view.clone(), read: self.read, reader: self.reader.clone() }
+        let (reader, card_reader) = (self.reader.clone(), self.card_reader.clone());
+        Self { view: self.view.clone(), read: self.read, reader, card_reader }
     }
 }
 

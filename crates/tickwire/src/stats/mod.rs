@@ -31,8 +31,10 @@ mod tests {
     #[test]
     fn a_board_is_read_by_its_monitor_and_listed_until_it_is_dropped() {
         let url = format!("shm://board-{}", std::process::id());
-        let (board, mut live, recorder): (_, Live, _) =
-            Board::<TestCounters>::open("tester", Some(&url), Some("round_trip"));
+        let (board, mut live, recorder, card): (_, Live, _, _) =
+            Board::<TestCounters>::open_timed("tester", Some(&url), Some("round_trip"), true);
+        card.unwrap().record(40);
+        assert_eq!(board.monitor().card_to_callback().max(), 40);
         live.sent.add(2);
         live.sent.add(3);
         live.clients.set(live.sent.get() + 2);
@@ -47,7 +49,8 @@ mod tests {
             listed.counters.iter().map(|c| (&*c.name, &*c.help, c.is_gauge, c.value)).collect();
         let sent = ("sent", "Messages sent, in all.", false, 5);
         assert_eq!(counters, [sent, ("clients", "Clients connected now.", true, 7)]);
-        assert_eq!((&*listed.latencies[0].0, listed.latencies[0].1.count()), ("round_trip", 1));
+        let maxima: Vec<_> = listed.latencies.iter().map(|it| (&*it.0, it.1.max())).collect();
+        assert_eq!(maxima, [("round_trip", 900), ("card_to_callback", 40)]);
         drop(board);
         assert!(find().is_none());
     }

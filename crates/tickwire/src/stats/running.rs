@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use tickwire_shm::segment::{self, Claim};
+use tickwire_shm::{lease, segment};
 use zerocopy::IntoBytes;
 
 use super::board::{FILE_PREFIX, HEADER, TEXT_START, counters_start};
@@ -52,17 +52,10 @@ pub struct Reading {
 pub fn running() -> Result<Vec<Endpoint>, Error> {
     let boards =
         boards().map_err(|cause| Error::io(format!("list {}", segment::DIRECTORY), cause))?;
-    let live = boards.filter(|path| segment::is_claimed(path));
+    let live = boards.filter(|path| lease::is_owned(path));
     let mut endpoints: Vec<_> = live.filter_map(|path| read(&path)).collect();
     endpoints.sort_by_key(|endpoint| (endpoint.process, endpoint.serial));
     Ok(endpoints)
-}
-
-/// Removes the boards of processes that were killed.
-pub(super) fn sweep() {
-    for path in boards().into_iter().flatten() {
-        drop(Claim::take(&path, None));
-    }
 }
 
 fn boards() -> io::Result<impl Iterator<Item = PathBuf>> {

@@ -1,5 +1,6 @@
 //! Links over kernel sockets: UDP for feeds, and framed TCP for connections.
 
+mod membership;
 mod tcp;
 mod tcp_setup;
 mod udp;

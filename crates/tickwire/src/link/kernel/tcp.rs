@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 
+use tickwire_shm::fork::CloseOnFork;
+
 use crate::SendError;
 use crate::link::{Connection, Disconnect, Peer};
 use crate::memory::touched;
@@ -40,7 +42,7 @@ impl Buffer {
 
 #[derive(Debug)]
 pub(crate) struct TcpConnection {
-    stream: TcpStream,
+    stream: CloseOnFork<TcpStream>,
     peer: SocketAddr,
     input: Buffer,
     /// What the kernel has not taken yet.
@@ -64,13 +66,14 @@ fn disconnect(cause: &io::Error) -> Disconnect {
 impl TcpConnection {
     pub(super) fn new(stream: TcpStream, peer: SocketAddr) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
+        let stream = CloseOnFork::open(|| Ok(stream))?;
         let (input, output) = (Buffer::new(), Buffer::new());
         Ok(Self { stream, peer, input, output, write_fault: None, ended: None })
     }
 
     fn write(&mut self) {
         if !self.output.held().is_empty() && self.write_fault.is_none() {
-            match self.stream.write(self.output.held()) {
+            match (&*self.stream).write(self.output.held()) {
                 Ok(len) => self.output.start += len,
                 Err(cause) if is_passing(&cause) => {}
                 Err(cause) => self.write_fault = Some(disconnect(&cause)),
@@ -80,7 +83,7 @@ impl TcpConnection {
 
     /// Whether any bytes came.
     fn read(&mut self) -> Result<bool, Disconnect> {
-        match self.stream.read(self.input.space(PREFIX + MAX_LEN)) {
+        match (&*self.stream).read(self.input.space(PREFIX + MAX_LEN)) {
             Ok(0) => return Err(self.write_fault.unwrap_or(Disconnect::Closed)),
             Ok(len) => self.input.end += len,
             Err(cause) if is_passing(&cause) => return self.write_fault.map_or(Ok(false), Err),
@@ -111,7 +114,7 @@ impl TcpConnection {
     fn room_for(&mut self, len: usize) -> Result<&mut [u8], SendError> {
         if !(1..=MAX_LEN).contains(&len) {
             return Err(SendError::TooLarge { len, max: MAX_LEN });
-        } else if self.write_fault.or(self.ended).is_some() {
+        } else if self.write_fault.or(self.ended).is_some() || self.stream.is_inherited() {
             return Err(SendError::Closed);
         } else if !self.has_room(1, len) {
             return Err(SendError::Full);

@@ -1,13 +1,14 @@
 //! One end of a connection: a queue each way in a nameless segment.
 
 use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crossbeam_utils::CachePadded;
+use socket2::Socket;
 use tickwire_shm::Words;
+use tickwire_shm::fork::{CloseOnFork, Origin};
 use tickwire_shm::ring::{Consumer, Corrupt, Producer, Shape};
 
 use crate::SendError;
@@ -17,7 +18,7 @@ use crate::link::{Connection, Disconnect, Peer};
 /// `kill -9`, and the set-up thread then raises the flag: the hot thread makes no system call.
 #[derive(Debug)]
 pub(super) struct Lifeline {
-    pub(super) socket: UnixStream,
+    pub(super) socket: CloseOnFork<Socket>,
     pub(super) is_cut: CachePadded<AtomicBool>,
 }
 
@@ -27,6 +28,8 @@ pub(crate) struct ShmConnection {
     consumer: Consumer,
     lifeline: Arc<Lifeline>,
     peer: Peer,
+    /// A forked child still maps the queues, and must not touch them.
+    origin: Origin,
 }
 
 impl ShmConnection {
@@ -41,12 +44,13 @@ impl ShmConnection {
             let start = if of_server { 0 } else { shape.words() };
             segment.part(start..start + shape.words())
         };
-        let credentials = rustix::net::sockopt::socket_peercred(&lifeline.socket);
+        let credentials = rustix::net::sockopt::socket_peercred(&*lifeline.socket);
         Some(Self {
             producer: Producer::new(queue(is_server)?, shape).ok()?,
             consumer: Consumer::new(queue(!is_server)?, shape).ok()?,
             peer: credentials.map_or(Peer::Unnamed, |it| Peer::Process(it.pid.as_raw_pid() as u32)),
             lifeline,
+            origin: Origin::here(),
         })
     }
 
@@ -54,7 +58,7 @@ impl ShmConnection {
     fn refusal(&self, len: usize) -> SendError {
         if !(1..=self.max_len()).contains(&len) {
             SendError::TooLarge { len, max: self.max_len() }
-        } else if self.lifeline.is_cut.load(Relaxed) {
+        } else if self.lifeline.is_cut.load(Relaxed) || self.origin.is_inherited() {
             SendError::Closed
         } else {
             SendError::Full
@@ -85,11 +89,15 @@ impl Connection for ShmConnection {
 
     #[inline(always)]
     fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), SendError> {
-        if self.producer.push(len, fill) { Ok(()) } else { Err(self.refusal(len)) }
+        let is_sent = !self.origin.is_inherited() && self.producer.push(len, fill);
+        if is_sent { Ok(()) } else { Err(self.refusal(len)) }
     }
 
     #[inline(always)]
     fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
+        if self.origin.is_inherited() {
+            return Err(Disconnect::Local);
+        }
         match self.consumer.pop(buffer) {
             Ok(None) if self.lifeline.is_cut.load(Acquire) => self.recv_after_cut(buffer),
             other => other.map_err(damaged),

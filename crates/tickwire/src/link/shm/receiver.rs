@@ -1,34 +1,37 @@
-//! A reader of a feed's broadcast ring, which waits for the ring and follows it across restarts.
+//! A reader of a feed's broadcast ring, which waits for the ring and follows it from file to file.
 
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::fence;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tickwire_shm::ring::{Reader, Shape};
-use tickwire_shm::{View, segment};
+use tickwire_shm::View;
+use tickwire_shm::lease::Lease;
+use tickwire_shm::ring::{Reader, RingSize};
+use tickwire_shm::segment::{self, FileId};
 
-use super::{FEED, Place, feed_place, header};
+use super::ring_file::{FEED, State, header};
+use super::{Place, feed_place};
 use crate::Error;
 use crate::clock::Time;
 use crate::link::url::Url;
 use crate::link::{LinkEvent, Losses, Receiver};
 
-/// How often to look for a segment while there is none.
-const SEARCH_INTERVAL: Duration = Duration::from_millis(1);
-/// After this much silence, check that the name still leads to this segment. It does not if a
-/// killed publisher's file was removed by hand before the next one started.
+/// After this much silence, check that the publisher lives and the name still leads to its file.
 const SILENCE_LIMIT: Duration = Duration::from_secs(2);
+/// How long a live publisher may take to put its file under the name.
+const FILE_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(crate) struct ShmReceiver {
     ring: Option<Ring>,
     place: Place,
-    /// The segment last taken or refused, by inode, and held so that the number is not reused.
-    known: Option<(u64, std::fs::File)>,
-    /// When to look at the name again.
-    look_at: Time,
+    /// It keeps the file of a run that ends before this reader has looked.
+    lease: Lease,
+    /// The file last taken or refused.
+    known: Option<FileId>,
+    /// The generation of the file that follows the last one taken.
+    next_generation: u64,
+    /// Since when there has been a live publisher and no file.
+    missing_since: Option<Time>,
     is_down: bool,
     earlier_laps: u64,
 }
@@ -36,56 +39,78 @@ pub(crate) struct ShmReceiver {
 #[derive(Debug)]
 struct Ring {
     reader: Reader,
-    segment: View,
-    inode: u64,
-    /// Where the writer was at the last check for silence, if there has been one.
-    head: Option<u64>,
+    file: View,
+    id: FileId,
+    /// Where the reader was when the publisher last showed life, and when to check on it.
+    heard: Option<(u64, Time)>,
+}
+
+impl Ring {
+    /// Whether it has been read to its end, and its publisher may have gone.
+    fn is_idle(&mut self, state: State, now: Time) -> bool {
+        let position = self.reader.position();
+        let heard = self.heard.filter(|&(earlier, _)| earlier == position);
+        let (_, check_at) = *self.heard.insert(heard.unwrap_or((position, now + SILENCE_LIMIT)));
+        (state != State::Open || now >= check_at) && self.reader.is_drained()
+    }
 }
 
 impl ShmReceiver {
     pub(crate) fn open(url: Url) -> Result<Self, Error> {
         let place = feed_place(url)?;
+        let lease = Lease::share(&place.path).map_err(|cause| place.fault("wait for", cause))?;
         let mut receiver = Self {
             ring: None,
             place,
+            lease,
             known: None,
-            look_at: Time::ZERO,
+            next_generation: 0,
+            missing_since: None,
             is_down: false,
             earlier_laps: 0,
         };
-        receiver.attach(false)?;
+        receiver.attach(Reader::from_now)?;
+        // What a publisher sends while its file is deleted reaches only those who already have it.
+        let start = Instant::now();
+        while receiver.is_file_missing() && start.elapsed() < FILE_LIMIT {
+            std::thread::sleep(Duration::from_millis(1));
+            receiver.attach(Reader::from_start)?;
+        }
+        receiver.earlier_laps = 0;
         Ok(receiver)
     }
 
-    /// Takes the segment under the name, if there is one and it is new. A segment that appeared
-    /// while this reader waited is read `from_start`, so the wait loses nothing.
-    ///
-    /// Returns whether the name leads to the ring that is being read.
-    fn attach(&mut self, from_start: bool) -> Result<bool, Error> {
+    fn is_file_missing(&self) -> bool {
+        self.ring.is_none() && self.lease.has_other_owner()
+    }
+
+    /// Takes the file under the name, if there is one and it is new.
+    fn attach(&mut self, start: fn(View, RingSize) -> Option<Reader>) -> Result<(), Error> {
         let place = &self.place;
-        let opened = segment::open(&place.path, false)
-            .and_then(|file| segment::check_owner(&file.metadata()?, place.group).map(|()| file));
-        let file = match opened {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
+        let opened = segment::open(&place.path, false).and_then(|file| {
+            let metadata = file.metadata()?;
+            segment::check_owner(&metadata, place.group).map(|()| (file, FileId::of(&metadata)))
+        });
+        let (file, id) = match opened {
+            Ok((_, id)) if self.known == Some(id) => return Ok(()),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
             other => other.map_err(|cause| place.fault("open", cause))?,
         };
-        let inode = file.metadata().map_err(|cause| place.fault("open", cause))?.ino();
-        if self.known.as_ref().is_some_and(|&(known, _)| known == inode) {
-            return Ok(self.ring.as_ref().is_some_and(|ring| ring.inode == inode));
-        }
         // A map that fails, as for lack of memory, is tried again.
-        let segment = View::map(&file).map_err(|cause| place.fault("map", cause))?;
-        self.known = Some((inode, file));
-        let word = |index| segment.load(index).unwrap_or(0);
+        let file = View::map(&file).map_err(|cause| place.fault("map", cause))?;
+        self.known = Some(id);
+        let word = |index| file.load(index).unwrap_or(0);
         FEED.check(&word(header::PREAMBLE).to_le_bytes(), &place.url)?;
-        let shape = Shape::new(word(header::CELLS) as usize, word(header::MAX_LEN) as usize).ok();
-        let start = if from_start { Reader::from_start } else { Reader::from_now };
-        let reader = shape.zip(segment.tail(header::WORDS)).and_then(|(s, it)| start(it, s).ok());
+        let ring = file.tail(header::WORDS).zip(RingSize::new(word(header::RING_BYTES) as usize));
+        let reader = ring.and_then(|(ring, size)| start(ring, size));
         let reader = reader
             .ok_or_else(|| Error::NotTickwire { peer: place.url.clone(), expected: FEED.name })?;
         self.detach();
-        self.ring = Some(Ring { reader, segment, inode, head: None });
-        Ok(true)
+        // A whole file that came and went unread counts as a lap.
+        self.earlier_laps += u64::from(word(header::GENERATION) > self.next_generation);
+        self.next_generation = word(header::GENERATION).wrapping_add(1);
+        self.ring = Some(Ring { reader, file, id, heard: None });
+        Ok(())
     }
 
     fn detach(&mut self) {
@@ -93,27 +118,43 @@ impl ShmReceiver {
         self.ring = None;
     }
 
+    /// Sees what the name leads to. A file that appeared meanwhile is read from its start.
     #[cold]
-    fn look(&mut self, now: Time) -> Option<LinkEvent> {
-        let attached = self.attach(true);
-        let pause = if self.ring.is_some() { SILENCE_LIMIT } else { SEARCH_INTERVAL };
-        self.look_at = now + pause;
-        match attached {
-            Err(fault) if !self.is_down => {
-                tracing::warn!("{fault}");
-                self.is_down = true;
-                Some(LinkEvent::Down(match fault {
-                    Error::WireVersion { .. } => "the segment has another wire version",
-                    Error::NotTickwire { .. } => "the segment is not a Tickwire feed",
-                    _ => "the segment cannot be opened: check its owner and `group`",
-                }))
+    fn look(&mut self, state: State, now: Time) -> Option<LinkEvent> {
+        let named = FileId::at(&self.place.path);
+        if let Some(ring) = &mut self.ring {
+            let is_written = state == State::Open && self.lease.has_other_owner();
+            if state == State::Retired || (named != Some(ring.id) && !is_written) {
+                // Nobody will write to it again, and its successor may need the room.
+                self.detach();
+            } else if is_written && named == Some(ring.id) {
+                ring.heard = None;
             }
-            Ok(true) if self.is_down => {
-                self.is_down = false;
-                Some(LinkEvent::Up)
-            }
-            _ => None,
         }
+        let is_new = named.is_some() && named != self.known;
+        let attached = if is_new { self.attach(Reader::from_start) } else { Ok(()) };
+        let is_missing = named.is_none() && self.is_file_missing();
+        self.missing_since = is_missing.then(|| self.missing_since.unwrap_or(now));
+        let cause = match attached {
+            Ok(()) if self.ring.as_ref().is_some_and(|ring| named == Some(ring.id)) => {
+                return std::mem::take(&mut self.is_down).then_some(LinkEvent::Up);
+            }
+            _ if self.is_down => return None,
+            Ok(()) if now.since(self.missing_since?) < FILE_LIMIT => return None,
+            Ok(()) => "the publisher is running, but its file has been deleted",
+            Err(fault) => explain(&fault),
+        };
+        self.is_down = true;
+        Some(LinkEvent::Down(cause))
+    }
+}
+
+fn explain(fault: &Error) -> &'static str {
+    tracing::warn!("{fault}");
+    match fault {
+        Error::WireVersion { .. } => "the segment has another wire version",
+        Error::NotTickwire { .. } => "the segment is not a Tickwire feed",
+        _ => "the segment cannot be opened: check its owner and `group`",
     }
 }
 
@@ -124,25 +165,18 @@ impl Receiver for ShmReceiver {
     }
 
     fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
-        if let Some(ring) = &mut self.ring {
-            let is_retired = ring.segment.load(header::RETIRED) != Some(0);
-            fence(Acquire);
-            if is_retired && ring.reader.is_drained() {
-                self.detach();
-                self.look_at = now;
-            } else if now >= self.look_at {
-                let head = ring.head.replace(ring.reader.head());
-                if head != ring.head || !ring.reader.is_drained() {
-                    self.look_at = now + SILENCE_LIMIT;
-                }
-            }
+        let state = self.ring.as_ref().map_or(State::Retired, |ring| State::of(&ring.file));
+        let is_idle = self.ring.as_mut().is_none_or(|ring| ring.is_idle(state, now));
+        if is_idle || (self.is_down && self.ring.as_ref()?.reader.is_drained()) {
+            self.look(state, now)
+        } else {
+            None
         }
-        if now >= self.look_at { self.look(now) } else { None }
     }
 
     fn losses(&self) -> Losses {
         let laps = self.ring.as_ref().map_or(0, |ring| ring.reader.lapped());
-        Losses { lapped: self.earlier_laps + laps, ..Losses::default() }
+        Losses { lapped: self.earlier_laps + laps, is_exact: true, ..Losses::default() }
     }
 }
 
@@ -155,24 +189,70 @@ mod tests {
     use crate::link::Sender;
     use crate::link::shm::ShmSender;
 
+    fn url(test: &str, ring: &str) -> String {
+        format!("shm://{test}-{}?ring={ring}", std::process::id())
+    }
+
+    fn receiver(url: &str) -> ShmReceiver {
+        ShmReceiver::open(Url::parse(url).unwrap()).unwrap()
+    }
+
+    /// A whole run of one packet.
+    fn run(url: &str, byte: u8) {
+        let mut sender = ShmSender::open(Url::parse(url).unwrap()).unwrap();
+        sender.try_send(2, |bytes| bytes.fill(byte)).unwrap();
+    }
+
     #[test]
-    fn the_name_is_checked_only_after_silence_and_a_refused_segment_stays_down() {
-        let text = format!("shm://replaced-{}?ring=32k", std::process::id());
-        let url = || Url::parse(&text).unwrap();
-        let sender = ShmSender::open(url()).unwrap();
-        let mut receiver = ShmReceiver::open(url()).unwrap();
+    fn a_refused_file_keeps_the_link_down_until_a_publisher_replaces_it() {
+        let url = url("replaced", "32k");
+        let mut receiver = receiver(&url);
         let path = receiver.place.path.clone();
-        fs::remove_file(&path).unwrap();
         File::options().write(true).create_new(true).mode(0o600).open(&path).unwrap();
-
-        let at = |silences| Time::ZERO + SILENCE_LIMIT * silences;
         let down = LinkEvent::Down("the segment is not a Tickwire feed");
-        assert_eq!([0, 1, 2].map(|step| receiver.maintain(at(step))), [None, Some(down), None]);
-
-        drop(sender);
-        let mut sender = ShmSender::open(url()).unwrap();
-        sender.try_send(2, |bytes| bytes.fill(7)).unwrap();
-        assert_eq!(receiver.maintain(at(3)), Some(LinkEvent::Up));
+        assert_eq!([(); 2].map(|()| receiver.maintain(Time::ZERO)), [Some(down), None]);
+        run(&url, 7);
+        assert_eq!(receiver.maintain(Time::ZERO), Some(LinkEvent::Up));
         assert_eq!(receiver.try_recv(), Some(&[7, 7][..]));
+    }
+
+    #[test]
+    fn a_ring_of_another_size_follows_the_old_one_and_one_never_seen_is_a_lap() {
+        let (small, large) = (url("resized", "32k"), url("resized", "64k"));
+        let mut receiver = receiver(&small);
+        run(&small, 1);
+        assert_eq!(receiver.maintain(Time::ZERO), None);
+        run(&large, 2);
+        for byte in [1, 2] {
+            assert_eq!(receiver.maintain(Time::ZERO), None);
+            assert_eq!(receiver.try_recv(), Some(&[byte; 2][..]));
+        }
+        assert_eq!(receiver.losses().lapped, 0);
+        run(&small, 3);
+        run(&large, 4);
+        assert_eq!((receiver.maintain(Time::ZERO), receiver.losses().lapped), (None, 1));
+        assert_eq!(receiver.try_recv(), Some(&[4, 4][..]));
+    }
+
+    #[test]
+    fn a_deleted_file_is_let_go_once_its_publisher_has_gone() {
+        let url = url("let-go", "32k");
+        let mut receiver = receiver(&url);
+        run(&url, 1);
+        receiver.maintain(Time::ZERO);
+        fs::remove_file(&receiver.place.path).unwrap();
+        receiver.maintain(Time::ZERO);
+        assert_eq!(receiver.try_recv(), Some(&[1, 1][..]));
+        receiver.maintain(Time::ZERO);
+        assert!(receiver.ring.is_none());
+    }
+
+    #[test]
+    fn a_live_publisher_with_no_file_is_reported() {
+        let mut receiver = receiver(&url("nameless", "32k"));
+        let _publisher = Lease::own(&receiver.place.path).unwrap();
+        let events = [Time::ZERO, Time::ZERO + FILE_LIMIT].map(|now| receiver.maintain(now));
+        let down = LinkEvent::Down("the publisher is running, but its file has been deleted");
+        assert_eq!(events, [None, Some(down)]);
     }
 }

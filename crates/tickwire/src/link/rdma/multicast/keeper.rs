@@ -7,15 +7,15 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::JoinHandle;
 
 use crossbeam_queue::ArrayQueue;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tickwire_shm::fork::CloseOnFork;
 
 use super::group::{Group, Joined};
 use crate::Error;
 use crate::link::{LinkEvent, RdmaError};
-use crate::thread::spawn_background;
+use crate::thread::BackgroundThread;
 
 /// How often the thread looks for a failed queue pair, and tries a join that was refused.
 const STEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -41,8 +41,8 @@ struct Shared<Q> {
 pub(super) struct Keeper<Q> {
     shared: Arc<Shared<Q>>,
     is_down: bool,
-    stop: UnixStream,
-    thread: Option<JoinHandle<()>>,
+    stop: CloseOnFork<UnixStream>,
+    _thread: BackgroundThread,
 }
 
 impl<Q: Send + 'static> Keeper<Q> {
@@ -57,8 +57,11 @@ impl<Q: Send + 'static> Keeper<Q> {
         let (news, replaced) = (ArrayQueue::new(2), ArrayQueue::new(2));
         let shared = Arc::new(Shared { news, replaced, failed: AtomicBool::new(false) });
         let worker = Worker { group, shared: shared.clone(), stopped };
-        let thread = spawn_background("tickwire-fabric", move || _ = worker.run(joined, build))?;
-        Ok(Self { shared, is_down: false, stop, thread: Some(thread) })
+        let stop =
+            CloseOnFork::open(|| Ok(stop)).map_err(|cause| Error::io("keep a socket", cause))?;
+        let thread =
+            BackgroundThread::spawn("tickwire-fabric", move || _ = worker.run(joined, build))?;
+        Ok(Self { shared, is_down: false, stop, _thread: thread })
     }
 
     /// The next change of state. `failure` is that of the queue pair in use.
@@ -83,7 +86,6 @@ impl<Q: Send + 'static> Keeper<Q> {
 impl<Q> Drop for Keeper<Q> {
     fn drop(&mut self) {
         let _ = self.stop.shutdown(Shutdown::Both);
-        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -1,0 +1,142 @@
+//! A reading end of a broadcast ring.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::layout::{
+    LINE, MAX_PACKET, MAX_UNITS, Memory, PAGE, Packet, RingSize, Room, UNIT, omits,
+};
+use crate::cpu::{load_pair, prefetch};
+use crate::ring::answer;
+use crate::words::{View, fence};
+
+/// One reading end. It never writes to the ring, and trusts nothing in it.
+#[derive(Debug)]
+pub struct Reader {
+    memory: Memory,
+    /// Where the next record starts.
+    position: u64,
+    lapped: u64,
+    /// The last packet, whose first words the next record may leave out.
+    packet: Box<Packet>,
+}
+
+impl Reader {
+    /// A reader that starts with the next packet to be written, or `None` if the memory is too
+    /// small for `size`.
+    pub fn from_now(view: View, size: RingSize) -> Option<Self> {
+        let mut reader = Self::from_start(view, size)?;
+        reader.position = reader.memory.borrow().checkpoint(0);
+        let limit = reader.memory.borrow().limit().load(Relaxed);
+        while reader.position < limit && reader.read().is_some() && reader.lapped == 0 {}
+        reader.lapped = 0;
+        Some(reader)
+    }
+
+    /// A reader that starts with the ring's first packet, and is lapped at once if that is gone.
+    /// It is `None` if the memory is too small for `size`.
+    pub fn from_start(view: View, size: RingSize) -> Option<Self> {
+        let memory = Memory::new(view.0, size)?;
+        Some(Self { memory, position: 0, lapped: 0, packet: Packet::new() })
+    }
+
+    /// How many times this reader has had to skip packets.
+    pub fn lapped(&self) -> u64 {
+        self.lapped
+    }
+
+    /// How far it has read. It changes with each packet.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Whether every whole packet has been read.
+    pub fn is_drained(&self) -> bool {
+        let (ring, position) = (self.memory.borrow(), self.position);
+        let stamp = ring.stamp(position);
+        let is_waiting = stamp.is_at(position) && stamp.is_sound();
+        !is_waiting && self.resume_at().is_none_or(|_| !ring.has_lapped(position))
+    }
+
+    /// Lends a private copy of the next packet, if there is one.
+    #[inline(always)]
+    pub fn read(&mut self) -> Option<&[u8]> {
+        let len = match self.copy() {
+            Ok(len) => len?,
+            Err(Overtaken) => self.skip()?,
+        };
+        Some(&self.packet.0[..len])
+    }
+
+    /// Copies the record at the position, if it has been written, and gives its packet's length.
+    #[inline(always)]
+    fn copy(&mut self) -> Result<Option<usize>, Overtaken> {
+        let (ring, position) = (self.memory.borrow(), self.position);
+        let (room, stamp) = (ring.at(position), ring.stamp(position));
+        if !stamp.is_at(position) {
+            return if ring.has_lapped(position) { Err(Overtaken) } else { Ok(None) };
+        }
+        answer::prepare();
+        fence(Acquire);
+        let (len, units, packet) = (stamp.len(), stamp.units(), &mut self.packet.0);
+        if !(1..=MAX_PACKET).contains(&len) || !(1..=MAX_UNITS).contains(&units) {
+            return Err(Overtaken);
+        }
+        // A branch for each form makes every address a constant, so no copy waits for the stamp.
+        if stamp.omitted() == omits::HEADER {
+            let third = &mut packet.as_chunks_mut().0[2];
+            *third = u64::from_le_bytes(*third).wrapping_add(1).to_le_bytes();
+            copy_out(room, units, &mut packet[omits::HEADER..]);
+        } else if stamp.omitted() == omits::SOURCE {
+            copy_out(room, units, &mut packet[omits::SOURCE..]);
+        } else {
+            copy_out(room, units, packet);
+        }
+        if ring.has_lapped(position) {
+            return Err(Overtaken);
+        }
+        self.position = position.wrapping_add((units * UNIT) as u64);
+        Ok(Some(len))
+    }
+
+    /// Resumes half a lap behind the writer: that saves what can be saved, with room to catch up.
+    #[cold]
+    fn skip(&mut self) -> Option<usize> {
+        self.position = self.resume_at()?;
+        self.lapped += 1;
+        self.copy().ok()?
+    }
+
+    /// Going back would repeat packets, so there may be nowhere to resume yet.
+    fn resume_at(&self) -> Option<u64> {
+        let ring = self.memory.borrow();
+        let mut checkpoints = [ring.lap() / 2, 0].into_iter().map(|reach| ring.checkpoint(reach));
+        checkpoints.find(|&checkpoint| checkpoint > self.position)
+    }
+}
+
+/// The record was overwritten, by the writer or by damage.
+struct Overtaken;
+
+/// Copies all of a record but its stamp. A header is an odd number of words, so the 16-byte pieces
+/// line up with the payload that follows it.
+#[inline(always)]
+fn copy_out(room: &Room, units: usize, bytes: &mut [u8]) {
+    // A reader that is behind then never waits for memory. Any nearer, and one that is not behind
+    // would take the lines that the writer has prepared.
+    let fetch_ahead = |unit| prefetch(room.as_ptr().wrapping_byte_add(2 * PAGE + unit * UNIT));
+    let (word, pairs) = bytes.split_at_mut(8);
+    let pairs = pairs.as_chunks_mut().0;
+    word.copy_from_slice(&room[0][1].load(Relaxed).to_ne_bytes());
+    load_pair(&room[1], &mut pairs[0]);
+    fetch_ahead(0);
+    for unit in (1..units).step_by(LINE / UNIT) {
+        let (from, to) = (&room[2 * unit..], &mut pairs[2 * unit - 1..]);
+        load_pair(&from[0], &mut to[0]);
+        load_pair(&from[1], &mut to[1]);
+        if unit + 1 < units {
+            load_pair(&from[2], &mut to[2]);
+            load_pair(&from[3], &mut to[3]);
+        }
+        fetch_ahead(unit + 1);
+    }
+}

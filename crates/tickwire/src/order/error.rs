@@ -90,8 +90,9 @@ pub enum OrderError {
     },
     /// A journal is damaged before its end. Nothing in it has been changed.
     #[error(
-        "the journal is damaged at offset {offset} of {}: {problem}. Restore the file, \
-         or move the folder aside and check every order with the venue",
+        "the journal is damaged at offset {offset} of {}: {problem}. Put a copy in its place, and \
+         any request that the copy lacks will be in doubt. Or move the folder aside, and check \
+         every order with the venue",
         file.display()
     )]
     #[non_exhaustive]

@@ -9,7 +9,7 @@ use crate::market::{
     Request, Rule,
 };
 use crate::order::book::{Book, Holding, Kept, Status};
-use crate::order::journal::{Head, flag, kind};
+use crate::order::journal::{Head, Room, flag, kind};
 use crate::order::risk::Rejection;
 use crate::order::{Submission, Venue};
 
@@ -55,8 +55,8 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         let Ok(Some(request)) = Request::decode(asked.bytes) else {
             return self.refuse(asked, MALFORMED);
         };
-        let book = &self.ledger.book;
-        let must_wait = !asked.is_kept && (!book.kept.is_empty() || !self.venue_has_room());
+        let must_wait =
+            !asked.is_kept && (!self.ledger.book.kept.is_empty() || !self.venue_has_room());
         let sent = match &request.instruction {
             Instruction::Cancel(cancel) => self.cancel(asked, &request, cancel)?,
             _ if self.ledger.now > asked.expiry => Err(STALE),
@@ -71,8 +71,10 @@ impl<V: Venue, L: Connector> Desk<V, L> {
     }
 
     #[inline(always)]
-    pub(super) fn venue_has_room(&self) -> bool {
-        self.ledger.venue_ready && self.ledger.book.at_venue < self.venue_window
+    pub(super) fn venue_has_room(&mut self) -> bool {
+        self.ledger.venue_ready
+            && self.ledger.book.at_venue < self.venue_window
+            && self.ledger.journal.room() != Room::Awaited
     }
 
     #[inline(always)]

@@ -100,7 +100,8 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         desk.gate.take_updates();
         let mut delivered =
             if desk.delivery.listen.has_gone() { desk.see_off(limit, &mut handler) } else { 0 };
-        let turns = delivered..limit;
+        let has_room = desk.ledger.journal.room() != crate::order::journal::Room::Exhausted;
+        let turns = delivered..if has_room { limit } else { 0 };
         for _ in turns {
             let Some((slot, client, len)) = desk.delivery.listen.receive(&mut self.buffer) else {
                 break;
@@ -122,12 +123,14 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
                 delivered += 1;
             }
         }
-        desk.venue.poll(&mut Answers {
-            ledger: &mut desk.ledger,
-            outlet: &mut desk.delivery,
-            has_time: false,
-        });
-        if !desk.ledger.book.kept.is_empty() {
+        if has_room {
+            desk.venue.poll(&mut Answers {
+                ledger: &mut desk.ledger,
+                outlet: &mut desk.delivery,
+                has_time: false,
+            });
+        }
+        if has_room && !desk.ledger.book.kept.is_empty() {
             desk.release();
         }
         if desk.delivery.is_behind() && desk.ledger.journal.check().is_ok() {

@@ -29,10 +29,10 @@ impl<V: Venue, L: Connector> Desk<V, L> {
                 break;
             };
             let overdue = now.since(first.since) > self.max_hold;
+            let first = first.clone();
             if !(overdue || now > first.expiry || self.venue_has_room()) {
                 break;
             }
-            let first = first.clone();
             match Asked::held(&first) {
                 asked if now > asked.expiry => self.refuse(asked, STALE),
                 asked if overdue => {

@@ -16,6 +16,8 @@ use crate::order::OrderError;
 
 const MAGIC: [u8; 8] = *b"TWJOURNL";
 const VERSION: u32 = 1;
+/// The first segment's size. Each later one is twice the last, up to the size that was asked for.
+const FIRST_SEGMENT_LEN: usize = 2 << 20;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -118,8 +120,9 @@ pub(super) fn create(
     folder: &Path,
     journal: u64,
     number: u32,
-    len: usize,
+    max_len: usize,
 ) -> Result<MappedFile, Error> {
+    let len = max_len.min(FIRST_SEGMENT_LEN << (number - 1).min(16));
     let (path, draft) = (segment_path(folder, number), folder.join("next.draft"));
     let make = || {
         let mut options = OpenOptions::new();

@@ -22,6 +22,10 @@ const REFRESH: Duration = Duration::from_millis(200);
 /// More than the jobs that a journal ever has outstanding.
 const QUEUE_LEN: usize = 64;
 
+/// While a test holds this, no helper thread makes a segment.
+#[cfg(test)]
+pub(super) static STALL: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 pub(super) enum Job {
     /// Get an empty segment ready.
     Spare(u32),
@@ -116,6 +120,8 @@ impl Worker {
         while !shared.stop.load(Relaxed) {
             let job = shared.jobs.pop();
             let idle = job.is_none();
+            #[cfg(test)]
+            drop(STALL.lock());
             if let Some(pages) = job.and_then(|job| self.work(job, shared)) {
                 (live, prepared) = (Some(pages), 0);
             }

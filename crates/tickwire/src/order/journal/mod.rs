@@ -5,6 +5,7 @@ mod entry;
 mod folder;
 mod helper;
 mod loaded;
+mod origin;
 mod reader;
 mod record;
 mod recovery;
@@ -19,9 +20,9 @@ pub use reader::JournalReader;
 pub(crate) use record::{FIRST_OFFSET, Head, NO_SESSION, Record, flag, kind};
 pub use recovery::TornTail;
 pub(crate) use recovery::{Opened, open};
-pub(crate) use writer::{Journal, Place};
+pub(crate) use writer::{Journal, Place, Room};
 #[cfg(test)]
-pub(crate) use {folder::segment_path, writer::Fuse};
+pub(crate) use {folder::segment_path, origin::forget_high_water, writer::Fuse};
 
 /// What a journal survives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +41,7 @@ pub enum Durability {
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub(crate) durability: Durability,
-    /// The size of each new segment, in bytes.
+    /// The size in bytes that segments grow to.
     pub(crate) segment_len: usize,
     /// Differs after each boot of the host.
     pub(crate) boot: u128,

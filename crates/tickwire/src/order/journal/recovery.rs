@@ -9,12 +9,18 @@ use tickwire_shm::file::MappedFile;
 
 use super::cursor::{Beyond, Cursor};
 use super::folder::{self, Segment, damaged, failed, segment_path};
-use super::record::{COMMIT_LEN, FIRST_OFFSET, Head, Record, flag, kind};
+use super::origin;
+use super::record::{FIRST_OFFSET, Head, Record, flag, kind};
 use super::writer::{Journal, Resume};
 use super::{Durability, Options};
 use crate::Error;
 
-/// After records may have been lost, sequences go on from the next multiple of this.
+/// After records may have been lost, sequences go on from the number of ticks since the start of
+/// 2020. No journal gains a record in each tick, so that is beyond any sequence used before, even
+/// by another copy of this journal.
+const JUMP_EPOCH_NS: i64 = 1_577_836_800_000_000_000;
+const JUMP_TICK_NS: u64 = 125;
+/// If the clock is behind the journal, they go on from the next multiple of this.
 const SEQUENCE_JUMP: u64 = 1 << 40;
 
 /// Bytes after a journal's last whole record. A gateway cuts them off when it starts.
@@ -58,8 +64,6 @@ struct LastRun {
     start: Option<Head>,
     start_segment: u32,
     stopped: bool,
-    /// Whether the last record is a seal that jumped, whose start record was never written.
-    start_cut_short: bool,
     records: u64,
     /// The first sequence in each segment.
     starts: Vec<u64>,
@@ -74,7 +78,8 @@ pub(crate) fn open(
     apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
 ) -> Result<Opened, Error> {
     let lock = folder::lock(folder)?;
-    if folder::last_segment(folder)? == 0 {
+    let is_new = folder::last_segment(folder)? == 0;
+    if is_new {
         folder::create(folder, fastrand::u64(1..), 1, options.segment_len)?;
     }
     let mut cursor = Cursor::open(folder, 1)?;
@@ -83,13 +88,21 @@ pub(crate) fn open(
 
     let rebooted = !run.stopped && run.start.is_some_and(|start| start.reference != options.boot);
     let lost_power = rebooted && run.start.is_some_and(|start| !start.has(flag::SYNCED));
-    // The kernel writes pages back in any order, so a loss of power can leave holes.
-    if beyond.has_records && !(lost_power && beyond.is_hole && !beyond.has_sync_point) {
+    let written = origin::last_written(folder, cursor.segment.journal);
+    let is_copy = written.is_none() && !is_new;
+    // The kernel writes pages back in any order, so a loss of power can leave holes. So can a copy
+    // that was made while the gateway ran.
+    let may_have_holes = lost_power || is_copy;
+    if beyond.has_records && !(may_have_holes && beyond.is_hole && !beyond.has_sync_point) {
         return Err(cursor.damage_in_the_middle());
     }
     // A killed writer leaves no commit word. Any other tear may have been a record once.
     let was_torn = beyond.is_short || !beyond.is_unfinished_record;
-    let lossy = lost_power || was_torn || run.start_cut_short;
+    let lossy = may_have_holes || was_torn || written > Some(cursor.sequence);
+    if lossy {
+        // If this start-up dies before its start record, the next must come to the same view.
+        origin::withdraw(folder)?;
+    }
 
     for number in run.start_segment..cursor.segment.number {
         Segment::open(folder, number, false)?.sync()?;
@@ -104,20 +117,26 @@ pub(crate) fn open(
     segment.sync()?;
 
     // Someone may have seen a record that is now gone, so its sequence is not used again.
-    let sequence = if lossy || rebooted {
-        (cursor.sequence + 1).next_multiple_of(SEQUENCE_JUMP)
-    } else {
-        cursor.sequence
-    };
+    let last = cursor.sequence.max(written.unwrap_or(0));
+    let sequence = if lossy || rebooted { jump(last, time_ns) } else { last };
     let resume =
         Resume { lock, segment, live, offset: cursor.offset, sequence, starts: run.starts };
     let mut journal = Journal::resume(folder, options, resume)?;
+    if is_new {
+        journal.vouch()?;
+    }
     let synced = if options.durability == Durability::PowerLoss { flag::SYNCED } else { 0 };
     let mut start = Head::bare(kind::START, synced | if lossy { flag::DOUBT } else { 0 }, 0);
     start.reference = options.boot.into();
     start.sequence = journal.append_synced(start, time_ns)?.into();
+    journal.vouch()?;
     let was_clean = (run.stopped || run.records == 0) && torn_tail.is_none();
     Ok(Opened { journal, start, records: run.records, was_clean, torn_tail })
+}
+
+fn jump(last: u64, time_ns: i64) -> u64 {
+    let ticks = u64::try_from(time_ns.saturating_sub(JUMP_EPOCH_NS)).unwrap_or(0) / JUMP_TICK_NS;
+    if ticks > last { ticks } else { (last + 1).next_multiple_of(SEQUENCE_JUMP) }
 }
 
 fn replay(
@@ -125,16 +144,9 @@ fn replay(
     mut apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
 ) -> Result<LastRun, Error> {
     let starts = Vec::with_capacity(4096);
-    let mut run = LastRun {
-        start: None,
-        start_segment: 1,
-        stopped: false,
-        start_cut_short: false,
-        records: 0,
-        starts,
-    };
+    let mut run = LastRun { start: None, start_segment: 1, stopped: false, records: 0, starts };
     while cursor.has_next()? {
-        let (number, offset, last) = (cursor.segment.number, cursor.offset, cursor.sequence);
+        let (number, offset) = (cursor.segment.number, cursor.offset);
         let record = cursor.take()?;
         let head = *record.head;
         apply(record).map_err(|problem| damaged(&cursor.segment.path, offset, problem))?;
@@ -145,7 +157,6 @@ fn replay(
             (run.start, run.start_segment) = (Some(head), number);
         }
         run.stopped = head.kind == kind::STOP;
-        run.start_cut_short = head.kind == kind::SEAL && head.sequence.get() - last > 1;
         run.records += 1;
     }
     Ok(run)
@@ -163,23 +174,14 @@ fn cut(
         let name = |attempt| segment_path(folder, number).with_extension(format!("cut{attempt}"));
         (1..).map(name).find(|path| !path.exists()).unwrap_or_default()
     };
-    let mut tail = vec![0; beyond.len.max(COMMIT_LEN)];
+    let mut tail = vec![0; beyond.len];
     segment.read(&mut tail, offset)?;
+    let last = folder::last_segment(folder)?;
     let mut clear = || {
-        if lossy && beyond.len > 0 {
+        if lossy && !tail.is_empty() {
             fs::write(aside(segment.number), &tail)?;
         }
         tail.fill(0);
-        if lossy {
-            // Until the start record replaces it, this keeps the sign that records were lost.
-            tail[..COMMIT_LEN].fill(0xff);
-            segment.file.write_all_at(&tail[..COMMIT_LEN], offset as u64)?;
-        }
-        Ok(())
-    };
-    clear().map_err(failed("cut the tail of", &segment.path))?;
-    let last = folder::last_segment(folder)?;
-    let finish = || {
         for number in
             (segment.number + 1..=last).rev().filter(|_| beyond.last_used > segment.number)
         {
@@ -188,5 +190,5 @@ fn cut(
         segment.file.write_all_at(&tail, offset as u64)?;
         File::open(folder)?.sync_all()
     };
-    finish().map_err(failed("cut the tail of", &segment.path))
+    clear().map_err(failed("cut the tail of", &segment.path))
 }

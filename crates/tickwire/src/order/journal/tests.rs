@@ -75,7 +75,7 @@ fn a_cut_at_every_byte_of_the_last_records_keeps_all_earlier_ones() {
         let is_torn = shortens || cut > ends[whole - 1].offset;
         let tail = opened.torn_tail.take().map(|tail| tail.offset as usize);
         assert_eq!(tail, is_torn.then_some(ends[whole - 1].offset), "cut at {cut}");
-        assert_eq!(opened.start.has(flag::DOUBT), is_torn, "cut at {cut}");
+        assert_eq!(opened.start.has(flag::DOUBT), is_torn || whole < 40, "cut at {cut}");
 
         append(&mut opened.journal, 99).unwrap();
         drop(opened);
@@ -86,8 +86,11 @@ fn a_cut_at_every_byte_of_the_last_records_keeps_all_earlier_ones() {
 
 #[test]
 fn a_record_that_a_killed_writer_left_unfinished_is_cut_and_casts_no_doubt() {
-    let (folder, ends) = killed_after(5, &options(1));
-    edit(&folder, 1, |bytes| bytes[ends[3].offset..][..8].fill(0));
+    let (folder, ends) = (tempfile::tempdir().unwrap(), killed_after(5, &options(1)).1);
+    let fuse = Some(Fuse { appends_left: 5, commits: false });
+    let mut journal = reopen(folder.path(), &Options { fuse, ..options(1) }).unwrap().0.journal;
+    assert_eq!((0..).find(|&number| append(&mut journal, number).is_none()), Some(4));
+    drop(journal);
     let (opened, numbers) = reopen(folder.path(), &options(1)).unwrap();
     assert_eq!((numbers.len(), opened.start.has(flag::DOUBT), opened.was_clean), (4, false, false));
     assert_eq!(opened.torn_tail.unwrap().len as usize, ends[4].offset - ends[3].offset);
@@ -178,6 +181,98 @@ fn a_start_that_dies_after_it_has_sealed_over_a_tear_leaves_the_doubt_to_the_nex
     assert!(opened.start.has(flag::DOUBT));
 }
 
+fn casts_doubt(folder: &Path) -> bool {
+    reopen(folder, &options(1)).unwrap().0.start.has(flag::DOUBT)
+}
+
+/// Copies the files whose names contain `part`, into the old inodes or into new ones.
+fn copy_files(from: &Path, to: &Path, part: &str, in_place: bool) {
+    fs::create_dir_all(to).unwrap();
+    let names = fs::read_dir(from).unwrap().map(|entry| entry.unwrap().file_name());
+    for name in names.filter(|name| name.to_str().unwrap().contains(part)) {
+        let draft = if in_place { to.join(&name) } else { to.join("copying") };
+        fs::copy(from.join(&name), &draft).unwrap();
+        fs::rename(draft, to.join(name)).unwrap();
+    }
+}
+
+#[test]
+fn a_copy_casts_doubt_once_however_it_is_put_back_and_a_moved_folder_casts_none() {
+    let ways: [(&[&str], bool); 5] = [
+        (&[""], false),
+        (&[""], true),
+        (&["1.journal"], false),
+        (&["1.journal"], true),
+        (&["journal", "high-water"], false),
+    ];
+    for (way, stops) in ways.into_iter().flat_map(|way| [(way, false), (way, true)]) {
+        let parent = tempfile::tempdir_in(tickwire_shm::segment::DIRECTORY).unwrap();
+        let [folder, copy, moved] = ["j", "copy", "moved"].map(|name| parent.path().join(name));
+        let mut journal = reopen(&folder, &options(1)).unwrap().0.journal;
+        append(&mut journal, 0).unwrap();
+        if stops {
+            journal.stop(0).unwrap();
+        }
+        copy_files(&folder, &copy, "", true);
+        if stops {
+            drop(journal);
+            journal = reopen(&folder, &options(1)).unwrap().0.journal;
+        }
+        append(&mut journal, 1).unwrap();
+        drop(journal);
+        fs::rename(&folder, &moved).unwrap();
+        assert!(!casts_doubt(&moved));
+        fs::rename(&moved, &folder).unwrap();
+        // Before Linux 6.13, change times move in steps of up to 10 ms.
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        way.0.iter().for_each(|part| copy_files(&copy, &folder, part, way.1));
+        assert_eq!([casts_doubt(&folder), casts_doubt(&folder)], [true, false], "{way:?}");
+    }
+}
+
+#[test]
+fn a_copy_that_is_restored_twice_does_not_use_a_sequence_twice() {
+    let (folder, _) = killed_after(3, &options(1));
+    let [first, second] = [0, 1].map(|seconds: i64| {
+        let copy = tempfile::tempdir().unwrap();
+        fs::copy(segment_path(folder.path(), 1), segment_path(copy.path(), 1)).unwrap();
+        let time_ns = (1_800_000_000 + seconds) * 1_000_000_000;
+        open(copy.path(), &options(1), time_ns, |_| Ok(())).unwrap().journal.sequence()
+    });
+    assert!(second == first + 8_000_000 && second < 1 << 53);
+}
+
+#[test]
+fn a_new_journal_is_small_and_its_segments_double() {
+    let options = Options { segment_len: 8 << 20, ..options(1) };
+    let (folder, _) = killed_after(1, &options);
+    let mib = |number| fs::metadata(segment_path(folder.path(), number)).unwrap().len() >> 20;
+    assert_eq!((mib(1), mib(2), folder::last_segment(folder.path()).unwrap()), (2, 4, 2));
+    let mut journal = reopen(folder.path(), &options).unwrap().0.journal;
+    while append(&mut journal, 1).unwrap().segment < 3 {}
+    assert_eq!((mib(3), mib(4)), (8, 8));
+}
+
+#[test]
+fn a_disk_that_is_slow_to_give_a_segment_is_never_waited_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options { segment_len: 64 << 10, threaded: true, ..options(1) };
+    let mut journal = reopen(folder.path(), &options).unwrap().0.journal;
+    let stall = helper::STALL.lock().unwrap();
+    let mut rooms = vec![];
+    while rooms.last() != Some(&Room::Exhausted) {
+        append(&mut journal, 1).unwrap();
+        rooms.push(journal.room());
+    }
+    rooms.dedup();
+    assert_eq!(rooms, [Room::Ample, Room::Awaited, Room::Exhausted]);
+    drop(stall);
+    while journal.room() == Room::Exhausted {
+        std::thread::yield_now();
+    }
+    assert_eq!(journal.room(), Room::Ample);
+}
+
 #[test]
 fn a_second_gateway_a_missing_segment_a_foreign_file_and_a_newer_version_are_named() {
     let (folder, _) = killed_after(100, &options(1));
@@ -214,7 +309,7 @@ fn with_no_next_segment_it_keeps_half_of_the_last_and_then_fails_closed() {
 }
 
 #[test]
-fn a_further_attempt_at_a_segment_is_not_waited_for() {
+fn a_segment_that_could_not_be_made_is_tried_again_after_a_second() {
     let folder = tempfile::tempdir().unwrap();
     let mut journal = reopen(folder.path(), &options(1)).unwrap().0.journal;
     fs::create_dir(folder.path().join("next.draft")).unwrap();
@@ -226,7 +321,7 @@ fn a_further_attempt_at_a_segment_is_not_waited_for() {
         journal.tick(Time::from_nanos(seconds * 1_000_000_000));
         journal.is_low()
     });
-    assert_eq!(low, [true, true, false]);
+    assert_eq!(low, [true, false, false]);
 }
 
 proptest! {

@@ -12,6 +12,7 @@ use zerocopy::IntoBytes;
 use super::folder::Segment;
 use super::helper::{Done, Helper, Job, Worker};
 use super::loaded::Loaded;
+use super::origin::HighWater;
 use super::record::{COMMIT_LEN, FIRST_OFFSET, Head, MAX_LEN, MIN_LEN, commit_word, kind};
 use super::{Durability, Options};
 use crate::Error;
@@ -21,7 +22,7 @@ use crate::order::transport::wait_until;
 
 /// A segment is sealed once it has less room than this: one record, a seal and a start.
 const END_ROOM: usize = MAX_LEN + 2 * MIN_LEN;
-/// The longest that the writer waits for the next segment to be made.
+/// The longest that a writer which has not heeded [`Room`] waits for the next segment.
 const SPARE_WAIT: Duration = Duration::from_secs(30);
 const SPARE_RETRY: Duration = Duration::from_secs(1);
 
@@ -30,6 +31,19 @@ const SPARE_RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct Place {
     pub(crate) segment: u32,
     pub(crate) offset: usize,
+}
+
+/// What the journal can take now. A caller that heeds this is never made to wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    /// Anything.
+    Ample,
+    /// The segment is half full and the next is still being made. New orders should be held.
+    Awaited,
+    /// As `Awaited`, with only a quarter left. No more input should be taken until this passes.
+    Exhausted,
+    /// The segment is half full and no other can be made. The rest is for cancels and reports.
+    Low,
 }
 
 /// What recovery found.
@@ -68,6 +82,7 @@ pub(crate) struct Journal {
     /// Beyond this offset, room is kept for cancels and reports unless there is a spare segment.
     half: usize,
     sequence: u64,
+    high_water: HighWater,
     syncs: bool,
     /// Why nothing more can be written.
     failure: Option<String>,
@@ -99,6 +114,7 @@ impl Journal {
             easy_until: 0,
             half: 0,
             sequence: from.sequence,
+            high_water: HighWater::open(folder)?,
             syncs: options.durability == Durability::PowerLoss,
             failure: None,
             number,
@@ -116,6 +132,11 @@ impl Journal {
         journal.begin_segment();
         journal.await_spare();
         Ok(journal)
+    }
+
+    /// Marks the folder as no copy, once its records account for any that were lost.
+    pub(super) fn vouch(&mut self) -> Result<(), Error> {
+        self.high_water.vouch(&self.folder, self.id)
     }
 
     /// Tells this journal from any other.
@@ -174,7 +195,11 @@ impl Journal {
         self.live.commit(start, word);
         self.sequence += 1;
         self.offset += (MIN_LEN + len).next_multiple_of(8);
-        if self.syncs { self.sync(start) } else { Some(()) }
+        if self.syncs {
+            self.sync(start)?;
+        }
+        self.high_water.raise(self.sequence);
+        Some(())
     }
 
     #[cfg(test)]
@@ -262,7 +287,7 @@ impl Journal {
     fn await_spare(&mut self) {
         let _ = wait_until(SPARE_WAIT, || {
             self.collect();
-            Ok(!matches!(self.spare, Spare::Asked | Spare::Retried))
+            Ok(!matches!(self.spare, Spare::Asked))
         });
     }
 
@@ -280,19 +305,27 @@ impl Journal {
         Err(OrderError::JournalFailed { folder: self.folder.clone(), cause: cause.clone() }.into())
     }
 
-    /// Whether the room that is left must be kept for cancels and for the venue's answers.
     #[inline]
-    pub(crate) fn is_low(&mut self) -> bool {
-        self.offset > self.half && !matches!(self.spare, Spare::Ready(_)) && self.lacks_spare()
+    pub(crate) fn room(&mut self) -> Room {
+        let is_ample = self.offset <= self.half || matches!(self.spare, Spare::Ready(_));
+        if is_ample { Room::Ample } else { self.room_without_spare() }
     }
 
     #[cold]
-    fn lacks_spare(&mut self) -> bool {
-        // Cancels must not wait behind each new attempt on a disk that is full.
-        if matches!(self.spare, Spare::Asked) {
-            self.await_spare();
+    fn room_without_spare(&mut self) -> Room {
+        self.collect();
+        match self.spare {
+            Spare::Ready(_) => Room::Ample,
+            Spare::Asked if self.offset <= self.half + self.half / 2 => Room::Awaited,
+            Spare::Asked => Room::Exhausted,
+            Spare::Retried | Spare::Lacking(_) => Room::Low,
         }
-        !matches!(self.spare, Spare::Ready(_))
+    }
+
+    /// Whether the room that is left must be kept for cancels and for the venue's answers.
+    #[inline]
+    pub(crate) fn is_low(&mut self) -> bool {
+        self.room() == Room::Low
     }
 
     fn collect(&mut self) {

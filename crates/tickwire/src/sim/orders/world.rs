@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::exchange::{Adapter, Exchange, account};
 use super::strategy::Strategy;
-use crate::order::journal::{FIRST_OFFSET, Fuse, Place, segment_path};
+use crate::order::journal::{FIRST_OFFSET, Fuse, Place, forget_high_water, segment_path};
 use crate::order::{Bounds, Gateway, Limits};
 use crate::sim::{Faults, Host, Network, SimConnector};
 
@@ -145,7 +145,10 @@ impl World {
                 self.erase(Place { segment, offset }, end, self.network.chance(0.5));
                 (self.boot, self.was_lossy) = (self.boot + 1, true);
             }
-            Crash::Forgetful { .. } => self.erase(self.before_poll, end, false),
+            Crash::Forgetful { .. } => {
+                self.erase(self.before_poll, end, false);
+                forget_high_water(self.folder.path());
+            }
             _ => {}
         }
     }

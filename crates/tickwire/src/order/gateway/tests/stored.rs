@@ -43,7 +43,7 @@ fn the_stored_journal_is_read_and_recovered() {
     }
     rig.start(|options| options);
     let gateway = rig.gateway();
-    assert_eq!((gateway.recovery().records, gateway.recovery().records_lost), (14, false));
+    assert_eq!((gateway.recovery().records, gateway.recovery().records_lost), (14, true));
     assert_eq!(gateway.trading_day(), TradingDay::new(2018, 10, 29).unwrap());
     let held = gateway.positions().next().unwrap();
     assert_eq!((held.instrument, held.long_yesterday, held.short_today), (rubber(), 4, 2));

@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 use memmap2::{Advice, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 
+/// The size of a huge page on x86-64, and on arm64 with pages of 4 KiB.
+pub const HUGE_PAGE_LEN: usize = 2 << 20;
+
 /// A whole file, mapped for reading and writing. What is written survives the process's death at
 /// once, and a loss of power after [`sync`](Self::sync).
 ///
@@ -99,6 +102,13 @@ impl MappedFile {
 }
 
 impl Pages {
+    /// Chooses how much of the file each fault brings in: a huge page, which is far cheaper for
+    /// each byte, or one small page, which is quicker to sync. Nothing further is read ahead.
+    pub fn use_huge_pages(&self, huge: bool) {
+        self.advise(Advice::Random, 0..usize::MAX);
+        self.advise(if huge { Advice::HugePage } else { Advice::NoHugePage }, 0..usize::MAX);
+    }
+
     /// Makes `range` readable with no page fault. It needs Linux 5.14, and does nothing before that.
     pub fn prepare_to_read(&self, range: Range<usize>) {
         self.advise(Advice::PopulateRead, range);

@@ -12,11 +12,15 @@ use tickwire::order::{Outcome, Session, SessionEvent};
 use crate::Cli;
 use crate::serving::{Kind, Serving, flow};
 
-const SECOND: u64 = 1_000_000_000;
+pub(crate) const SECOND: u64 = 1_000_000_000;
 
 /// Sends `count` orders. It fails unless each is accepted, in order.
 /// Returns the round trips, and how long after the last was due it ended, in nanoseconds.
-fn run(session: &mut Session, rate: u64, count: u64) -> anyhow::Result<(Histogram, i64)> {
+pub(crate) fn run(
+    session: &mut Session,
+    rate: u64,
+    count: u64,
+) -> anyhow::Result<(Histogram, i64)> {
     let (clock, mut recorder, orders) = (Clock::new(), Recorder::new(), flow()?);
     let start = clock.now().as_nanos();
     let due = |number: u64| Time::from_nanos(start + number * SECOND / rate);

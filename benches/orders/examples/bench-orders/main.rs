@@ -4,6 +4,7 @@ mod load;
 mod round_trips;
 mod serving;
 mod start_up;
+mod tails;
 
 use std::path::PathBuf;
 
@@ -33,6 +34,13 @@ enum Command {
     Ratio {
         #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
+    },
+    /// The p99 of orders at 50,000 a second, beside that of plain requests.
+    Tails {
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+        rounds: u16,
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
+        seconds: u64,
     },
     /// An order's round trip with 1, 10 and 100 sessions.
     Sessions,
@@ -88,6 +96,7 @@ fn main() -> anyhow::Result<()> {
         Command::Ratio { rounds } => {
             awake::during(&cli.cores, || round_trips::ratio(&cli, *rounds))
         }
+        Command::Tails { rounds, seconds } => tails::ratio(&cli, *rounds, *seconds),
         Command::Sessions => awake::during(&cli.cores, || round_trips::sessions(&cli)),
         Command::Disk => load::disk(&cli),
         Command::Hold { seconds } => load::hold(&cli, *seconds),

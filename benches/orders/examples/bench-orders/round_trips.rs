@@ -10,13 +10,11 @@ use tickwire::order::{Client, ClientEvent, Outcome, Session, SessionEvent};
 use tickwire_harness::{Ratio, Target};
 
 use crate::Cli;
-use crate::serving::{Kind, PATIENCE, Serving, resting};
+use crate::serving::{Kind, PATIENCE, Serving, plain_payload, resting};
 
 const BATCH: usize = 200;
 const BATCHES: usize = 500;
 const WARM_UP: usize = 50;
-/// A session's frame also carries the time at which the order goes stale.
-const EXPIRY_LEN: usize = 8;
 
 /// Times `round_trip` in batches. It is told its place in the batch, and `between` is not timed.
 fn time<T>(
@@ -44,9 +42,7 @@ fn plain(cli: &Cli) -> anyhow::Result<Histogram> {
     let serving = Serving::start(cli, Kind::Plain, &cli.dir)?;
     let mut client = Client::builder().latency(false).open(&serving.url)?;
     client.wait_connected(PATIENCE)?;
-    let request = Request::from(resting()?);
-    let mut payload = vec![0; EXPIRY_LEN + request.encoded_len()];
-    request.encode(&mut payload[EXPIRY_LEN..]);
+    let payload = plain_payload()?;
     let round_trip = |client: &mut Client, _| {
         client.try_request(&payload)?;
         let mut answered = false;

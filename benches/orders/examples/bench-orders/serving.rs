@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::ValueEnum;
 use tempfile::TempDir;
-use tickwire::market::{Amount, NewOrder, Price, Side, TimeInForce};
+use tickwire::market::{Amount, NewOrder, Price, Request, Side, TimeInForce};
 use tickwire::order::{
     Bounds, Durability, Gateway, GatewayBuilder, Limits, PaperVenue, Server, ServerEvent, Session,
 };
@@ -31,6 +31,16 @@ pub(crate) enum Kind {
 /// An order that rests.
 pub(crate) fn resting() -> anyhow::Result<NewOrder> {
     Ok(NewOrder::limit("8001".parse()?, "ru1901".parse()?, Side::BUY, 1, Price::from_int(100)))
+}
+
+/// As many bytes as an order's frame carries, for a plain request.
+pub(crate) fn plain_payload() -> anyhow::Result<Vec<u8>> {
+    /// A session's frame also carries the time at which the order goes stale.
+    const EXPIRY_LEN: usize = 8;
+    let request = Request::from(resting()?);
+    let mut payload = vec![0; EXPIRY_LEN + request.encoded_len()];
+    request.encode(&mut payload[EXPIRY_LEN..]);
+    Ok(payload)
 }
 
 /// Orders that end at once. Two in 32 fill, one each way.

@@ -69,6 +69,7 @@ impl<V: Venue, L: Connector> Desk<V, L> {
         if tripped != self.ledger.book.tripped {
             let flags = if tripped { flag::TRIPPED } else { 0 };
             self.ledger.record(Head::bare(kind::KILL_SWITCH, flags, 0), &[])?;
+            self.ledger.journal.sync_soon();
         }
         Some(())
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Advice, fadvise};
 use tickwire_shm::file::MappedFile;
 use twox_hash::XxHash3_64;
 use zerocopy::little_endian::{U32, U64};
@@ -15,7 +16,8 @@ use crate::Error;
 use crate::order::OrderError;
 
 const MAGIC: [u8; 8] = *b"TWJOURNL";
-const VERSION: u32 = 1;
+/// Version 2 has kinds of record that version 1 lacks, and is otherwise the same.
+const VERSION: u32 = 2;
 /// The first segment's size. Each later one is twice the last, up to the size that was asked for.
 const FIRST_SEGMENT_LEN: usize = 2 << 20;
 
@@ -32,6 +34,14 @@ struct Header {
 }
 
 impl Header {
+    fn new(journal: u64, number: u32, len: usize) -> Self {
+        let mut header = Self::new_zeroed();
+        (header.magic, header.version, header.number) = (MAGIC, VERSION.into(), number.into());
+        (header.journal, header.len) = (journal.into(), (len as u64).into());
+        header.checksum = header.expected_checksum().into();
+        header
+    }
+
     fn expected_checksum(&self) -> u64 {
         XxHash3_64::oneshot(&self.as_bytes()[..FIRST_OFFSET - 8])
     }
@@ -97,6 +107,22 @@ impl Segment {
         read_at(&self.file, buffer, offset).map_err(|cause| failed("read", &self.path)(cause))
     }
 
+    /// Maps a segment that was opened for writing, and gives it this build's version.
+    pub(super) fn map_to_write(&self) -> Result<MappedFile, Error> {
+        let map = || {
+            let header = Header::new(self.journal, self.number, self.len);
+            self.file.write_all_at(header.as_bytes(), 0)?;
+            MappedFile::reserve(&self.file, self.len)
+        };
+        let mapped = map().map_err(failed("reserve and map", &self.path))?;
+        self.sync().map(|()| mapped)
+    }
+
+    /// Frees the memory that caches the parts which are on the disk and which nobody maps.
+    pub(super) fn drop_from_cache(&self) {
+        let _ = fadvise(&self.file, 0, None, Advice::DontNeed);
+    }
+
     pub(super) fn sync(&self) -> Result<(), Error> {
         self.file.sync_all().map_err(failed("sync", &self.path))
     }
@@ -129,11 +155,7 @@ pub(super) fn create(
         let file =
             options.read(true).write(true).create(true).truncate(true).mode(0o640).open(&draft)?;
         let mapped = MappedFile::reserve(&file, len)?;
-        let mut header = Header::new_zeroed();
-        (header.magic, header.version, header.number) = (MAGIC, VERSION.into(), number.into());
-        (header.journal, header.len) = (journal.into(), (len as u64).into());
-        header.checksum = header.expected_checksum().into();
-        file.write_all_at(header.as_bytes(), 0)?;
+        file.write_all_at(Header::new(journal, number, len).as_bytes(), 0)?;
         file.sync_all()?;
         fs::rename(&draft, &path)?;
         File::open(folder)?.sync_all()?;

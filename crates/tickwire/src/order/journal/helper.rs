@@ -3,20 +3,26 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread::JoinHandle;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
-use tickwire_shm::file::{MappedFile, Pages};
+use tickwire_shm::file::{HUGE_PAGE_LEN, MappedFile, Pages};
 
+use super::flusher::{Flusher, Progress};
 use super::folder::{self, Segment, failed, segment_path};
 use crate::Error;
 use crate::thread::spawn_background;
 
 /// How far ahead of the writer its pages are kept writable.
-const LEAD: usize = 1 << 20;
+const LEAD: usize = 4 * HUGE_PAGE_LEN;
+/// How long the helper sleeps between looks for work, since waking it would cost the writer a
+/// system call. Each look takes time from whatever shares its core, so it looks as seldom as the
+/// writer's pace allows.
+const MIN_PAUSE: Duration = Duration::from_millis(1);
+const MAX_PAUSE: Duration = Duration::from_millis(16);
 /// Write-back makes pages fault again, so the same ones are made writable this often.
 const REFRESH: Duration = Duration::from_millis(200);
 /// More than the jobs that a journal ever has outstanding.
@@ -32,8 +38,8 @@ pub(super) enum Job {
     /// Map a full segment for a replay.
     Load(u32),
     Unmap(MappedFile),
-    /// The writer has moved to these pages.
-    Follow(Pages),
+    /// The writer has moved to these pages, of this segment.
+    Follow(Pages, u32),
 }
 
 pub(super) enum Done {
@@ -46,17 +52,20 @@ struct Shared {
     done: ArrayQueue<Done>,
     /// Where the writer was at its last tick.
     offset: AtomicUsize,
-    stop: AtomicBool,
+    progress: Progress,
 }
 
 pub(super) struct Worker {
     pub(super) folder: PathBuf,
     pub(super) journal: u64,
     pub(super) segment_len: usize,
+    /// Whether each record is synced, which writes the whole of the page that it is in.
+    pub(super) syncs: bool,
 }
 
 enum Runner {
-    Thread(Option<JoinHandle<()>>),
+    /// The helper's thread and the flusher's.
+    Threads(Vec<JoinHandle<()>>),
     Inline(Worker),
 }
 
@@ -66,16 +75,23 @@ pub(super) struct Helper {
 }
 
 impl Helper {
-    pub(super) fn start(worker: Worker, threaded: bool) -> Result<Self, Error> {
+    /// Starts to help a writer whose segments before `live` are on the disk.
+    pub(super) fn start(worker: Worker, live: u32, threaded: bool) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             jobs: ArrayQueue::new(QUEUE_LEN),
             done: ArrayQueue::new(QUEUE_LEN),
             offset: AtomicUsize::new(0),
-            stop: AtomicBool::new(false),
+            progress: Progress { flushed: live.into(), ..Progress::default() },
         });
-        let theirs = Arc::clone(&shared);
         let runner = if threaded {
-            Runner::Thread(Some(spawn_background("tickwire-journal", move || worker.run(&theirs))?))
+            let (flusher, theirs) =
+                (Flusher { folder: worker.folder.clone() }, Arc::clone(&shared));
+            let flusher =
+                spawn_background("tickwire-flush", move || flusher.run(&theirs.progress))?;
+            let (to_wake, theirs) = (flusher.thread().clone(), Arc::clone(&shared));
+            let helper =
+                spawn_background("tickwire-journal", move || worker.run(&theirs, &to_wake))?;
+            Runner::Threads(vec![helper, flusher])
         } else {
             Runner::Inline(worker)
         };
@@ -85,7 +101,7 @@ impl Helper {
     /// Returns whether the job was taken.
     pub(super) fn ask(&self, job: Job) -> bool {
         match &self.runner {
-            Runner::Thread(_) => self.shared.jobs.push(job).is_ok(),
+            Runner::Threads(_) => self.shared.jobs.push(job).is_ok(),
             Runner::Inline(worker) => {
                 worker.work(job, &self.shared);
                 true
@@ -97,6 +113,10 @@ impl Helper {
         self.shared.done.pop()
     }
 
+    pub(super) fn progress(&self) -> &Progress {
+        &self.shared.progress
+    }
+
     pub(super) fn note_offset(&self, offset: usize) {
         self.shared.offset.store(offset, Relaxed);
     }
@@ -104,45 +124,73 @@ impl Helper {
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        self.shared.stop.store(true, Relaxed);
-        if let Runner::Thread(thread) = &mut self.runner
-            && let Some(thread) = thread.take()
-        {
-            let _ = thread.join();
+        self.shared.progress.stop.store(true, Release);
+        if let Runner::Threads(threads) = &mut self.runner {
+            for thread in threads.drain(..) {
+                thread.thread().unpark();
+                let _ = thread.join();
+            }
         }
     }
 }
 
+/// Keeps the pages ahead of the writer writable.
+struct Lead {
+    pages: Pages,
+    number: u32,
+    /// Where the writer was at the last look, and how far the pages have been prepared.
+    offset: usize,
+    prepared: usize,
+    refreshed: Instant,
+}
+
+impl Lead {
+    /// Returns how far the writer has gone since the last call.
+    fn keep(&mut self, offset: usize) -> usize {
+        if self.refreshed.elapsed() >= REFRESH {
+            (self.prepared, self.refreshed) = (0, Instant::now());
+        }
+        let end = (offset + LEAD).next_multiple_of(HUGE_PAGE_LEN);
+        self.pages.prepare_to_write(self.prepared.max(offset)..end);
+        self.prepared = end;
+        offset.saturating_sub(std::mem::replace(&mut self.offset, offset))
+    }
+}
+
 impl Worker {
-    /// Looks for work every millisecond, since waking it would cost the writer a system call.
-    fn run(&self, shared: &Shared) {
-        let (mut live, mut prepared, mut refreshed) = (None, 0, Instant::now());
-        while !shared.stop.load(Relaxed) {
-            let job = shared.jobs.pop();
-            let idle = job.is_none();
+    fn run(&self, shared: &Shared, flusher: &Thread) {
+        let (mut lead, mut pause, progress) = (None::<Lead>, MIN_PAUSE, &shared.progress);
+        while !progress.stop.load(Acquire) {
             #[cfg(test)]
             drop(STALL.lock());
-            if let Some(pages) = job.and_then(|job| self.work(job, shared)) {
-                (live, prepared) = (Some(pages), 0);
+            while let Some(job) = shared.jobs.pop() {
+                pause = MIN_PAUSE / 2;
+                lead = self.work(job, shared).or(lead);
             }
-            if refreshed.elapsed() >= REFRESH {
-                (prepared, refreshed) = (0, Instant::now());
+            let Some(lead) = &mut lead else {
+                std::thread::park_timeout(MIN_PAUSE);
+                continue;
+            };
+            let moved = lead.keep(shared.offset.load(Relaxed));
+            if progress.sealed.swap(lead.number, Release) < lead.number
+                || progress.wanted.load(Relaxed) > 0
+            {
+                flusher.unpark();
             }
-            let offset = shared.offset.load(Relaxed);
-            if let Some(pages) = live.as_ref().filter(|_| prepared + (16 << 10) < offset + LEAD) {
-                pages.prepare_to_write(prepared.max(offset)..offset + LEAD);
-                prepared = offset + LEAD;
-            }
-            if idle {
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            let is_fast = moved > LEAD.min(self.segment_len) / 8;
+            pause = if is_fast { pause / 2 } else { pause * 2 }.clamp(MIN_PAUSE, MAX_PAUSE);
+            std::thread::park_timeout(pause);
         }
     }
 
     /// Does a job. Returns the pages to follow, if that was the job.
-    fn work(&self, job: Job, shared: &Shared) -> Option<Pages> {
+    fn work(&self, job: Job, shared: &Shared) -> Option<Lead> {
         let done = match job {
-            Job::Follow(pages) => return Some(pages),
+            Job::Follow(pages, number) => {
+                pages.use_huge_pages(!self.syncs);
+                let refreshed = Instant::now();
+                return Some(Lead { pages, number, offset: 0, prepared: 0, refreshed });
+            }
             Job::Unmap(file) => {
                 drop(file);
                 return None;
@@ -156,11 +204,11 @@ impl Worker {
 
     fn spare(&self, number: u32) -> Result<MappedFile, Error> {
         let spare = if segment_path(&self.folder, number).exists() {
-            let Segment { file, path, len, .. } = Segment::open(&self.folder, number, true)?;
-            MappedFile::reserve(&file, len).map_err(failed("reserve and map", &path))?
+            Segment::open(&self.folder, number, true)?.map_to_write()?
         } else {
             folder::create(&self.folder, self.journal, number, self.segment_len)?
         };
+        spare.pages().use_huge_pages(!self.syncs);
         spare.pages().prepare_to_write(0..LEAD.min(self.segment_len / 8));
         Ok(spare)
     }

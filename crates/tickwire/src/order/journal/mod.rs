@@ -2,6 +2,7 @@
 
 mod cursor;
 mod entry;
+mod flusher;
 mod folder;
 mod helper;
 mod loaded;

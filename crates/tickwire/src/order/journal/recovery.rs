@@ -5,8 +5,6 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use tickwire_shm::file::MappedFile;
-
 use super::cursor::{Beyond, Cursor};
 use super::folder::{self, Segment, damaged, failed, segment_path};
 use super::origin;
@@ -112,9 +110,7 @@ pub(crate) fn open(
     if torn_tail.is_some() {
         cut(folder, &segment, cursor.offset, &beyond, lossy)?;
     }
-    let live = MappedFile::reserve(&segment.file, segment.len);
-    let live = live.map_err(failed("reserve and map", &segment.path))?;
-    segment.sync()?;
+    let live = segment.map_to_write()?;
 
     // Someone may have seen a record that is now gone, so its sequence is not used again.
     let last = cursor.sequence.max(written.unwrap_or(0));

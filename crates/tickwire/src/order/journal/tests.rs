@@ -243,6 +243,17 @@ fn a_copy_that_is_restored_twice_does_not_use_a_sequence_twice() {
 }
 
 #[test]
+fn a_version_1_journal_gets_version_2_wherever_records_may_be_added() {
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/orders/journal");
+    let folder = tempfile::tempdir().unwrap();
+    copy_files(stored.as_ref(), folder.path(), "", true);
+    let version = |number| fs::read(segment_path(folder.path(), number)).unwrap()[8];
+    assert_eq!([1, 2].map(version), [1, 1]);
+    assert_eq!(open(folder.path(), &options(1), 0, |_| Ok(())).unwrap().records, 14);
+    assert_eq!([1, 2].map(version), [1, 2]);
+}
+
+#[test]
 fn a_new_journal_is_small_and_its_segments_double() {
     let options = Options { segment_len: 8 << 20, ..options(1) };
     let (folder, _) = killed_after(1, &options);
@@ -285,8 +296,8 @@ fn a_second_gateway_a_missing_segment_a_foreign_file_and_a_newer_version_are_nam
     assert!(complaint().contains("belongs to another journal"));
     fs::remove_file(segment_path(folder.path(), 2)).unwrap();
     assert!(complaint().contains("00000002.journal: the file is missing"));
-    edit(&folder, 1, |bytes| bytes[8] = 2);
-    assert!(complaint().contains("journal version 2 and this build reads 1"));
+    edit(&folder, 1, |bytes| bytes[8] = 3);
+    assert!(complaint().contains("journal version 3 and this build reads 2"));
     edit(&folder, 1, |bytes| bytes[0] = b'#');
     assert!(complaint().contains("does not start as a Tickwire journal"));
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::mem;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Release;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -87,8 +88,6 @@ pub(crate) struct Journal {
     /// Why nothing more can be written.
     failure: Option<String>,
     number: u32,
-    /// The first segment that may have records that are not on the disk.
-    unsynced: u32,
     starts: Vec<u64>,
     spare: Spare,
     loaded: Loaded,
@@ -104,8 +103,9 @@ pub(crate) struct Journal {
 impl Journal {
     pub(super) fn resume(folder: &Path, options: &Options, from: Resume) -> Result<Self, Error> {
         let Segment { journal: id, number, .. } = from.segment;
-        let worker =
-            Worker { folder: folder.into(), journal: id, segment_len: options.segment_len };
+        let (syncs, segment_len) =
+            (options.durability == Durability::PowerLoss, options.segment_len);
+        let worker = Worker { folder: folder.into(), journal: id, segment_len, syncs };
         from.live.pages().prepare_to_read(0..from.offset);
         from.live.pages().prepare_to_write(from.offset..from.offset + options.segment_len / 64);
         let mut journal = Self {
@@ -115,16 +115,15 @@ impl Journal {
             half: 0,
             sequence: from.sequence,
             high_water: HighWater::open(folder)?,
-            syncs: options.durability == Durability::PowerLoss,
+            syncs,
             failure: None,
             number,
-            unsynced: number,
             starts: from.starts,
             spare: Spare::Asked,
             loaded: Loaded::new(),
             id,
             folder: folder.into(),
-            helper: Helper::start(worker, options.threaded)?,
+            helper: Helper::start(worker, number, options.threaded)?,
             #[cfg(test)]
             fuse: options.fuse,
             _lock: from.lock,
@@ -234,9 +233,7 @@ impl Journal {
         if self.offset >= self.easy_until && self.roll(time_ns).is_none() {
             self.check()?;
         }
-        for number in mem::replace(&mut self.unsynced, self.number)..self.number {
-            Segment::open(&self.folder, number, false)?.sync()?;
-        }
+        self.helper.progress().sync_before(&self.folder, self.number)?;
         let start = self.offset;
         self.sync(0)
             .and_then(|()| self.write(head, time_ns, 0, |_| ()))
@@ -245,6 +242,11 @@ impl Journal {
             self.starts.push(self.sequence);
         }
         self.check().map(|()| self.sequence)
+    }
+
+    /// Has every record so far put on the disk soon, without waiting for it.
+    pub(crate) fn sync_soon(&mut self) {
+        self.helper.progress().wanted.store(self.number, Release);
     }
 
     /// Marks a clean stop. The journal takes nothing more.
@@ -275,7 +277,7 @@ impl Journal {
         let len = self.live.bytes().len();
         (self.easy_until, self.half) = (len.saturating_sub(END_ROOM), len / 2);
         self.helper.note_offset(self.offset);
-        self.helper.ask(Job::Follow(self.live.pages()));
+        self.helper.ask(Job::Follow(self.live.pages(), self.number));
         self.ask_for_spare(Spare::Asked);
     }
 

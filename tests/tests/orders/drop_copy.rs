@@ -15,7 +15,7 @@ fn requests(reader: &mut DropCopy) -> Vec<(u64, u64)> {
     wait_until("the last order", || {
         let note = |event: DropCopyEvent<'_>| {
             if let DropCopyEvent::Entry(entry) = event
-                && let JournalItem::Request { id, .. } = entry.item
+                && let JournalItem::Request { id, sent: true, .. } = entry.item
             {
                 assert_eq!(entry.session, "strategy");
                 seen.push((entry.sequence, id));

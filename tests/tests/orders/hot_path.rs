@@ -23,7 +23,9 @@ fn orders_fills_replaces_cancels_rejections_and_segment_rolls_allocate_nothing()
                 .try_send(buy(7, 101).with_time_to_live(Duration::from_secs(60)))
                 .unwrap();
             desk.session.try_send(buy(11, 100)).unwrap();
+            desk.settle();
             desk.session.try_send(ReplaceOrder::new(id, 8, Price::from_int(100))).unwrap();
+            desk.settle();
             desk.session.try_send(CancelOrder::new(id)).unwrap();
             desk.settle();
         }

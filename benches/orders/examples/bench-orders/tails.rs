@@ -44,10 +44,13 @@ fn requests(client: &mut Client, count: u64) -> anyhow::Result<Histogram> {
             };
             sent += 1;
         }
-        client.poll(64, |event, _| {
-            recorder.record(clock.now().nanos_since(due(ended)));
-            is_sound &= matches!(event, ClientEvent::Response { .. });
-            ended += 1;
+        client.poll(64, |event, _| match event {
+            ClientEvent::Response { .. } => {
+                recorder.record(clock.now().nanos_since(due(ended)));
+                ended += 1;
+            }
+            ClientEvent::Connected { .. } => {}
+            _ => is_sound = false,
         })?;
         ensure!(is_sound, "request {ended} was not answered");
     }

@@ -17,14 +17,14 @@ pub(crate) struct Transition {
     pub(crate) mask: c_int,
 }
 
-fn to(state: State::Type, mask: Mask, set: impl FnOnce(&mut sys::ibv_qp_attr)) -> Transition {
+fn to(state: State::Type, mask: Mask::Type, set: impl FnOnce(&mut sys::ibv_qp_attr)) -> Transition {
     let mut values = sys::ibv_qp_attr::zeroed();
     values.qp_state = state;
     set(&mut values);
-    Transition { values, mask: (mask | Mask::IBV_QP_STATE).0 as c_int }
+    Transition { values, mask: (mask | Mask::IBV_QP_STATE) as c_int }
 }
 
-fn init(path: &Path, mask: Mask) -> Transition {
+fn init(path: &Path, mask: Mask::Type) -> Transition {
     to(State::IBV_QPS_INIT, mask | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT, |values| {
         values.pkey_index = path.pkey_index;
         values.port_num = path.port;
@@ -48,18 +48,24 @@ pub(crate) fn rc_receive(path: &Path, local: &RcAddress, remote: &RcAddress) -> 
         values.dest_qp_num = remote.queue_pair;
         values.rq_psn = remote.first_psn;
         values.min_rnr_timer = RNR_TIMER;
-        let address = &mut values.ah_attr;
-        address.dlid = remote.lid;
-        address.sl = path.service_level.get();
-        address.port_num = path.port;
-        if local.needs_grh || remote.needs_grh {
-            address.is_global = 1;
-            address.grh.dgid.raw = remote.gid.octets();
-            address.grh.sgid_index = path.gid_index;
-            address.grh.hop_limit = HOP_LIMIT;
-            address.grh.traffic_class = path.traffic_class;
-        }
+        values.ah_attr = route(path, local, remote);
     })
+}
+
+/// The way from one port to another.
+pub(crate) fn route(path: &Path, local: &RcAddress, remote: &RcAddress) -> sys::ibv_ah_attr {
+    let mut address = sys::ibv_ah_attr::zeroed();
+    address.dlid = remote.lid;
+    address.sl = path.service_level.get();
+    address.port_num = path.port;
+    if local.needs_grh || remote.needs_grh {
+        address.is_global = 1;
+        address.grh.dgid.raw = remote.gid.octets();
+        address.grh.sgid_index = path.gid_index;
+        address.grh.hop_limit = HOP_LIMIT;
+        address.grh.traffic_class = path.traffic_class;
+    }
+    address
 }
 
 /// `rnr_retry` stays zero: a send that finds no receive posted fails at once, and never stalls.
@@ -80,11 +86,7 @@ pub(crate) fn rc_send(local: &RcAddress, retry: Retry) -> Transition {
 pub(crate) fn ud(path: &Path, qkey: u32) -> [Transition; 3] {
     let mut first = init(path, Mask::IBV_QP_QKEY);
     first.values.qkey = qkey;
-    [
-        first,
-        to(State::IBV_QPS_RTR, Mask(0), |_| ()),
-        to(State::IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| ()),
-    ]
+    [first, to(State::IBV_QPS_RTR, 0, |_| ()), to(State::IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| ())]
 }
 
 #[cfg(test)]

@@ -46,6 +46,29 @@ pub enum Error {
         /// The highest allowed.
         most: u64,
     },
+    /// The device cannot hold a queue this deep.
+    #[error("a depth of {asked} is above the limit of {device}, which is {most}")]
+    #[non_exhaustive]
+    Depth {
+        /// The device's name.
+        device: String,
+        /// The depth asked for.
+        asked: u32,
+        /// The most that the device holds without sending less inline.
+        most: u32,
+    },
+    /// The device, named here, cannot attach a queue pair to a multicast group.
+    #[error("{0} cannot receive multicast")]
+    NoMulticast(String),
+    /// [`Datapath::Mlx5`](crate::Datapath::Mlx5) does not work on this device.
+    #[error("the direct path cannot be used on {device}: {problem}")]
+    #[non_exhaustive]
+    Direct {
+        /// The device's name.
+        device: String,
+        /// The reason.
+        problem: String,
+    },
     /// On InfiniBand, a queue pair or a group has another service level than was asked for.
     #[error("service level {asked} was asked for and the fabric gave {given}: make them agree")]
     #[non_exhaustive]
@@ -69,7 +92,10 @@ pub enum Error {
 impl Error {
     /// The failure of a call that set `errno`.
     pub(crate) fn last(verb: &'static str) -> Self {
-        Self::Verb { verb, cause: io::Error::last_os_error() }
+        match io::Error::last_os_error() {
+            cause if cause.raw_os_error() == Some(libc::ELIBACC) => Self::NoLibrary,
+            cause => Self::Verb { verb, cause },
+        }
     }
 
     pub(crate) fn errno(&self) -> Option<c_int> {

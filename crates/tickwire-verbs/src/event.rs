@@ -1,6 +1,6 @@
 //! A device's asynchronous events.
 
-use crate::sys::{RawEvent, ibv_event_type as Raw};
+use crate::sys::{ibv_async_event, ibv_event_type as Raw};
 
 /// Something that happened to a device. A number in a variant is the port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub enum DeviceEvent {
 }
 
 impl DeviceEvent {
-    pub(crate) fn new(raw: &RawEvent) -> Self {
+    pub(crate) fn new(raw: &ibv_async_event) -> Self {
         // SAFETY: the event was zeroed before it was filled, and any bits are a valid integer.
         let port = unsafe { raw.element.port_num } as u8;
         let known = [
@@ -48,8 +48,8 @@ impl DeviceEvent {
             (Raw::IBV_EVENT_QP_ACCESS_ERR, Self::QueueFailed),
             (Raw::IBV_EVENT_DEVICE_FATAL, Self::DeviceFailed),
         ];
-        let found = known.into_iter().find(|&(kind, _)| kind as u32 == raw.kind);
-        found.map_or(Self::Other { kind: raw.kind }, |(_, event)| event)
+        let found = known.into_iter().find(|&(kind, _)| kind == raw.event_type);
+        found.map_or(Self::Other { kind: raw.event_type }, |(_, event)| event)
     }
 }
 
@@ -60,11 +60,11 @@ mod tests {
 
     #[test]
     fn an_event_newer_than_the_binding_is_read_as_a_number() {
-        let mut raw = RawEvent::zeroed();
+        let mut raw = ibv_async_event::zeroed();
         raw.element.port_num = 2;
-        raw.kind = 10;
+        raw.event_type = 10;
         assert_eq!(DeviceEvent::new(&raw), DeviceEvent::PortDown(2));
-        raw.kind = 77;
+        raw.event_type = 77;
         assert_eq!(DeviceEvent::new(&raw), DeviceEvent::Other { kind: 77 });
     }
 }

@@ -12,31 +12,39 @@
 //!
 //! # Bindings
 //!
-//! The default feature, `rdma-mummy-sys`, loads the verbs libraries at run time, so a program
+//! The default feature, `dlopen`, loads the verbs libraries at run time, so a program
 //! starts on a host without them. The feature `rdma-sys` links them at build time instead. With
 //! both features the default is used, and with neither this crate is empty. Either way the host
 //! needs rdma-core 32 or later.
 
-#![cfg(any(feature = "rdma-mummy-sys", feature = "rdma-sys"))]
+#![cfg(any(feature = "dlopen", feature = "rdma-sys"))]
 #![allow(unsafe_code)]
 
 mod attributes;
+mod clock;
 mod device;
 mod error;
 mod event;
+mod failure;
+#[cfg(test)]
+mod model;
 mod path;
 mod port;
 #[cfg(doctest)]
 mod proofs;
 mod queue;
 mod rc;
-mod sys;
+mod self_test;
+#[doc(hidden)]
+pub mod sys;
 mod ud;
 
+pub use clock::CardClock;
 pub use device::Device;
 pub use error::{Error, PostError};
 pub use event::DeviceEvent;
-pub use path::{Path, RcAddress, Retry, ServiceLevel};
+pub use path::{Datapath, Path, RcAddress, Retry, ServiceLevel};
 pub use port::{GidEntry, GidKind, LinkLayer, PKey, PortInfo, PortState};
+pub use queue::Received;
 pub use rc::{RcQueuePair, UnconnectedRc};
 pub use ud::{Interface, Membership, Role, UdReceiver, UdSender};

@@ -23,6 +23,19 @@ impl ServiceLevel {
     }
 }
 
+/// How messages get to and from the card. The two ends of a link need not agree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Datapath {
+    /// A thread domain and the extended verbs where the device has them, and otherwise as `Classic`.
+    #[default]
+    Verbs,
+    /// `ibv_post_send` and `ibv_poll_cq`, with whatever locks the provider takes.
+    Classic,
+    /// A ConnectX card's queues and doorbells, written directly. Other devices are refused.
+    Mlx5,
+}
+
 /// The local end of a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,12 +50,15 @@ pub struct Path {
     pub gid_index: u8,
     /// The traffic class. On RoCE it is the DSCP shifted left by 2.
     pub traffic_class: u8,
+    /// How messages get to and from the card.
+    pub datapath: Datapath,
 }
 
 impl Path {
     /// A path with GID index 0 and traffic class 0. On RoCE, choose the GID from the port's table.
     pub const fn new(port: u8, pkey_index: u16, service_level: ServiceLevel) -> Self {
-        Self { port, pkey_index, service_level, gid_index: 0, traffic_class: 0 }
+        let datapath = Datapath::Verbs;
+        Self { port, pkey_index, service_level, gid_index: 0, traffic_class: 0, datapath }
     }
 }
 

@@ -94,15 +94,15 @@ pub struct GidEntry {
 }
 
 impl GidEntry {
-    pub(crate) fn new(raw: &sys::RawGid) -> Self {
-        let mut octets = [0; 16];
-        octets.copy_from_slice(raw.gid.map(u64::to_ne_bytes).as_flattened());
-        let kind = match raw.kind {
+    pub(crate) fn new(raw: &sys::ibv_gid_entry) -> Self {
+        // SAFETY: any bits are valid bytes.
+        let octets = unsafe { raw.gid.raw };
+        let kind = match raw.gid_type {
             1 => GidKind::RoceV1,
             2 => GidKind::RoceV2,
             _ => GidKind::InfiniBand,
         };
-        Self { index: raw.index, gid: octets.into(), kind }
+        Self { index: raw.gid_index, gid: octets.into(), kind }
     }
 }
 

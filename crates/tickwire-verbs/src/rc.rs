@@ -1,14 +1,11 @@
 //! Reliable connections: a queue pair before and after it knows its peer.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 
 use crate::error::{Error, within};
-use crate::queue::{QueuePair, Shape};
-use crate::{Device, LinkLayer, Path, PostError, RcAddress, Retry, attributes, sys};
+use crate::queue::{QueuePair, Received, Shape};
+use crate::{Device, LinkLayer, Path, PostError, RcAddress, Retry, attributes, self_test};
 
-/// The most that fits in four of mlx5's 64-byte blocks.
-const INLINE: u32 = 236;
 const MAX_24_BITS: u32 = 0xff_ffff;
 
 /// An RC queue pair with every receive posted, waiting for its peer's address.
@@ -21,28 +18,17 @@ pub struct UnconnectedRc {
 }
 
 impl UnconnectedRc {
-    /// Makes a queue pair with `depth` receive buffers of `max_len` bytes. The send queue has at
-    /// least twice as many slots, since unsignalled sends hold up to half of it.
+    /// Makes a queue pair with `depth` receive buffers of `max_len` bytes. Unsignalled sends hold
+    /// up to half of the send queue, so that has twice as many slots if the device can hold them.
     ///
     /// # Errors
-    /// A value is out of range for the device, the memlock limit is too low, or a verb failed.
+    /// A value is out of range for the device, the memlock limit is too low, the direct path does
+    /// not work here, or a verb failed.
     pub fn new(device: &Device, path: &Path, depth: u32, max_len: usize) -> Result<Self, Error> {
-        within("the depth", depth, 1..=device.max_depth() / 2)?;
-        let port = device.port(path.port)?;
-        let gids = device.gids(path.port)?;
-        let Some(entry) = gids.iter().find(|entry| entry.index == u32::from(path.gid_index)) else {
-            let cause = io::Error::from_raw_os_error(libc::ENODATA);
-            return Err(Error::Verb { verb: "ibv_query_gid", cause });
-        };
-        let shape = Shape {
-            kind: sys::ibv_qp_type::IBV_QPT_RC,
-            send_depth: (2 * depth).next_power_of_two().max(16),
-            receive_depth: depth,
-            max_len,
-            prefix: 0,
-            inline: INLINE,
-        };
-        let mut pair = QueuePair::new(device, path, shape)?;
+        let (link_layer, port_address) =
+            (device.port(path.port)?.link_layer, device.address(path)?);
+        self_test::run_once(device, path, false)?;
+        let mut pair = QueuePair::new(device, path, Shape::rc(depth, max_len))?;
         pair.resources.modify(attributes::rc_init(path))?;
         pair.post_receives()?;
         let queue_pair = pair.resources.number();
@@ -50,13 +36,10 @@ impl UnconnectedRc {
             queue_pair,
             // A random start keeps out late packets of an earlier queue pair with this number.
             first_psn: RandomState::new().hash_one(queue_pair) as u32 & MAX_24_BITS,
-            lid: port.lid,
-            gid: entry.gid,
-            needs_grh: port.needs_grh,
-            mtu: port.active_mtu,
             max_len: max_len as u32,
+            ..port_address
         };
-        Ok(Self { pair, path: *path, address, link_layer: port.link_layer })
+        Ok(Self { pair, path: *path, address, link_layer })
     }
 
     /// What the peer needs in order to connect.
@@ -114,7 +97,7 @@ impl RcQueuePair {
         immediate: u32,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), PostError> {
-        self.0.sends.try_send(len, Some(immediate), fill)
+        self.0.sends.try_send::<false>(len, immediate, fill)
     }
 
     /// Sends an empty message and asks for its completion. Once [`reap`](Self::reap) returns true,
@@ -123,7 +106,8 @@ impl RcQueuePair {
     /// # Errors
     /// [`PostError::Full`] or [`PostError::Failed`].
     pub fn try_send_last(&mut self, immediate: u32) -> Result<(), PostError> {
-        self.0.sends.try_send_last(immediate)
+        self.0.sends.signal_next();
+        self.try_send(0, immediate, |_| ())
     }
 
     /// How many slots of the send queue were free at the last [`reap`](Self::reap).
@@ -139,21 +123,19 @@ impl RcQueuePair {
         self.0.sends.settle()
     }
 
-    /// Lends the next message and its immediate data. Its buffer is then spent.
+    /// Lends the next message. Its buffer is then spent.
     ///
     /// It does not poll while [a repost is due](Self::is_repost_due), so after `None` check for that.
     #[inline(always)]
-    pub fn try_recv(&mut self) -> Option<(&[u8], u32)> {
-        let receives = &mut self.0.receives;
-        let completion = receives.next()?;
-        // SAFETY: the completion is the latest, and RC has no prefix.
-        unsafe { receives.take(completion, 0) }
+    pub fn try_recv(&mut self) -> Option<Received<'_>> {
+        self.0.receives.next::<false>()
     }
 
-    /// Shows `keep` the immediate data of every message that waits, in order, and lets it change
-    /// that data. A message for which it returns false is dropped, and its buffer is spent.
-    pub fn look_ahead(&mut self, keep: impl FnMut(&mut u32) -> bool) {
-        self.0.receives.sift(keep);
+    /// A message's [`ticks`](Received::ticks) as nanoseconds on the host's monotonic clock, if the
+    /// device keeps time.
+    #[inline]
+    pub fn host_nanos(&self, ticks: u64) -> Option<u64> {
+        self.0.clock().host_nanos(ticks)
     }
 
     /// How many receive buffers wait for [`repost`](Self::repost).
@@ -162,10 +144,16 @@ impl RcQueuePair {
         self.0.receives.spent()
     }
 
-    /// Whether 16 buffers, or half the depth, are spent.
+    /// Whether nothing more is received until the next [`repost`](Self::repost). That is so after
+    /// 16 messages at most.
     #[inline(always)]
     pub fn is_repost_due(&self) -> bool {
         self.0.receives.is_repost_due()
+    }
+
+    /// Makes a repost due now, for a caller that has messages of its own to deliver first.
+    pub fn pause(&mut self) {
+        self.0.receives.pause();
     }
 
     /// Gives every spent buffer back to the card, in one call.

@@ -8,8 +8,16 @@ mod support;
 mod rdma {
     mod errors;
     mod handshake;
-    mod multicast;
-    mod reliable;
+    pub(crate) mod multicast;
+    pub(crate) mod reliable;
+}
+
+/// These run libmlx5 on the model of a card.
+mod model {
+    mod datapaths;
+    mod faults;
+    mod limits;
+    mod times;
 }
 
 /// These change `eth0`, and so need a lab guest.
@@ -47,6 +55,7 @@ fn a_wrong_url_is_reported_before_any_device_is_needed() {
     assert!(
         feed("rdma://239.1.1.1?sl=0&pkey=0xffff&retries=1").contains("unknown parameter `retries`")
     );
+    assert!(orders("sl=0&pkey-index=0&datapath=dv").contains("give verbs, classic or mlx5"));
     assert!(orders("pkey-index=0").contains("`sl` is required"));
     assert!(orders("sl=0&pkey-index=0&depth=3").contains("from 4 to 8192"));
     assert!(orders("sl=0&pkey-index=0&ack-timeout=0").contains("from 1 to 31"));

@@ -1,11 +1,28 @@
 //! The test device's URLs, and waits that hold on a loaded machine.
 
+use std::cell::Cell;
 use std::env;
 use std::net::{SocketAddr, TcpListener};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use tickwire::link::{AnyConnection, AnyConnector, AnyReceiver, AnySender};
 use tickwire::link::{Connection, Connector, Disconnect, Receiver, Sender};
-pub(crate) use tickwire_tests::rdma_address as address;
+use tickwire_model::{Fabric, Setup};
+
+thread_local! {
+    /// The data path of each URL, in a test that runs on the model.
+    pub(crate) static ON_MODEL: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
+
+pub(crate) fn address() -> String {
+    ON_MODEL.get().map_or_else(tickwire_tests::rdma_address, |_| "127.0.0.1".into())
+}
+
+fn with_datapath(more: &str) -> String {
+    let datapath = ON_MODEL.get().filter(|_| !more.contains("datapath"));
+    datapath.map_or(more.into(), |datapath| format!("{more}&datapath={datapath}"))
+}
 
 pub(crate) fn device() -> String {
     env::var("TICKWIRE_TEST_DEVICE").expect("TICKWIRE_TEST_DEVICE names the device")
@@ -13,7 +30,7 @@ pub(crate) fn device() -> String {
 
 /// Each test has a group of its own, told apart by `number`.
 pub(crate) fn group(number: u8, more: &str) -> String {
-    format!("rdma://239.77.1.{number}?local={}&sl=0&pkey=0xffff&{more}", address())
+    format!("rdma://239.77.1.{number}?local={}&sl=0&pkey=0xffff&{}", address(), with_datapath(more))
 }
 
 pub(crate) fn free_socket() -> SocketAddr {
@@ -21,7 +38,7 @@ pub(crate) fn free_socket() -> SocketAddr {
 }
 
 pub(crate) fn endpoint(socket: SocketAddr, more: &str) -> String {
-    format!("rdma://{socket}?sl=0&pkey-index=0&{more}")
+    format!("rdma://{socket}?sl=0&pkey-index=0&{}", with_datapath(more))
 }
 
 #[track_caller]
@@ -70,4 +87,29 @@ pub(crate) fn next_message(connection: &mut AnyConnection) -> Result<Vec<u8>, Di
     let len = wait(|| connection.try_recv(&mut buffer).transpose())?;
     buffer.truncate(len);
     Ok(buffer)
+}
+
+/// Runs `work` as an unprivileged user with this memlock limit would.
+pub(crate) fn with_memlock<T>(bytes: u64, work: impl FnOnce() -> T) -> T {
+    let (limit, held) = (getrlimit(Resource::Memlock), capabilities(None).unwrap());
+    setrlimit(Resource::Memlock, Rlimit { current: Some(bytes), ..limit }).unwrap();
+    // Root ignores the limit. Capabilities belong to a thread, so only this one gives up its own.
+    let mut fewer = held;
+    fewer.effective.remove(CapabilitySet::IPC_LOCK);
+    set_capabilities(None, fewer).unwrap();
+    let outcome = work();
+    set_capabilities(None, held).unwrap();
+    setrlimit(Resource::Memlock, limit).unwrap();
+    outcome
+}
+
+/// Runs the test on the model, once with each data path.
+pub(crate) fn on_each_datapath(setup: Setup, test: impl Fn(&Fabric)) {
+    tickwire_model::run(setup, |fabric| {
+        for datapath in ["verbs", "classic", "mlx5"] {
+            eprintln!("with datapath={datapath}");
+            ON_MODEL.set(Some(datapath));
+            test(fabric);
+        }
+    });
 }

@@ -1,6 +1,5 @@
 //! Measures the RDMA links beside bare verbs and perftest.
 
-mod count;
 mod pair;
 mod perftest;
 mod rounds;
@@ -24,8 +23,6 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Count the instructions that Tickwire adds to a bare verbs loop, on a stand-in provider.
-    Count,
     /// Compare round trips on Soft-RoCE, between two processes in one lab guest.
     Lab {
         /// Rounds of the RC comparison. The UD one takes twice as many.
@@ -55,7 +52,6 @@ fn in_lab(rounds: u32, json: bool) -> Result<()> {
 fn main() -> Result<()> {
     let Arguments { command, json } = Arguments::parse();
     match command {
-        Command::Count => count::run(json),
         Command::Lab { rounds } => in_lab(rounds, json),
         Command::Pair(options) => pair::run(&options, json),
     }

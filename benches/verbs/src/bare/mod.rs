@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use anyhow::{Result, bail, ensure};
-use rdma_mummy_sys::*;
+use tickwire_verbs::sys::*;
 
 use crate::{Payload, Talk, number, payload};
 
@@ -40,9 +40,9 @@ impl<const PREFIX: usize> Bare<PREFIX> {
             (MaybeUninit::<ibv_wc>::uninit(), MaybeUninit::uninit());
         // SAFETY: the objects are never freed, and a completion is read only once it is filled.
         unsafe {
-            (*self.send).send_flags |= ibv_send_flags::IBV_SEND_SIGNALED.0;
+            (*self.send).send_flags |= ibv_send_flags::IBV_SEND_SIGNALED;
             let status = ibv_post_send(self.queue_pair, self.send, refused.as_mut_ptr());
-            (*self.send).send_flags = ibv_send_flags::IBV_SEND_INLINE.0;
+            (*self.send).send_flags = ibv_send_flags::IBV_SEND_INLINE;
             if status != 0 || self.sent == SIGNAL_EVERY {
                 return status;
             }
@@ -94,4 +94,21 @@ impl<const PREFIX: usize> Talk for Bare<PREFIX> {
         }
         Ok(heard)
     }
+}
+
+/// Defines each call as `verbs.h` does, through the context's table.
+macro_rules! inline_verbs {
+    ($($name:ident = $call:ident($queue:ty, $second:ty, $third:ty);)*) => {$(
+        #[inline(always)]
+        unsafe fn $name(queue: *mut $queue, second: $second, third: $third) -> i32 {
+            // SAFETY: every provider has the call, and the arguments are the caller's to get right.
+            unsafe { (*(*queue).context).ops.$call.unwrap_unchecked()(queue, second, third) }
+        }
+    )*};
+}
+
+inline_verbs! {
+    ibv_post_send = post_send(ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr);
+    ibv_post_recv = post_recv(ibv_qp, *mut ibv_recv_wr, *mut *mut ibv_recv_wr);
+    ibv_poll_cq = poll_cq(ibv_cq, i32, *mut ibv_wc);
 }

@@ -6,9 +6,9 @@ use std::net::Ipv4Addr;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
-use rdma_mummy_sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as State, *};
+use tickwire_verbs::sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as State, *};
 
-use super::{BATCH, Bare, RECEIVE_DEPTH, SEND_DEPTH, STRIDE};
+use super::{BATCH, Bare, RECEIVE_DEPTH, SEND_DEPTH, STRIDE, ibv_post_recv};
 use crate::Payload;
 
 fn done(verb: &'static str, status: i32) -> Result<()> {
@@ -98,7 +98,7 @@ impl<const PREFIX: usize> Bare<PREFIX> {
             let sg_list =
                 leak(ibv_sge { addr: outgoing as u64, length: size_of::<Payload>() as u32, lkey });
             let (opcode, send_flags) =
-                (ibv_wr_opcode::IBV_WR_SEND, ibv_send_flags::IBV_SEND_INLINE.0);
+                (ibv_wr_opcode::IBV_WR_SEND, ibv_send_flags::IBV_SEND_INLINE);
             let send = leak(ibv_send_wr { sg_list, num_sge: 1, opcode, send_flags, ..zeroed() });
             let (send_cq, receive_cq) = (wanted.send_cq, wanted.recv_cq);
             Ok(Self {
@@ -115,7 +115,7 @@ impl<const PREFIX: usize> Bare<PREFIX> {
     }
 
     /// Takes the queue pair to ready-to-send, and posts every receive.
-    fn start(&mut self, masks: [Mask; 3], mut values: ibv_qp_attr) -> Result<()> {
+    fn start(&mut self, masks: [Mask::Type; 3], mut values: ibv_qp_attr) -> Result<()> {
         let masks = [
             masks[0] | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT,
             masks[1],
@@ -125,7 +125,7 @@ impl<const PREFIX: usize> Bare<PREFIX> {
             [State::IBV_QPS_INIT, State::IBV_QPS_RTR, State::IBV_QPS_RTS].into_iter().zip(masks)
         {
             values.qp_state = state;
-            let mask = (mask | Mask::IBV_QP_STATE).0 as i32;
+            let mask = (mask | Mask::IBV_QP_STATE) as i32;
             // SAFETY: the queue pair is alive.
             done("ibv_modify_qp", unsafe { ibv_modify_qp(self.queue_pair, &mut values, mask) })?;
         }
@@ -154,14 +154,16 @@ impl Bare<40> {
         unsafe {
             let values =
                 ibv_qp_attr { pkey_index, port_num: id.port_num, qkey: from.qkey, ..zeroed() };
-            this.start([Mask::IBV_QP_QKEY, Mask(0), Mask(0)], values)?;
+            this.start([Mask::IBV_QP_QKEY, 0, 0], values)?;
             done(
                 "ibv_attach_mcast",
                 ibv_attach_mcast(this.queue_pair, &from.ah_attr.grh.dgid, from.ah_attr.dlid),
             )?;
             to.ah_attr.sl = service_level;
             let ah = made("ibv_create_ah", ibv_create_ah((*this.queue_pair).pd, &mut to.ah_attr))?;
-            (*this.send).wr.ud = ud_t { ah, remote_qpn: to.qp_num, remote_qkey: to.qkey };
+            let destination = &mut (*this.send).wr.ud;
+            (destination.ah, destination.remote_qpn, destination.remote_qkey) =
+                (ah, to.qp_num, to.qkey);
         }
         Ok(this)
     }

@@ -1,7 +1,8 @@
 //! Mapped memory: the buffers that the card uses, and the tables that only this process does.
 
-use std::fs;
+use std::ffi::{c_int, c_ulong};
 use std::marker::PhantomData;
+use std::{fs, ptr};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
@@ -44,6 +45,45 @@ impl<T> Table<T> {
     #[inline]
     pub(super) fn first(&self) -> *mut T {
         self.memory.as_mut_ptr().cast()
+    }
+}
+
+/// While this lives, pages that the calling thread touches first come from one NUMA node, if it
+/// has any free. That covers the provider's rings too, which it allocates for itself.
+pub(super) struct NodePreference(PhantomData<*mut ()>);
+
+/// One bit for each node that Linux can have.
+type NodeMask = [c_ulong; 1024 / c_ulong::BITS as usize];
+
+impl NodePreference {
+    /// Gives `None` if the thread has a policy already, as under `numactl`, or cannot have one.
+    pub(super) fn begin(node: u32) -> Option<Self> {
+        let mut mask = NodeMask::default();
+        *mask.get_mut((node / c_ulong::BITS) as usize)? = 1 << (node % c_ulong::BITS);
+        let mut mode: c_int = -1;
+        // SAFETY: the mode is ours to fill, and the mask has as many bits as the call is told of.
+        let is_set = unsafe {
+            libc::syscall(
+                libc::SYS_get_mempolicy,
+                &raw mut mode,
+                0_usize,
+                0_usize,
+                0_usize,
+                0_usize,
+            );
+            let bits = 8 * size_of::<NodeMask>() + 1;
+            mode == libc::MPOL_DEFAULT
+                && libc::syscall(libc::SYS_set_mempolicy, libc::MPOL_PREFERRED, &mask, bits) == 0
+        };
+        is_set.then(|| Self(PhantomData))
+    }
+}
+
+impl Drop for NodePreference {
+    fn drop(&mut self) {
+        let no_mask = ptr::null::<NodeMask>();
+        // SAFETY: the default policy takes no mask.
+        unsafe { libc::syscall(libc::SYS_set_mempolicy, libc::MPOL_DEFAULT, no_mask, 0_usize) };
     }
 }
 

@@ -1,57 +1,28 @@
 //! A queue pair with all that it owns, shared by RC and UD.
 
+mod create;
+pub(crate) mod direct;
 mod memory;
 mod receive;
 mod resources;
 mod send;
+mod shape;
+mod verbs;
 
 use std::{fmt, io};
 
-pub(crate) use receive::ReceiveQueue;
-pub(crate) use resources::Resources;
-pub(crate) use send::SendQueue;
+pub use receive::Received;
+pub(crate) use shape::Shape;
 
+use self::memory::NodePreference;
+use self::receive::ReceiveQueue;
+use self::resources::Resources;
+use self::send::SendQueue;
+use self::verbs::Destination;
 use crate::error::{Error, within};
-use crate::sys::{self, ibv_wc_status as Status};
-use crate::{Device, Path};
+use crate::{CardClock, Datapath, Device, Path, sys};
 
-const CACHE_LINE: usize = 64;
 const MAX_LEN: u64 = 1 << 24;
-
-/// The kind and size of a queue pair.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    pub(crate) kind: sys::ibv_qp_type::Type,
-    /// A power of two, and at least 2.
-    pub(crate) send_depth: u32,
-    pub(crate) receive_depth: u32,
-    /// The largest payload in bytes.
-    pub(crate) max_len: usize,
-    /// Bytes that the card writes before each received payload.
-    pub(crate) prefix: usize,
-    /// The inline size to ask for first.
-    pub(crate) inline: u32,
-}
-
-impl Shape {
-    fn send_stride(&self) -> usize {
-        self.max_len.next_multiple_of(CACHE_LINE)
-    }
-
-    /// The prefix ends where a cache line does, so that the payload starts on the next.
-    fn receive_stride(&self) -> usize {
-        self.prefix.next_multiple_of(CACHE_LINE) + self.send_stride()
-    }
-
-    /// One buffer a slot, and one more that all inline sends share.
-    fn send_bytes(&self) -> usize {
-        (self.send_depth as usize + 1) * self.send_stride()
-    }
-
-    fn bytes(&self) -> usize {
-        self.send_bytes() + self.receive_depth as usize * self.receive_stride()
-    }
-}
 
 /// The two queues point into the resources, so the three are made together and never parted.
 pub(crate) struct QueuePair {
@@ -60,26 +31,63 @@ pub(crate) struct QueuePair {
     pub(crate) resources: Resources,
 }
 
-// SAFETY: verbs objects belong to no thread, and every pointer leads to memory that this owns.
+// SAFETY: a verbs object, even in a thread domain, asks only that one thread uses it at a time.
+// Every pointer leads to memory that this owns.
 unsafe impl Send for QueuePair {}
 
 impl QueuePair {
     pub(crate) fn new(device: &Device, path: &Path, shape: Shape) -> Result<Self, Error> {
         device.check_path(path)?;
-        within("the send depth", shape.send_depth, 2..=device.max_depth())?;
-        within("the receive depth", shape.receive_depth, 1..=device.max_depth())?;
+        within("the depth", shape.receive_depth, 1..=u32::MAX.into())?;
         within("the message size", shape.max_len as u64, 1..=MAX_LEN)?;
-        let resources = Resources::new(device, &shape)?;
-        let sends = SendQueue::new(&resources, &shape)?;
-        Ok(Self { sends, receives: ReceiveQueue::new(&resources, &shape)?, resources })
+        if path.datapath == Datapath::Mlx5 {
+            direct::check_device(device)?;
+        }
+        Self::near_the_card(device, || Self::build(device, path, shape))
+    }
+
+    /// The calling thread may be running anywhere, and what `work` touches belongs beside the card.
+    pub(crate) fn near_the_card<T>(device: &Device, work: impl FnOnce() -> T) -> T {
+        let _preference = device.numa_node().and_then(NodePreference::begin);
+        work()
+    }
+
+    fn build(device: &Device, path: &Path, shape: Shape) -> Result<Self, Error> {
+        let is_direct = path.datapath == Datapath::Mlx5;
+        let (mut resources, shape) = create::queues(device, path.datapath, shape)?;
+        resources.register(shape.bytes())?;
+        let rings = is_direct.then(|| direct::rings(&resources, &shape)).transpose()?;
+        let (send_rings, receive_rings) = rings.unzip();
+        let sends = SendQueue::new(&resources, &shape, send_rings)?;
+        let receives = ReceiveQueue::new(&resources, &shape, receive_rings)?;
+        Ok(Self { sends, receives, resources })
     }
 
     /// Posts every receive for the first time.
     pub(crate) fn post_receives(&mut self) -> Result<(), Error> {
-        self.receives.repost();
+        self.receives.post_all();
         let refusal =
             |reason| Error::Verb { verb: "ibv_post_recv", cause: io::Error::other(reason) };
         self.receives.failure().map(refusal).map_or(Ok(()), Err)
+    }
+
+    /// Addresses every datagram of a UD queue pair. Call it once, before the first send.
+    pub(crate) fn aim(
+        &mut self,
+        route: sys::ibv_ah_attr,
+        queue_pair: u32,
+        qkey: u32,
+    ) -> Result<(), Error> {
+        let handle = self.resources.create_address_handle(route)?;
+        // SAFETY: the resources destroy the handle only after the queue pair.
+        unsafe { self.sends.aim(Destination { handle, queue_pair, qkey }) }
+    }
+
+    /// The clock that gives meaning to the ticks of received messages.
+    #[inline]
+    pub(crate) fn clock(&self) -> CardClock {
+        let is_timed = self.resources.receive_cq.is_timed;
+        self.resources.device.clock().filter(|_| is_timed).unwrap_or_default()
     }
 
     /// The send queue's reason comes first, since its failure flushes the receives too.
@@ -96,22 +104,5 @@ impl QueuePair {
 impl fmt::Debug for QueuePair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("QueuePair").field(&self.resources.number()).finish()
-    }
-}
-
-/// A failed completion's status in words. The library's own table may be missing.
-fn describe(status: Status::Type) -> &'static str {
-    match status {
-        Status::IBV_WC_RETRY_EXC_ERR => {
-            "retries ran out: the peer is gone, the link is cut, or the partition does not reach it"
-        }
-        Status::IBV_WC_RNR_RETRY_EXC_ERR => "the peer had no receive posted",
-        Status::IBV_WC_WR_FLUSH_ERR => "the queue pair went into the error state",
-        Status::IBV_WC_LOC_LEN_ERR => "a message was larger than its buffer or the MTU",
-        Status::IBV_WC_REM_INV_REQ_ERR => "the peer's card refused a message",
-        Status::IBV_WC_REM_OP_ERR | Status::IBV_WC_REM_ACCESS_ERR => "the peer's card failed",
-        Status::IBV_WC_LOC_PROT_ERR => "the card could not reach a buffer",
-        Status::IBV_WC_LOC_QP_OP_ERR => "the card could not carry out a request",
-        _ => "the card reported a fatal error",
     }
 }

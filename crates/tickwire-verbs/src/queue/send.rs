@@ -1,102 +1,104 @@
 //! The send path: inline when it fits, one request a post, and a completion now and then.
+//!
+//! Sends go in runs. Each send of a run has a free slot and is posted in the same way, so it needs
+//! one test before it is filled. The next run is planned after the last doorbell of this one.
 
-use std::ffi::c_int;
-use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::collections::VecDeque;
+use std::slice;
 
-use super::memory::Table;
-use super::{Resources, Shape, describe};
-use crate::sys::{self, Zeroed, ibv_send_flags as Flags};
+use super::direct::{CompletionRing, SendRing};
+use super::resources::Resources;
+use super::shape::{Shape, inline_limit};
+use super::verbs::{Destination, Outgoing, Poller, Poster};
 use crate::{Error, PostError};
 
 const SIGNAL_EVERY: u32 = 64;
-const REAP_AT_ONCE: usize = 16;
 
-#[repr(C, align(64))]
-struct Request {
-    work: sys::ibv_send_wr,
-    part: sys::ibv_sge,
+/// How the sends of a run are posted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    Direct,
+    Extended,
+    /// Near the end of the ring, or on a card with no BlueFlame register.
+    DirectStaged,
+    Classic,
+    Failed,
 }
 
 /// Sends are numbered from 0. The card holds those in `completed..posted`, and their buffers.
 pub(crate) struct SendQueue {
-    posted: u64,
-    /// Sends below this number have a free slot and need no signal. It is 0 after a failure.
-    plain_until: u64,
-    /// No more than `max_len`.
+    /// One more than `max_len`, or 0 while no slot is free.
+    len_below: usize,
+    /// The longest payload that is written at `inline_at`.
     inline: usize,
-    /// The first is for unsignalled inline sends and never changes. The second is for all others.
-    requests: Table<Request>,
-    queue_pair: *mut sys::ibv_qp,
-    post: sys::PostSend,
+    /// In the ring itself if the method is `Direct`, and otherwise the spare buffer.
+    inline_at: *mut u8,
+    method: Method,
+    /// Sends left in this run. So `posted` is `run_end - left`.
+    left: u64,
+    run_end: u64,
+    /// Whether this run is one send that asks for a completion.
+    is_signalled: bool,
+    /// There whenever the method is one of the two direct ones.
+    direct: Option<(SendRing, CompletionRing)>,
+    poster: Poster,
+    poller: Poller,
     completed: u64,
-    /// The value of `completed` once every signalled send has been reaped.
-    signalled: u64,
+    /// What `completed` becomes at each completion that is due, oldest first.
+    due: VecDeque<u64>,
     /// A power of two.
     depth: u64,
     /// A power of two, and at most half the depth, so that a full queue has a completion due.
     interval: u64,
     max_len: usize,
-    /// `depth + 1` buffers, `stride` apart. Inline sends share the last, which stays in cache.
+    /// One buffer for each slot and then the spare one, `stride` apart.
     buffers: *mut u8,
     stride: usize,
-    cq: *mut sys::ibv_cq,
-    poll: sys::PollCq,
     failure: Option<&'static str>,
 }
 
 impl SendQueue {
-    pub(super) fn new(resources: &Resources, shape: &Shape) -> Result<Self, Error> {
-        let ((post, _, poll), (buffers, lkey)) = (resources.calls()?, resources.buffers());
-        let queue = Self {
-            posted: 0,
-            plain_until: 0,
-            inline: resources.inline.min(shape.max_len),
-            requests: Table::new(2)?,
-            queue_pair: resources.queue_pair,
-            post,
+    pub(super) fn new(
+        resources: &Resources,
+        shape: &Shape,
+        direct: Option<(SendRing, CompletionRing)>,
+    ) -> Result<Self, Error> {
+        let buffers = resources.buffers().0;
+        let mut queue = Self {
+            len_below: 0,
+            inline: shape.inline,
+            inline_at: buffers,
+            method: Method::Failed,
+            left: 0,
+            run_end: 0,
+            is_signalled: false,
+            direct,
+            poster: Poster::new(resources)?,
+            poller: Poller::new(resources, resources.send_cq)?,
             completed: 0,
-            signalled: 0,
+            due: VecDeque::with_capacity(shape.send_depth as usize),
             depth: shape.send_depth.into(),
             interval: SIGNAL_EVERY.min(shape.send_depth / 2).into(),
             max_len: shape.max_len,
             buffers,
-            stride: shape.send_stride(),
-            cq: resources.send_cq,
-            poll,
+            stride: shape.stride(),
             failure: None,
         };
-        let opcode = match shape.kind {
-            sys::ibv_qp_type::IBV_QPT_RC => sys::ibv_wr_opcode::IBV_WR_SEND_WITH_IMM,
-            _ => sys::ibv_wr_opcode::IBV_WR_SEND,
-        };
-        let part = sys::ibv_sge { addr: queue.buffer(queue.depth), length: 0, lkey };
-        for request in queue.both_requests() {
-            let mut work = sys::ibv_send_wr::zeroed();
-            (work.opcode, work.num_sge, work.send_flags) = (opcode, 1, Flags::IBV_SEND_INLINE.0);
-            // SAFETY: the request is inside the table, which never moves.
-            unsafe {
-                work.sg_list = &raw mut (*request).part;
-                request.write(Request { work, part });
-            }
-        }
+        queue.plan_run(false);
         Ok(queue)
     }
 
-    /// Addresses every datagram.
-    ///
     /// # Safety
     /// The address handle outlives the queue pair.
-    pub(crate) unsafe fn aim(&mut self, destination: sys::ud_t) {
-        for request in self.both_requests() {
-            // SAFETY: the request is inside the table, and no post is under way.
-            unsafe { (*request).work.wr.ud = destination };
-        }
+    pub(super) unsafe fn aim(&mut self, destination: Destination) -> Result<(), Error> {
+        self.poster.destination = destination;
+        // SAFETY: the caller's promise.
+        self.direct.as_mut().map_or(Ok(()), |(ring, _)| unsafe { ring.aim(destination) })
     }
 
     pub(crate) fn lower_max_len(&mut self, max_len: usize) {
         self.max_len = self.max_len.min(max_len);
-        self.inline = self.inline.min(max_len);
+        self.plan_run(false);
     }
 
     #[inline]
@@ -104,156 +106,188 @@ impl SendQueue {
         self.max_len
     }
 
-    /// If `fill` panics, nothing is posted and the slot stays free.
+    /// `UD` must be the queue pair's kind. If `fill` panics, nothing is posted.
     #[inline(always)]
-    pub(crate) fn try_send(
+    pub(crate) fn try_send<const UD: bool>(
         &mut self,
         len: usize,
-        immediate: Option<u32>,
+        immediate: u32,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), PostError> {
-        let plain = len.wrapping_sub(1) < self.inline && self.posted < self.plain_until;
-        let request = if plain { self.requests.first() } else { self.prepare(len, false)? };
-        // SAFETY: the request names a buffer of at least `len` bytes that the card does not hold:
-        // a free slot's, or the inline one, which the provider copies before a post returns.
+        if len >= self.len_below {
+            self.make_room(len)?;
+        }
+        // The first test lets the compiler drop the inline code for a long message of fixed size.
+        let is_inline = len <= inline_limit(UD) && len <= self.inline;
+        let start = if is_inline { self.inline_at } else { self.slot_buffer() };
+        // SAFETY: the buffer has room for `len` bytes, and the card does not hold it.
+        fill(unsafe { slice::from_raw_parts_mut(start, len) });
+        let message = Outgoing { start, len, is_inline, immediate };
+        // SAFETY: the run has a slot left, and its method is one that the queue pair has.
         unsafe {
-            let buffer = ptr::with_exposed_provenance_mut((*request).part.addr as usize);
-            fill(slice::from_raw_parts_mut(buffer, len));
-            self.post(request, len, immediate)
-        }
-    }
-
-    /// Sends an empty message that is signalled, so that [`Self::settle`] covers all before it.
-    pub(crate) fn try_send_last(&mut self, immediate: u32) -> Result<(), PostError> {
-        let request = self.prepare(0, true)?;
-        // SAFETY: the request was just prepared for this length.
-        unsafe { self.post(request, 0, Some(immediate)) }
-    }
-
-    /// # Safety
-    /// `request` is ready for send number `posted`, of `len` bytes.
-    #[inline(always)]
-    unsafe fn post(
-        &mut self,
-        request: *mut Request,
-        len: usize,
-        immediate: Option<u32>,
-    ) -> Result<(), PostError> {
-        let mut refused = MaybeUninit::uninit();
-        // SAFETY: the queue pair is alive and has a free slot, and the request is ours.
-        let status = unsafe {
-            (*request).part.length = len as u32;
-            if let Some(immediate) = immediate {
-                (*request).work.imm_data_invalidated_rkey_union.imm_data = immediate.to_le();
+            if self.method == Method::Direct && len > 0 {
+                self.inline_at = self.direct.as_mut().unwrap_unchecked().0.post::<UD>(message);
+            } else if self.method == Method::Extended {
+                if !self.poster.post_extended::<UD>(message) {
+                    return Err(self.refused());
+                }
+            } else {
+                self.post_otherwise::<UD>(start, len, is_inline, immediate)?;
             }
-            (self.post)(self.queue_pair, request.cast(), refused.as_mut_ptr())
-        };
-        if status != 0 {
-            self.fail("the driver refused a send");
-            return Err(PostError::Failed);
         }
-        self.posted += 1;
+        self.left -= 1;
+        if self.left == 0 {
+            self.end_run();
+        }
         Ok(())
     }
 
-    /// Sets up the second request for a send that is large, empty, signalled or short of room.
+    /// It takes the message's parts one by one, so that they stay in registers for the other ways.
+    ///
+    /// # Safety
+    /// The run has a slot left, and `UD` is the queue pair's kind.
+    #[inline(never)]
+    unsafe fn post_otherwise<const UD: bool>(
+        &mut self,
+        start: *mut u8,
+        len: usize,
+        is_inline: bool,
+        immediate: u32,
+    ) -> Result<(), PostError> {
+        let message = Outgoing { start, len, is_inline, immediate };
+        match (self.method, &mut self.direct) {
+            (Method::Failed, _) => return Err(PostError::Failed),
+            (method, Some((ring, _))) => {
+                // SAFETY: the caller's promise.
+                unsafe { ring.post_staged::<UD>(message) };
+                if method == Method::Direct {
+                    self.inline_at = ring.inline_at();
+                }
+            }
+            // SAFETY: the caller's promise.
+            _ if unsafe { self.poster.post_classic::<UD>(message) } => {}
+            _ => return Err(self.refused()),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn slot_buffer(&self) -> *mut u8 {
+        let slot = (self.run_end - self.left) & (self.depth - 1);
+        self.buffers.wrapping_add(slot as usize * self.stride)
+    }
+
+    fn spare_buffer(&self) -> *mut u8 {
+        self.buffers.wrapping_add(self.depth as usize * self.stride)
+    }
+
+    /// Makes the next send ask for a completion, so that [`Self::settle`] covers all up to it.
+    pub(crate) fn signal_next(&mut self) {
+        self.reap();
+        self.plan_run(true);
+    }
+
     #[cold]
     #[inline(never)]
-    fn prepare(&mut self, len: usize, signal: bool) -> Result<*mut Request, PostError> {
+    fn make_room(&mut self, len: usize) -> Result<(), PostError> {
         if len > self.max_len {
             return Err(PostError::TooLarge);
         }
-        if self.room() == 0 {
-            self.reap();
+        self.reap();
+        self.plan_run(self.is_signalled);
+        if self.len_below == 0 { Err(PostError::Full) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn end_run(&mut self) {
+        // The send just posted cannot have completed, so only earlier ones are worth a poll.
+        if self.is_signalled {
+            self.settle();
+            self.due.push_back(self.run_end);
         }
+        self.plan_run(false);
+    }
+
+    fn plan_run(&mut self, must_signal: bool) {
         if self.failure.is_some() {
-            // Its buffer is never the card's, and the post will be refused.
-            return Ok(self.requests.first());
+            return;
         }
-        if self.room() == 0 {
-            return Err(PostError::Full);
-        }
-        let next = self.posted + 1;
-        let (mut flags, slot) = match len <= self.inline {
-            true => (Flags::IBV_SEND_INLINE.0, self.depth),
-            false => (0, self.posted & (self.depth - 1)),
+        let posted = self.run_end - self.left;
+        let unsignalled = !posted & (self.interval - 1);
+        self.is_signalled = must_signal || unsignalled == 0;
+        let mut count = if self.is_signalled { 1 } else { unsignalled }.min(self.room() as u64);
+        self.inline_at = self.spare_buffer();
+        self.poster.signal(self.is_signalled);
+        self.method = match &mut self.direct {
+            Some((ring, _)) => match ring.begin_run(self.is_signalled) {
+                0 => {
+                    count = count.min(1);
+                    Method::DirectStaged
+                }
+                sure_to_fit => {
+                    (count, self.inline_at) = (count.min(sure_to_fit), ring.inline_at());
+                    Method::Direct
+                }
+            },
+            None if self.poster.is_extended() => Method::Extended,
+            None => Method::Classic,
         };
-        let signal = signal || next & (self.interval - 1) == 0;
-        if signal {
-            flags |= Flags::IBV_SEND_SIGNALED.0;
-            self.signalled = next;
-        }
-        self.plain_until = (self.posted | (self.interval - 1)).min(self.completed + self.depth);
-        let [_, request] = self.both_requests();
-        // SAFETY: the request is inside the table, and no post is under way.
-        unsafe {
-            (*request).part.addr = self.buffer(slot);
-            let work = &mut (*request).work;
-            // Some cards read a part of length 0 as one of 2 GiB.
-            (work.wr_id, work.send_flags, work.num_sge) = (next, flags, c_int::from(len > 0));
-        }
-        Ok(request)
+        (self.left, self.run_end) = (count, posted + count);
+        self.len_below = if count == 0 { 0 } else { self.max_len + 1 };
     }
 
     /// Free slots, as of the last reap.
     #[inline]
     pub(crate) fn room(&self) -> usize {
-        (self.completed + self.depth - self.posted) as usize
+        (self.completed + self.depth + self.left - self.run_end) as usize
     }
 
     /// Reaps if a completion is due, and says whether every signalled send has completed.
     #[inline]
     pub(crate) fn settle(&mut self) -> bool {
-        if self.completed < self.signalled {
-            self.reap();
-        }
-        self.completed >= self.signalled
+        while !self.due.is_empty() && self.reap_one() {}
+        self.due.is_empty()
     }
 
-    /// Frees the slots of sends that have completed.
+    /// Frees the slots of sends that have completed, and finds any that has failed.
     pub(crate) fn reap(&mut self) {
-        let mut completions = [const { MaybeUninit::<sys::ibv_wc>::uninit() }; REAP_AT_ONCE];
-        // SAFETY: the completion queue is alive, and the array has that many entries.
-        let count =
-            unsafe { (self.poll)(self.cq, REAP_AT_ONCE as c_int, completions.as_mut_ptr().cast()) };
-        let Ok(count) = usize::try_from(count) else {
-            return self.fail("the send completion queue failed");
+        while self.reap_one() {}
+    }
+
+    #[inline(never)]
+    fn reap_one(&mut self) -> bool {
+        let polled = match &mut self.direct {
+            _ if self.failure.is_some() => return false,
+            Some((_, completions)) => completions.take_send(),
+            None => self.poller.poll().map(|found| found.map(drop)),
         };
-        for completion in completions.iter().take(count).map(MaybeUninit::as_ptr) {
-            // SAFETY: the provider sets these two fields of every completion, failed or not.
-            match unsafe { ((*completion).status, (*completion).wr_id) } {
-                (sys::ibv_wc_status::IBV_WC_SUCCESS, number) => self.completed = number,
-                (status, _) => return self.fail(describe(status)),
-            }
+        match polled.map(|found| found.map(|()| self.due.pop_front())) {
+            Ok(None) => return false,
+            Ok(Some(Some(completed))) => self.completed = completed,
+            Ok(Some(None)) => self.fail("the card completed a send that asked for no completion"),
+            Err(reason) => self.fail(reason),
         }
+        true
+    }
+
+    #[cold]
+    fn refused(&mut self) -> PostError {
+        self.fail("the driver refused a send");
+        PostError::Failed
     }
 
     /// Stops the queue for good. The first reason is kept.
     #[cold]
     pub(crate) fn fail(&mut self, reason: &'static str) {
         self.failure.get_or_insert(reason);
-        (self.plain_until, self.post) = (0, refuse);
+        // The card may still be reading the slots' buffers, so later messages go to the spare one.
+        let spare = self.spare_buffer();
+        (self.inline_at, self.buffers, self.stride) = (spare, spare, 0);
+        (self.method, self.len_below) = (Method::Failed, self.max_len + 1);
     }
 
     #[inline]
     pub(crate) fn failure(&self) -> Option<&'static str> {
         self.failure
     }
-
-    fn both_requests(&self) -> [*mut Request; 2] {
-        [self.requests.first(), self.requests.first().wrapping_add(1)]
-    }
-
-    fn buffer(&self, slot: u64) -> u64 {
-        self.buffers.wrapping_add(slot as usize * self.stride).expose_provenance() as u64
-    }
-}
-
-/// Takes the provider's place after a failure, so that the send path needs no test for one.
-extern "C" fn refuse(
-    _: *mut sys::ibv_qp,
-    _: *mut sys::ibv_send_wr,
-    _: *mut *mut sys::ibv_send_wr,
-) -> c_int {
-    libc::EIO
 }

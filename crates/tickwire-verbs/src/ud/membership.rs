@@ -41,7 +41,6 @@ impl Interface {
     /// [`Error::NoLibrary`], [`Error::NoInterface`], or the call that failed.
     pub fn find(address: Ipv4Addr) -> Result<Self, Error> {
         let explain = |error: Error| match error.errno() {
-            Some(libc::EOPNOTSUPP) => Error::NoLibrary,
             Some(libc::ENODEV | libc::EADDRNOTAVAIL) => Error::NoInterface(address),
             _ => error,
         };
@@ -98,16 +97,15 @@ impl Interface {
     fn try_join(
         &self,
         group: Ipv4Addr,
-        how: Join,
+        how: Join::Type,
         limit: Duration,
     ) -> Result<sys::rdma_ud_param, Error> {
         use sys::rdma_cm_join_mc_attr_mask as Mask;
         const VERB: &str = "rdma_join_multicast_ex";
         let mut address = socket_address(group);
         let mut request = sys::rdma_cm_join_mc_attr_ex {
-            comp_mask: (Mask::RDMA_CM_JOIN_MC_ATTR_ADDRESS | Mask::RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS)
-                .0,
-            join_flags: how.0,
+            comp_mask: Mask::RDMA_CM_JOIN_MC_ATTR_ADDRESS | Mask::RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
+            join_flags: how,
             addr: (&raw mut address).cast(),
         };
         // SAFETY: the id is bound, and the request and its address outlive the call.

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use crate::error::{Error, within};
 use crate::queue::{QueuePair, Shape};
-use crate::{Device, LinkLayer, Membership, Path, PostError, attributes, sys};
+use crate::{CardClock, Device, LinkLayer, Membership, Path, PostError, attributes, self_test};
 
-/// The card writes a global route header before every datagram.
-const GRH_LEN: u32 = 40;
-/// The most that fits in four of mlx5's 64-byte blocks, beside a datagram's address.
-const INLINE: u32 = 188;
+/// The largest datagram on any fabric. A ConnectX takes one this large whatever its port's MTU, and
+/// fails the queue pair if the buffer is smaller.
+const MAX_DATAGRAM: usize = 4096;
 /// How many milliseconds a sender that is dropped waits for its queue to empty.
 const LINGER_MS: u32 = 100;
 
@@ -24,16 +23,12 @@ fn open(
     if device.port(path.port)?.link_layer == LinkLayer::InfiniBand && asked != given {
         return Err(Error::ServiceLevel { asked, given });
     }
+    self_test::run_once(device, path, true)?;
     let mut pair = QueuePair::new(device, path, shape)?;
     for step in attributes::ud(path, group.qkey) {
         pair.resources.modify(step)?;
     }
     Ok(pair)
-}
-
-fn shape(send_depth: u32, receive_depth: u32, max_len: usize) -> Shape {
-    let (kind, prefix) = (sys::ibv_qp_type::IBV_QPT_UD, GRH_LEN as usize);
-    Shape { kind, send_depth, receive_depth, max_len, prefix, inline: INLINE }
 }
 
 /// Sends datagrams to a multicast group. It is not attached, so it never hears itself.
@@ -58,18 +53,14 @@ impl UdSender {
     ) -> Result<Self, Error> {
         let port = device.port(path.port)?;
         within("the datagram size", max_len as u64, 1..=port.active_mtu.into())?;
-        within("the depth", depth, 2..=device.max_depth())?;
-        let mut pair = open(device, path, group, shape(depth.next_power_of_two(), 1, max_len))?;
+        let mut pair = open(device, path, group, Shape::ud(depth, 1, max_len))?;
         let mut address = group.address;
         if port.link_layer == LinkLayer::Ethernet {
             address.sl = path.service_level.get();
             address.grh.traffic_class = path.traffic_class;
             address.grh.sgid_index = path.gid_index;
         }
-        let ah = pair.resources.create_address_handle(address)?;
-        let destination = sys::ud_t { ah, remote_qpn: group.queue_pair, remote_qkey: group.qkey };
-        // SAFETY: the resources destroy the handle only after the queue pair.
-        unsafe { pair.sends.aim(destination) };
+        pair.aim(address, group.queue_pair, group.qkey)?;
         Ok(Self(pair))
     }
 
@@ -85,7 +76,7 @@ impl UdSender {
     /// Any [`PostError`].
     #[inline(always)]
     pub fn try_send(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), PostError> {
-        self.0.sends.try_send(len, None, fill)
+        self.0.sends.try_send::<true>(len, 0, fill)
     }
 
     /// Frees the slots of completed sends and finds failures. Call it when idle.
@@ -123,51 +114,57 @@ impl Drop for UdSender {
 pub struct UdReceiver {
     pair: QueuePair,
     times_dry: u64,
+    clock: CardClock,
 }
 
 impl UdReceiver {
-    /// Makes a queue pair with `depth` buffers of the port's MTU, and attaches it to the group.
+    /// About how many bytes each slot pins, with the driver's own entries for it.
+    pub const PINNED_PER_SLOT: u64 = MAX_DATAGRAM as u64 + 192;
+
+    /// Makes a queue pair with `depth` buffers of 4,096 bytes, and attaches it to the group.
     ///
     /// # Errors
-    /// A value out of range, a differing service level on InfiniBand, a low memlock limit, or a
-    /// verb that failed.
+    /// A value out of range, a differing service level on InfiniBand, a low memlock limit, a
+    /// device with no multicast, or a verb that failed.
     pub fn new(
         device: &Device,
         path: &Path,
         group: &Membership,
         depth: u32,
     ) -> Result<Self, Error> {
-        let mtu = device.port(path.port)?.active_mtu as usize;
-        let mut pair = open(device, path, group, shape(2, depth, mtu))?;
+        let mut pair = open(device, path, group, Shape::ud(2, depth, MAX_DATAGRAM))?;
         pair.post_receives()?;
         pair.resources.attach(group.address.grh.dgid, group.address.dlid)?;
-        Ok(Self { pair, times_dry: 0 })
+        Ok(Self { clock: pair.clock(), pair, times_dry: 0 })
     }
 
     /// Lends the next datagram. It starts on a cache line.
     #[inline(always)]
     pub fn try_recv(&mut self) -> Option<&[u8]> {
+        self.try_recv_timed().map(|(bytes, _)| bytes)
+    }
+
+    /// Lends the next datagram, with the time at which the card received it if the device keeps
+    /// time. That is in nanoseconds on the host's monotonic clock.
+    #[inline(always)]
+    pub fn try_recv_timed(&mut self) -> Option<(&[u8], Option<u64>)> {
         let receives = &mut self.pair.receives;
-        let completion = loop {
-            match receives.next() {
-                Some(completion) => break completion,
-                None if receives.is_repost_due() => {
-                    self.times_dry += u64::from(receives.catch_up())
-                }
-                None => {
-                    receives.repost();
-                    return None;
-                }
-            }
-        };
-        // SAFETY: the completion is the latest, and the prefix is the shape's.
-        unsafe { receives.take(completion, GRH_LEN) }.map(|(bytes, _)| bytes)
+        if receives.is_repost_due() {
+            self.times_dry += u64::from(receives.catch_up());
+        }
+        let datagram = receives.next_or_repost()?;
+        Some((datagram.bytes, self.clock.host_nanos(datagram.ticks)))
+    }
+
+    /// Takes up the last [`Device::sync_clock`]. Call it at least as often as that is called.
+    pub fn follow_clock(&mut self) {
+        self.clock = self.pair.clock();
     }
 
     /// Whether every datagram that has arrived has been read.
     pub fn is_empty(&mut self) -> bool {
         self.times_dry += u64::from(self.pair.receives.catch_up());
-        !self.pair.receives.is_ready()
+        !self.pair.receives.has_arrived(1)
     }
 
     /// How often the card was found with no buffer. It drops datagrams silently while that lasts.

@@ -112,3 +112,26 @@ fn a_connection_whose_packets_cannot_leave_ends_with_the_cards_reason() {
     assert!(matches!(end, Err(Disconnect::Fabric(_))), "{end:?}");
     assert_eq!(pair.client.try_send(16, |_| ()), Err(SendError::Closed));
 }
+
+#[test]
+#[ignore = "needs a lab guest"]
+fn an_idle_connection_ends_when_its_port_goes_down() {
+    let mut pair = connect("", "");
+    ip("link set eth0 down");
+    let ends = [&mut pair.client, &mut pair.server].map(next_message);
+    ip("link set eth0 up");
+    assert!(ends.iter().all(|end| matches!(end, Err(Disconnect::Fabric(_)))), "{ends:?}");
+}
+
+#[test]
+#[ignore = "needs a lab guest"]
+fn the_direct_path_is_refused_on_soft_roce() {
+    let errors = [
+        AnySender::open(&group(15, "datapath=mlx5")).unwrap_err(),
+        AnyConnector::listen(&endpoint(free_socket(), "datapath=mlx5")).unwrap_err(),
+    ];
+    for error in errors {
+        assert!(matches!(error, Error::Rdma(RdmaError::Datapath { .. })), "{error}");
+        assert!(error.to_string().contains("it is not an mlx5 device"), "{error}");
+    }
+}

@@ -1,13 +1,9 @@
 //! Each fault of the local port is a typed error, given when the endpoint is opened.
 
-use std::thread;
-
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use tickwire::Error;
 use tickwire::link::{AnyConnector, AnyReceiver, RdmaError};
 
-use crate::support::{address, device, free_socket, group};
+use crate::support::{address, device, free_socket, group, with_memlock};
 
 /// The errors of a subscriber, a listener and a dialler.
 fn refusals(query: &str) -> [RdmaError; 3] {
@@ -49,18 +45,8 @@ fn what_the_port_lacks_is_named() {
 #[test]
 #[ignore = "needs an RDMA device"]
 fn a_low_memlock_limit_gives_what_is_needed_and_what_is_allowed() {
-    let limit = getrlimit(Resource::Memlock);
-    setrlimit(Resource::Memlock, Rlimit { current: Some(64 << 10), ..limit }).unwrap();
-    // Root ignores the limit. Capabilities belong to a thread, so this one gives up its own.
-    let outcome = thread::spawn(|| {
-        let mut held = capabilities(None).unwrap();
-        held.effective.remove(CapabilitySet::IPC_LOCK);
-        set_capabilities(None, held).unwrap();
-        AnyReceiver::open(&group(6, "depth=1024")).map(drop)
-    })
-    .join();
-    setrlimit(Resource::Memlock, limit).unwrap();
-    match outcome.unwrap() {
+    let outcome = with_memlock(64 << 10, || AnyReceiver::open(&group(6, "depth=1024")).map(drop));
+    match outcome {
         Err(Error::Rdma(RdmaError::Memlock { needed, allowed: 65536, .. })) => {
             assert!(needed > 1 << 20)
         }

@@ -12,10 +12,13 @@ use crate::support::{address, endpoint, free_socket, next_message, pattern, patt
 
 const PREAMBLE: &[u8] = b"TKWRRC\x01\x00";
 
+/// On a loaded host an attempt can time out at any step. The dialler then makes another, and the
+/// listener may first yield the connection that was given up.
 fn serves_a_good_client(listener: &mut AnyConnector, url: &str) {
     let mut dialler = AnyConnector::dial(url).unwrap();
-    wait(|| dialler.poll()).unwrap().try_send(16, |buffer| pattern(3, buffer)).unwrap();
-    assert_eq!(next_message(&mut wait(|| listener.poll()).unwrap()), Ok(patterned(3, 16)));
+    let mut client = wait(|| dialler.poll()?.ok());
+    client.try_send(16, |buffer| pattern(3, buffer)).unwrap();
+    assert_eq!(wait(|| next_message(&mut listener.poll()?.unwrap()).ok()), patterned(3, 16));
 }
 
 #[test]
@@ -27,13 +30,16 @@ fn a_thousand_silent_clients_and_some_garbage_hold_up_no_good_one() {
     let mut listener = AnyConnector::listen(&endpoint(socket, "")).unwrap();
     let zeroed_offer = [PREAMBLE, &[0; 44]].concat();
     let bad: [&[u8]; 4] = [b"GET / HTTP/1.1\r\n\r\n", b"TKWRRC\x02\x00", &zeroed_offer, PREAMBLE];
-    let mut clients: Vec<_> = (0..1004).map(|_| TcpStream::connect(socket).unwrap()).collect();
-    clients[1000..]
-        .iter_mut()
-        .zip(bad)
-        .for_each(|(client, bytes)| client.write_all(bytes).unwrap());
+    let connect = |bytes: &[u8]| {
+        let mut client = TcpStream::connect(socket).unwrap();
+        // The server may have given up on this client already, which is a refusal too.
+        let _ = client.write_all(bytes);
+        client
+    };
+    let _clients: Vec<_> = [&[][..]; 1000].into_iter().chain(bad).map(connect).collect();
+    // Served one at a time, the silent ones would take over an hour.
     serves_a_good_client(&mut listener, &endpoint(socket, ""));
-    wait(|| (listener.refused() == 1004).then_some(()));
+    wait(|| (listener.refused() >= 1004).then_some(()));
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn every_size_reaches_each_receiver_on_a_cache_line_while_the_rings_wrap() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn a_backlog_is_delivered_in_order_even_after_its_sender_has_gone() {
+pub(crate) fn a_backlog_is_delivered_in_order_even_after_its_sender_has_gone() {
     let url = group(2, "depth=1024");
     let mut receiver = AnyReceiver::open(&url).unwrap();
     for round in 0..4 {
@@ -42,7 +42,7 @@ fn a_backlog_is_delivered_in_order_even_after_its_sender_has_gone() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn a_ring_that_ran_dry_is_counted_and_never_slows_the_sender() {
+pub(crate) fn a_ring_that_ran_dry_is_counted_and_never_slows_the_sender() {
     let mut slow = AnyReceiver::open(&group(3, "depth=64")).unwrap();
     let mut fast = AnyReceiver::open(&group(3, "")).unwrap();
     let mut sender = AnySender::open(&group(3, "")).unwrap();

@@ -59,7 +59,7 @@ impl Progress {
 }
 
 /// Sends both ways at once, with reads in an uneven rhythm.
-fn flood(pair: &mut Pair, from_client: u32, from_server: u32) {
+pub(crate) fn flood(pair: &mut Pair, from_client: u32, from_server: u32) {
     let (mut client, mut server) = (Progress::default(), Progress::default());
     let mut turn = 0u32;
     while (server.received, client.received) != (from_client, from_server) {
@@ -86,7 +86,7 @@ fn a_hundred_thousand_messages_wrap_rings_of_depth_4_with_no_receiver_not_ready(
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn sides_of_different_depths_keep_their_credits_and_have_room_for_two_when_idle() {
+pub(crate) fn sides_of_different_depths_keep_their_credits_and_have_room_for_two_when_idle() {
     for (server, client) in [(4, 64), (5, 4), (6, 7), (300, 5)] {
         let mut pair = connect(&format!("depth={server}"), &format!("depth={client}"));
         flood(&mut pair, 701, 502);
@@ -101,7 +101,13 @@ fn sides_of_different_depths_keep_their_credits_and_have_room_for_two_when_idle(
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn credits_behind_unread_messages_still_reach_a_sender_that_never_reads() {
+fn the_classic_calls_talk_to_the_extended_verbs() {
+    flood(&mut connect("datapath=classic", "datapath=verbs"), 701, 502);
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
+pub(crate) fn credits_behind_unread_messages_still_reach_a_sender_that_never_reads() {
     let Pair { mut client, mut server, .. } = connect("depth=4", "depth=4");
     server.try_send(16, |buffer| pattern(7, buffer)).unwrap();
     let (mut sending, mut receiving) = (Progress::default(), Progress::default());
@@ -115,7 +121,7 @@ fn credits_behind_unread_messages_still_reach_a_sender_that_never_reads() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn the_smaller_size_limit_holds_both_ways_and_may_be_above_the_mtu() {
+pub(crate) fn the_smaller_size_limit_holds_both_ways_and_may_be_above_the_mtu() {
     let Pair { mut client, mut server, .. } = connect("max-len=9000", "max-len=64k");
     assert_eq!((client.max_len(), server.max_len()), (9000, 9000));
     assert_eq!(client.try_send(9001, |_| ()), Err(SendError::TooLarge { len: 9001, max: 9000 }));
@@ -127,7 +133,7 @@ fn the_smaller_size_limit_holds_both_ways_and_may_be_above_the_mtu() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn a_close_arrives_after_every_message_even_when_no_credit_was_left() {
+pub(crate) fn a_close_arrives_after_every_message_even_when_no_credit_was_left() {
     for (count, retire) in [(1, false), (3, false), (1, true), (3, true)] {
         let mut pair = connect("depth=4", "depth=4");
         (0..count).for_each(|number| pair.client.try_send(16, |it| pattern(number, it)).unwrap());

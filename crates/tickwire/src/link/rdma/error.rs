@@ -153,6 +153,36 @@ pub enum RdmaError {
         /// The port's MTU in bytes.
         mtu: usize,
     },
+    /// The device cannot hold a queue as deep as `depth`.
+    #[error("depth={depth} is above the limit of {device}, which is {most}: lower `depth`")]
+    #[non_exhaustive]
+    Depth {
+        /// The device's name.
+        device: String,
+        /// The depth asked for.
+        depth: u32,
+        /// The most that the device holds.
+        most: u32,
+    },
+    /// The device's driver cannot attach a queue pair to a multicast group.
+    #[error(
+        "{device} cannot subscribe, because its driver does not receive RDMA multicast (Broadcom's \
+         bnxt_re is one such): use another card, or publish the feed over udp:// too"
+    )]
+    #[non_exhaustive]
+    NoMulticast {
+        /// The device's name.
+        device: String,
+    },
+    /// `datapath=mlx5` does not work on this device.
+    #[error("datapath=mlx5 cannot be used on {device}, because {problem}: leave `datapath` out")]
+    #[non_exhaustive]
+    Datapath {
+        /// The device's name.
+        device: String,
+        /// The reason.
+        problem: String,
+    },
     /// The two sides could never talk, for a reason that has no variant of its own.
     #[error("cannot talk to {other}: {problem}")]
     #[non_exhaustive]
@@ -201,9 +231,20 @@ pub enum PeerFault {
     Other,
 }
 
-#[cfg(any(feature = "rdma", feature = "rdma-sys"))]
 impl RdmaError {
+    /// Whether this is what one side shows while its port is down or its driver is being reloaded.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(
+            self,
+            Self::PortNotActive { .. }
+                | Self::NoDevice { .. }
+                | Self::NoInterface { .. }
+                | Self::PeerFailed { fault: PeerFault::Port, .. }
+        )
+    }
+
     /// Not a `From`, which would make the verbs crate part of the public API.
+    #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
     pub(super) fn of_verbs(error: tickwire_verbs::Error) -> Self {
         use tickwire_verbs::Error as Verbs;
         match error {
@@ -216,6 +257,9 @@ impl RdmaError {
             Verbs::ServiceLevel { asked, given, .. } => {
                 Self::ServiceLevelsDiffer { other: "the fabric".into(), ours: asked, theirs: given }
             }
+            Verbs::Depth { device, asked, most, .. } => Self::Depth { device, depth: asked, most },
+            Verbs::NoMulticast(device) => Self::NoMulticast { device },
+            Verbs::Direct { device, problem, .. } => Self::Datapath { device, problem },
             other => Self::Verbs { problem: other.to_string() },
         }
     }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use tickwire_verbs::{Device, Interface, LinkLayer, PKey, Path, PortInfo, PortState};
+use tickwire_verbs::{Device, DeviceEvent, Interface, LinkLayer, PKey, Path, PortInfo, PortState};
 
 use super::RdmaError;
 use super::wanted::{Wanted, is_gid_of};
@@ -31,6 +31,8 @@ pub(super) struct Chosen {
 pub(super) struct Ports {
     wanted: Wanted,
     ports: Vec<Port>,
+    /// The names of the devices that the host had when these were opened.
+    present: Vec<String>,
 }
 
 impl Ports {
@@ -53,7 +55,7 @@ impl Ports {
             }));
         }
         if !ports.is_empty() {
-            return Ok(Self { wanted: wanted.clone(), ports });
+            return Ok(Self { wanted: wanted.clone(), ports, present });
         }
         let name = wanted.device.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
         let port = wanted.port.map(|port| format!(" with a port {port}")).unwrap_or_default();
@@ -76,14 +78,18 @@ impl Ports {
         let mut path = Path::new(port.number, pkey_index, self.wanted.service_level);
         path.gid_index = entry.index as u8;
         path.traffic_class = self.wanted.traffic_class_on(info.link_layer);
+        path.datapath = self.wanted.datapath;
         Ok(Chosen { port: port.clone(), info, path, pkey, gid: entry.gid })
     }
 
-    /// Empties the kernel's lists of events, for an owner that has no use for them.
-    pub(super) fn discard_events(&self) {
-        for port in &self.ports {
-            while port.device.next_event().is_some() {}
-        }
+    /// Each port's device, so a device with two ports comes twice.
+    pub(super) fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.ports.iter().map(|port| &port.device)
+    }
+
+    /// Whether the host has neither gained nor lost a device since these were opened.
+    pub(super) fn is_current(&self) -> bool {
+        Device::names().is_ok_and(|names| names == self.present)
     }
 
     /// A RoCE address is in its port's GID table. An IPoIB one is known only to rdma_cm.
@@ -161,8 +167,22 @@ impl Port {
 }
 
 impl Chosen {
+    /// Why a queue pair on this path no longer works after an event of its device, if that is so.
+    pub(super) fn ended_by(&self, event: DeviceEvent) -> Option<&'static str> {
+        let ours = self.path.port;
+        match event {
+            DeviceEvent::PortDown(port) if port == ours => Some("the port went down"),
+            DeviceEvent::LidChanged(port) if port == ours => Some("the port's LID changed"),
+            // Most changes to a table concern other entries.
+            DeviceEvent::GidsChanged(_) if !self.still_holds() => Some("the port's GID changed"),
+            DeviceEvent::PKeysChanged(_) if !self.still_holds() => Some("the port's P_Key changed"),
+            DeviceEvent::DeviceFailed => Some("the device failed"),
+            _ => None,
+        }
+    }
+
     /// Whether the port's tables still hold the P_Key and the GID at the chosen indexes.
-    pub(super) fn still_holds(&self) -> bool {
+    fn still_holds(&self) -> bool {
         let (device, path) = (&self.port.device, &self.path);
         let pkeys = device.pkeys(path.port).unwrap_or_default();
         let gids = device.gids(path.port).unwrap_or_default();

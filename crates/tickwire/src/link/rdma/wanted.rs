@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use tickwire_verbs::{GidEntry, GidKind, LinkLayer, PKey, ServiceLevel};
+use tickwire_verbs::{Datapath, GidEntry, GidKind, LinkLayer, PKey, ServiceLevel};
 
 use super::RdmaError;
 use crate::Error;
@@ -24,6 +24,7 @@ pub(super) struct Wanted {
     pub(super) gid_index: Option<u8>,
     pub(super) service_level: ServiceLevel,
     pub(super) traffic_class: Option<u8>,
+    pub(super) datapath: Datapath,
     partition: Partition,
 }
 
@@ -36,6 +37,14 @@ impl Wanted {
         let (local, traffic_class) = (url.value("local")?, url.number("tclass", 0..=u8::MAX)?);
         let (device, port) = (url.value("device")?, url.number("port", 1..=u8::MAX)?);
         let gid_index = url.number("gid-index", 0..=u8::MAX)?;
+        let datapath = match url.value::<String>("datapath")?.as_deref() {
+            None | Some("verbs") => Datapath::Verbs,
+            Some("classic") => Datapath::Classic,
+            Some("mlx5") => Datapath::Mlx5,
+            Some(other) => {
+                return Err(url.error(format!("datapath={other}: give verbs, classic or mlx5")));
+            }
+        };
         url.finish()?;
         let service_level = level
             .ok_or_else(|| url.error("`sl` is required: give the service level, from 0 to 15"))?;
@@ -47,7 +56,16 @@ impl Wanted {
                 "give exactly one of `pkey` and `pkey-index`: the default partition is pkey=0xffff",
             )),
         };
-        Ok(Self { device, port, local, gid_index, service_level, traffic_class, partition })
+        Ok(Self {
+            device,
+            port,
+            local,
+            gid_index,
+            service_level,
+            traffic_class,
+            datapath,
+            partition,
+        })
     }
 
     /// The traffic class of this port's packets. On RoCE most cards and switches take the priority

@@ -40,8 +40,9 @@ impl ClientBuilder {
         self
     }
 
-    /// Whether to record each round trip. It is on by default, and costs a clock reading before
-    /// each send and before each response is delivered.
+    /// Whether to record each round trip, and its last part from the card to the callback where the
+    /// device keeps time. It is on by default, and costs a clock reading before each send and
+    /// before each response is delivered.
     pub fn latency(mut self, on: bool) -> Self {
         self.latency = on;
         self
@@ -70,11 +71,12 @@ impl ClientBuilder {
 pub struct ServerBuilder {
     pub(super) settings: Settings,
     pub(super) max_clients: usize,
+    pub(super) latency: bool,
 }
 
 impl Default for ServerBuilder {
     fn default() -> Self {
-        Self { settings: Settings::default(), max_clients: 256 }
+        Self { settings: Settings::default(), max_clients: 256, latency: false }
     }
 }
 
@@ -84,6 +86,13 @@ impl ServerBuilder {
     /// How many clients may be connected, from 1 to 4,096. The default is 256.
     pub fn max_clients(mut self, clients: usize) -> Self {
         self.max_clients = clients;
+        self
+    }
+
+    /// Whether to record the time from the card to the callback for each request, where the device
+    /// keeps time. It is off by default, and costs a clock reading before each is delivered.
+    pub fn latency(mut self, on: bool) -> Self {
+        self.latency = on;
         self
     }
 

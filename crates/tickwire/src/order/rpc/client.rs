@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::events::ClientCells;
 use super::in_flight::InFlight;
-use super::{ClientBuilder, ClientCounters, ClientEvent};
+use super::{ClientBuilder, ClientCounters, ClientEvent, may_have_card_times};
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
-use crate::link::{AnyConnector, Connector, Disconnect};
+use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
 use crate::order::transport::{Dial, Header, Service, TICK, kind, wait_until, within};
 use crate::stats::{Board, Monitor};
@@ -40,6 +40,7 @@ pub struct Requester<L: Connector = AnyConnector> {
     /// When the timers next run. It is no later than `deadline`.
     tick_at: Time,
     recorder: Option<Recorder>,
+    card_recorder: Option<Recorder>,
     counters: ClientCells,
 }
 
@@ -87,6 +88,13 @@ impl<L: Connector> Requester<L> {
         self.timeout_ns = (Time::ZERO + timeout).as_nanos().min(1 << 62);
     }
 
+    /// When the card received the response or message that the callback has been given, on the
+    /// host's clock. It is `None` if the link's device keeps no time.
+    #[inline]
+    pub fn received_at(&self) -> Option<Time> {
+        self.dial.channel.as_ref()?.connection.received_at()
+    }
+
     /// How many requests have not ended yet.
     #[inline]
     pub fn in_flight(&self) -> usize {
@@ -118,7 +126,9 @@ impl<L: Connector> Client<L> {
         let capacity = within("max_in_flight", options.in_flight, 1..=1 << 20)?;
         let (clock, keepalive) = options.settings.checked()?;
         let histogram = options.latency.then_some("round_trip");
-        let (board, counters, recorder) = Board::open("client", url, histogram);
+        let card = options.latency && may_have_card_times(url);
+        let (board, counters, recorder, card_recorder) =
+            Board::open_timed("client", url, histogram, card);
         let mut requester = Requester {
             dial: Dial::new(dialler, Service::Plain, keepalive),
             in_flight: InFlight::new(capacity),
@@ -127,6 +137,7 @@ impl<L: Connector> Client<L> {
             deadline: Time::NEVER,
             tick_at: Time::ZERO,
             recorder,
+            card_recorder,
             counters,
         };
         requester.set_timeout(options.timeout);
@@ -227,7 +238,11 @@ impl<L: Connector> Client<L> {
                 && let Some(sent) = requester.in_flight.remove(header.number())
             {
                 if let Some(recorder) = &mut requester.recorder {
-                    recorder.record(requester.clock.now().nanos_since(sent));
+                    let now = requester.clock.now();
+                    recorder.record(now.nanos_since(sent));
+                    if let Some(recorder) = &mut requester.card_recorder {
+                        channel.record_card_to_callback(recorder, now);
+                    }
                 }
                 handler(ClientEvent::Response { id: header.number(), payload }, requester);
                 delivered += 1;

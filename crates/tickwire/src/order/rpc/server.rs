@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::backlog::Backlog;
 use super::events::ServerCells;
-use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket};
+use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket, may_have_card_times};
 use crate::clock::{Clock, Time};
+use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
 use crate::order::transport::{ClientId, Header, Listen, Service, kind, within};
@@ -35,6 +36,7 @@ pub struct Server<L: Connector = AnyConnector> {
     responder: Responder<L>,
     buffer: Box<[u8]>,
     clock: Clock,
+    card_recorder: Option<Recorder>,
     board: Board<ServerCounters>,
 }
 
@@ -104,6 +106,13 @@ macro_rules! sending_methods {
 
 impl<L: Connector> Responder<L> {
     sending_methods!(self, self);
+
+    /// When the card received the request that the callback has been given from `client`, on the
+    /// host's clock. It is `None` if the link's device keeps no time.
+    #[inline]
+    pub fn received_at(&mut self, client: ClientId) -> Option<Time> {
+        self.listen.channel(client).ok()?.connection.received_at()
+    }
 
     #[inline(always)]
     fn reply(
@@ -196,11 +205,12 @@ impl<L: Connector> Server<L> {
     ) -> Result<Self, Error> {
         let capacity = within("max_clients", options.max_clients, 1..=4096)?;
         let (clock, keepalive) = options.settings.checked()?;
-        let (board, counters, _) = Board::open("server", url, None);
+        let card = options.latency && may_have_card_times(url);
+        let (board, counters, _, card_recorder) = Board::open_timed("server", url, None, card);
         let listen = Listen::new(listener, Service::Plain, keepalive, capacity as u16);
         let buffer = touched(listen.buffer_len());
         let responder = Responder { listen, backlog: Backlog::new(capacity), counters };
-        Ok(Self { responder, buffer, clock, board })
+        Ok(Self { responder, buffer, clock, card_recorder, board })
     }
 
     sending_methods!(self, self.responder);
@@ -244,6 +254,11 @@ impl<L: Connector> Server<L> {
                 && let Some((header, payload)) = Header::split(frame)
                 && header.kind() == kind::REQUEST
             {
+                if let Some(recorder) = &mut self.card_recorder
+                    && let Ok(channel) = responder.listen.channel(client)
+                {
+                    channel.record_card_to_callback(recorder, self.clock.now());
+                }
                 let ticket = Ticket { client, id: header.number() };
                 handler(ServerEvent::Request { ticket, payload }, responder);
                 responder.counters.requests.add(1);

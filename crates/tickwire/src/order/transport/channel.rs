@@ -8,6 +8,7 @@ use zerocopy::IntoBytes;
 use super::wire::{HEADER_LEN, Header, Hello, kind};
 use crate::SendError;
 use crate::clock::Time;
+use crate::latency::Recorder;
 use crate::link::{Connection, Disconnect};
 
 /// A peer is dead after this many of its own keepalive intervals in silence.
@@ -92,6 +93,14 @@ impl<C: Connection> Channel<C> {
             self.heard = true;
         }
         Ok(received)
+    }
+
+    /// Records how long ago the card received the last frame, if the link knows.
+    #[inline(never)]
+    pub(crate) fn record_card_to_callback(&self, recorder: &mut Recorder, now: Time) {
+        if let Some(received) = self.connection.received_at() {
+            recorder.record(now.nanos_since(received));
+        }
     }
 
     /// Sends a keepalive if one is due, and judges the peer's silence.

@@ -72,6 +72,11 @@ impl<L: Connector> Dial<L> {
                 self.setback = Some(fault);
                 Ok(None)
             }
+            // Opening the endpoint found its port, so these are outages and not mistakes in the URL.
+            Error::Rdma(ref cause) if cause.is_outage() => {
+                self.setback = Some(fault);
+                Ok(None)
+            }
             lasting => Err(lasting),
         }
     }

@@ -6,7 +6,7 @@ use std::{fmt, mem};
 
 use super::TICK;
 use super::channel::Channel;
-use super::rota::Rota;
+use super::schedule::PollSchedule;
 use super::wire::{HEADER_LEN, Header, Hello, Service, kind};
 use crate::clock::Time;
 use crate::link::{Connection, Connector, Disconnect, Peer};
@@ -54,7 +54,7 @@ struct Slot<C> {
 
 pub(crate) struct Listen<L: Connector> {
     slots: Box<[Slot<L::Connection>]>,
-    rota: Rota,
+    schedule: PollSchedule,
     free: Vec<u16>,
     /// Clients that have ended after their handshake. Each keeps its slot until it has been reported.
     gone: VecDeque<(ClientId, Disconnect)>,
@@ -72,7 +72,7 @@ impl<L: Connector> Listen<L> {
             |_| Slot { id: ClientId::NONE, channel: None, busy: false, busy_at: Time::ZERO };
         Self {
             slots: (0..capacity).map(empty).collect(),
-            rota: Rota::new(capacity.into()),
+            schedule: PollSchedule::new(capacity.into()),
             free: (0..capacity).rev().collect(),
             gone: VecDeque::with_capacity(capacity.into()),
             hello: Hello::new(service, true, keepalive),
@@ -117,18 +117,18 @@ impl<L: Connector> Listen<L> {
         &mut self,
         buffer: &mut [u8],
     ) -> Option<(usize, Option<ClientId>, usize)> {
-        if self.rota.sole < self.slots.len() {
-            return self.read(self.rota.sole, buffer);
+        if self.schedule.sole < self.slots.len() {
+            return self.read(self.schedule.sole, buffer);
         }
-        for _ in 0..self.rota.turns() {
-            let (index, idle) = self.rota.next();
+        for _ in 0..self.schedule.turns() {
+            let (index, idle) = self.schedule.next();
             if let Some(frame) = self.read(index, buffer) {
                 if idle {
-                    self.rota.wake();
+                    self.schedule.wake();
                 }
                 return Some(frame);
             }
-            // A connection that has just ended has changed the rota.
+            // A connection that has just ended has changed the schedule.
             self.slots[index].channel.as_ref()?;
         }
         None
@@ -200,7 +200,7 @@ impl<L: Connector> Listen<L> {
         let trusted = channel.handshake_by == Time::NEVER;
         self.refused += u64::from(!trusted);
         self.connector.retire(channel.connection);
-        self.rota.remove(index);
+        self.schedule.remove(index);
         match mem::replace(&mut slot.id, ClientId::NONE) {
             client if trusted => self.gone.push_back((client, cause)),
             _ => self.free.push(index as u16),
@@ -232,18 +232,13 @@ impl<L: Connector> Listen<L> {
         if now >= self.timers_at {
             self.run_timers(now);
         }
-        if self.rota.lapped() {
-            self.rota.rest(|index| {
-                let slot = &mut self.slots[index];
-                if mem::take(&mut slot.busy) {
-                    slot.busy_at = now;
-                }
-                now.since(slot.busy_at) < STAYS_ACTIVE
-            });
-        } else {
-            // The caller polls too seldom for one idle client a round to get through them all.
-            self.rota.wake_all();
-        }
+        self.schedule.review(|index| {
+            let slot = &mut self.slots[index];
+            if mem::take(&mut slot.busy) {
+                slot.busy_at = now;
+            }
+            now.since(slot.busy_at) < STAYS_ACTIVE
+        });
         for _ in 0..ACCEPTS_PER_TICK {
             let Some(connection) = self.connector.poll().transpose()? else { break };
             self.admit(Channel::new(connection, now), now);
@@ -254,8 +249,8 @@ impl<L: Connector> Listen<L> {
     fn run_timers(&mut self, now: Time) {
         let interval = self.hello.keepalive();
         self.timers_at = now + (interval / 4).min(Duration::from_millis(25));
-        for at in (0..self.rota.all().len()).rev() {
-            let index = usize::from(self.rota.all()[at]);
+        for at in (0..self.schedule.all().len()).rev() {
+            let index = usize::from(self.schedule.all()[at]);
             if let Some(Err(cause)) =
                 self.slots[index].channel.as_mut().map(|it| it.attend(now, interval))
             {
@@ -282,7 +277,7 @@ impl<L: Connector> Listen<L> {
         };
         let slot = &mut self.slots[index];
         (slot.channel, slot.busy_at) = (Some(channel), now);
-        self.rota.add(index);
+        self.schedule.add(index);
     }
 }
 

@@ -3,7 +3,7 @@
 mod channel;
 mod dial;
 mod listen;
-mod rota;
+mod schedule;
 mod wire;
 
 use std::fmt::Debug;

@@ -107,17 +107,9 @@ impl Joined {
         let (chosen, ours) = (&self.chosen, self.chosen.path.port);
         let mut events = std::iter::from_fn(|| chosen.port.device.next_event());
         let fault = events.find_map(|event| match event {
-            DeviceEvent::PortDown(port) if port == ours => Some("the port went down"),
-            DeviceEvent::LidChanged(port) if port == ours => Some("the port's LID changed"),
             DeviceEvent::ManagerChanged(port) if port == ours => Some("the subnet manager changed"),
-            // Most changes to a table concern other entries, and are no reason for a gap.
-            DeviceEvent::GidsChanged(_) if !chosen.still_holds() => Some("the port's GID changed"),
-            DeviceEvent::PKeysChanged(_) if !chosen.still_holds() => {
-                Some("the port's P_Key changed")
-            }
             DeviceEvent::QueueFailed => Some("the queue pair failed"),
-            DeviceEvent::DeviceFailed => Some("the device failed"),
-            _ => None,
+            other => chosen.ended_by(other),
         });
         fault.or_else(|| self.membership.lost())
     }

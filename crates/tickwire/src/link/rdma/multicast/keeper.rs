@@ -117,6 +117,7 @@ impl<Q> Worker<Q> {
     fn watch(&self, mut joined: Joined) -> Option<&'static str> {
         loop {
             self.pause(Some(&joined))?;
+            joined.chosen.port.device.sync_clock();
             let failed = || self.shared.failed.load(Relaxed).then_some("the queue pair failed");
             if let Some(cause) = joined.fault().or_else(failed) {
                 return Some(cause);

@@ -3,6 +3,8 @@
 mod group;
 mod keeper;
 
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
 use tickwire_verbs::{LinkLayer, PostError, Role, UdReceiver, UdSender};
 
 use self::group::{Group, Joined};
@@ -15,6 +17,9 @@ use crate::{Error, SendError};
 
 const SEND_DEPTH: u32 = 512;
 const RECEIVE_DEPTH: u32 = 2048;
+/// A ring of the default size takes no more than this part of the memlock limit. Two lines can then
+/// join again at once, when each has two rings, with room left for a connection to recovery.
+const MEMLOCK_SHARES: u64 = 5;
 const MAX_DEPTH: u32 = 32768;
 /// A join's answer carries no MTU. This is the one that OpenSM gives a group unless told otherwise.
 const INFINIBAND_GROUP_MTU: u32 = 2048;
@@ -99,8 +104,8 @@ impl RdmaReceiver {
     pub(crate) fn open(mut url: Url<'_>) -> Result<Self, Error> {
         // `max-len` is the sender's, and is accepted so that both ends can share a URL.
         let (group, depth, _) = read(&mut url, Role::Receiver)?;
+        let depth = depth.unwrap_or_else(|| default_receive_depth(url.text));
         let build = move |Joined { chosen, membership }: &Joined| {
-            let depth = depth.unwrap_or(RECEIVE_DEPTH);
             UdReceiver::new(&chosen.port.device, &chosen.path, membership, depth)
                 .map_err(RdmaError::of_verbs)
         };
@@ -121,7 +126,13 @@ impl Receiver for RdmaReceiver {
         self.queue.try_recv()
     }
 
+    #[inline(always)]
+    fn try_recv_timed(&mut self) -> Option<(&[u8], Option<Time>)> {
+        self.queue.try_recv_timed().map(|(packet, nanos)| (packet, nanos.map(Time::from_nanos)))
+    }
+
     fn maintain(&mut self, _now: Time) -> Option<LinkEvent> {
+        self.queue.follow_clock();
         let (fresh, calls_left) = match self.successor.take() {
             Some(waiting) => waiting,
             None => match self.keeper.news(self.queue.failure())? {
@@ -140,6 +151,22 @@ impl Receiver for RdmaReceiver {
     fn losses(&self) -> Losses {
         Losses { ring_dry: self.earlier_dry + self.queue.times_dry(), ..Losses::default() }
     }
+}
+
+fn default_receive_depth(url: &str) -> u32 {
+    let is_exempt =
+        capabilities(None).is_ok_and(|it| it.effective.contains(CapabilitySet::IPC_LOCK));
+    let limit = getrlimit(Resource::Memlock).current.filter(|_| !is_exempt).unwrap_or(u64::MAX);
+    let fits = limit / MEMLOCK_SHARES / UdReceiver::PINNED_PER_SLOT;
+    // Below 64 the ring is no use, so it is better that opening fails and names the limit.
+    let depth = fits.clamp(64, RECEIVE_DEPTH.into()) as u32;
+    if depth < RECEIVE_DEPTH {
+        tracing::warn!(
+            "{url}: the memlock limit of {limit} bytes leaves room for {depth} receives, not \
+             {RECEIVE_DEPTH}: raise it to 64 MiB to ride out longer bursts"
+        );
+    }
+    depth
 }
 
 /// The group, `depth` and `max-len`.

@@ -6,14 +6,19 @@
 //!
 //! Two updates would hold more credits than exist. So a second is due only after the peer has spent
 //! some of the first, and the peer posts an update's receive again before it spends any.
+//!
+//! A sender that is out of credits may have more waiting behind messages that it has not read. It
+//! then copies those messages aside. Each earns its credit only once it has been read.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickwire_verbs::{PostError, RcQueuePair};
+use tickwire_verbs::{PostError, RcQueuePair, Received};
 
-use super::lifeline::Lifeline;
+use super::unread::Unread;
+use super::watch::Liveness;
 use crate::SendError;
+use crate::clock::Time;
 use crate::link::{Connection, Disconnect, Peer};
 
 /// The part of a message's immediate data that counts credits. The rest says what it is.
@@ -22,6 +27,8 @@ const CREDITS: u32 = 0xffff;
 const UPDATE: u32 = 1 << 16;
 /// An empty message that ends the connection. It costs a credit, as data does.
 const GOODBYE: u32 = 2 << 16;
+
+const TOO_LARGE: Disconnect = Disconnect::Protocol("it sent a message above the agreed size");
 
 /// How long a connection that is dropped without being retired goes on sending.
 const LINGER: Duration = Duration::from_millis(500);
@@ -44,12 +51,17 @@ pub(crate) struct RdmaConnection {
     owed: u32,
     /// More than half of the peer's window.
     update_at: u32,
+    /// The card's time for the message that was last returned.
+    ticks: u64,
+    /// The queue pair stays paused while this holds anything, so that the order is kept.
+    unread: Unread,
+    depth: u32,
     /// Reported only after one more empty poll, so that every message comes first.
     ended: Option<Disconnect>,
     closing: Closing,
     peer: Peer,
     /// After the queue pair, so that it closes last.
-    lifeline: Arc<Lifeline>,
+    liveness: Arc<Liveness>,
 }
 
 impl RdmaConnection {
@@ -59,25 +71,31 @@ impl RdmaConnection {
         depth: u32,
         peer_depth: u32,
         peer: Peer,
-        lifeline: Arc<Lifeline>,
+        liveness: Arc<Liveness>,
     ) -> Self {
         Self {
+            unread: Unread::new(depth as usize - 1, queue.max_len()),
             queue,
+            ticks: 0,
+            depth,
             credits: peer_depth as usize - 1,
             owed: 0,
             update_at: (depth - 1) / 2 + 1,
             ended: None,
             closing: Closing::No,
             peer,
-            lifeline,
+            liveness,
         }
     }
 
-    /// Posts the spent receives, of which `updates` earn no credit, and sends an update if due.
+    /// Posts the spent receives, of which `unearned` earn no credit, and sends an update if due.
     #[inline(never)]
-    fn replenish(&mut self, updates: u32) {
-        self.owed += self.queue.spent() - updates;
+    fn replenish(&mut self, unearned: u32) {
+        self.owed += self.queue.spent() - unearned;
         self.queue.repost();
+        if !self.unread.is_empty() {
+            self.queue.pause();
+        }
         let is_due =
             self.owed >= self.update_at && self.closing == Closing::No && self.ended.is_none();
         if is_due && self.queue.try_send(0, UPDATE | self.owed, |_| ()).is_ok() {
@@ -101,6 +119,18 @@ impl RdmaConnection {
         Err(end)
     }
 
+    /// Takes the oldest of the messages that were copied aside.
+    #[inline(never)]
+    fn take_unread(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
+        let Some(head) = self.unread.pop(buffer) else { return Ok(None) };
+        if head.kind != 0 {
+            self.control(head.kind)?;
+        }
+        (self.ticks, self.owed) = (head.ticks, self.owed + 1);
+        self.replenish(0);
+        if head.len <= buffer.len() { Ok(Some(head.len)) } else { Err(TOO_LARGE) }
+    }
+
     /// The housekeeping for a poll that found nothing.
     #[inline(never)]
     fn idle(&mut self) -> Result<(), Disconnect> {
@@ -117,10 +147,7 @@ impl RdmaConnection {
     }
 
     fn look_for_end(&mut self) {
-        let end = match self.lifeline.is_cut() {
-            true => Some(Disconnect::Closed),
-            false => self.queue.failure().map(Disconnect::Fabric),
-        };
+        let end = self.liveness.end().or_else(|| self.queue.failure().map(Disconnect::Fabric));
         self.ended = self.ended.or(end);
         if self.ended.is_some() {
             self.credits = 0;
@@ -130,16 +157,24 @@ impl RdmaConnection {
     /// Collects credits from behind messages that the caller has not read, and frees send slots.
     #[cold]
     fn make_room(&mut self) {
-        let (mut credits, mut updates) = (0, 0);
-        self.queue.look_ahead(|header| {
-            credits += (*header & CREDITS) as usize;
-            *header &= !CREDITS;
-            updates += u32::from(*header == UPDATE);
-            *header != UPDATE
-        });
+        self.owed += self.queue.spent();
+        self.queue.repost();
+        // No more than this can have been waiting, and a flood of updates must not hold the caller.
+        for _ in 0..self.depth {
+            let Some(message) = self.queue.try_recv() else { break };
+            let kind = message.immediate & !CREDITS;
+            self.credits += (message.immediate & CREDITS) as usize;
+            if kind != UPDATE && !self.unread.push(message.bytes, kind, message.ticks) {
+                self.ended
+                    .get_or_insert(Disconnect::Protocol("it sent more than it had credit for"));
+                break;
+            }
+            if self.queue.is_repost_due() {
+                self.queue.repost();
+            }
+        }
         self.queue.reap();
-        self.replenish(updates);
-        self.credits += credits;
+        self.replenish(self.queue.spent());
         self.look_for_end();
     }
 
@@ -219,24 +254,30 @@ impl Connection for RdmaConnection {
     #[inline(always)]
     fn try_recv(&mut self, buffer: &mut [u8]) -> Result<Option<usize>, Disconnect> {
         loop {
-            let Some((bytes, header)) = self.queue.try_recv() else {
-                if self.queue.is_repost_due() {
-                    self.replenish(0);
-                    continue;
+            let Some(Received { bytes, immediate: header, ticks, .. }) = self.queue.try_recv()
+            else {
+                if !self.queue.is_repost_due() {
+                    return self.idle().map(|()| None);
+                } else if !self.unread.is_empty() {
+                    return self.take_unread(buffer);
                 }
-                return self.idle().map(|()| None);
+                self.replenish(0);
+                continue;
             };
             if header > CREDITS {
                 self.control(header)?;
                 continue;
             }
-            self.credits += header as usize;
-            let Some(front) = buffer.get_mut(..bytes.len()) else {
-                return Err(Disconnect::Protocol("it sent a message above the agreed size"));
-            };
+            (self.credits, self.ticks) = (self.credits + header as usize, ticks);
+            let Some(front) = buffer.get_mut(..bytes.len()) else { return Err(TOO_LARGE) };
             copy(front, bytes);
             return Ok(Some(bytes.len()));
         }
+    }
+
+    #[inline]
+    fn received_at(&self) -> Option<Time> {
+        self.queue.host_nanos(self.ticks).filter(|_| self.ticks != 0).map(Time::from_nanos)
     }
 
     fn peer(&self) -> Peer {

@@ -32,6 +32,7 @@ impl Verdict {
             Ok(_) => return Self(0),
             Err(
                 RdmaError::PortNotActive { .. }
+                | RdmaError::NoDevice { .. }
                 | RdmaError::AmbiguousPort { .. }
                 | RdmaError::NoInterface { .. },
             ) => PeerFault::Port,

@@ -11,12 +11,12 @@ use tickwire_verbs::{RcQueuePair, Retry, UnconnectedRc};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::RdmaConnection;
-use super::lifeline::Lifelines;
 use super::offer::{DEPTHS, MAX_LENS, Offer, Verdict};
+use super::watch::Watcher;
 use crate::Error;
 use crate::link::background::{Background, Setup};
 use crate::link::handshake::{self, Guest, Lobby, Preamble};
-use crate::link::rdma::ports::{Chosen, Ports};
+use crate::link::rdma::ports::Chosen;
 use crate::link::rdma::wanted::Wanted;
 use crate::link::url::Url;
 use crate::link::{Peer, RdmaError};
@@ -27,7 +27,7 @@ const MAX_LEN: u32 = 2048;
 
 /// Serves `rdma://ADDRESS:PORT`.
 pub(crate) fn listen(mut url: Url<'_>) -> Result<Background<RdmaConnection>, Error> {
-    let (address, side) = Side::read(&mut url)?;
+    let (address, mut side) = Side::read(&mut url)?;
     side.rehearse(Some(address.ip()).filter(|it| !it.is_unspecified()))?;
     let (lobby, max_len) = (Lobby::bind(url.text, address, PREAMBLE, Offer::LEN)?, side.max_len);
     // Whoever can reach the socket can name any port on the fabric, so it is never local.
@@ -36,7 +36,7 @@ pub(crate) fn listen(mut url: Url<'_>) -> Result<Background<RdmaConnection>, Err
 
 /// Connects to `rdma://ADDRESS:PORT`, and goes on trying.
 pub(crate) fn dial(mut url: Url<'_>) -> Result<Background<RdmaConnection>, Error> {
-    let (address, side) = Side::read(&mut url)?;
+    let (address, mut side) = Side::read(&mut url)?;
     side.rehearse(source_towards(address))?;
     let max_len = side.max_len as usize;
     Background::dial(Dialler { side, url: url.text.to_owned(), address }, max_len, false)
@@ -50,11 +50,10 @@ fn source_towards(server: SocketAddr) -> Option<IpAddr> {
 
 /// What a listener and a dialler have in common.
 struct Side {
-    ports: Ports,
+    watcher: Watcher,
     depth: u32,
     max_len: u32,
     retry: Retry,
-    lifelines: Lifelines,
 }
 
 impl Side {
@@ -65,13 +64,13 @@ impl Side {
         let mut retry = Retry::default();
         retry.ack_timeout = url.number("ack-timeout", 1..=31)?.unwrap_or(retry.ack_timeout);
         retry.retries = url.number("retries", 0..=7)?.unwrap_or(retry.retries);
-        let ports = Ports::open(&Wanted::read(url)?)?;
-        Ok((address, Self { ports, depth, max_len, retry, lifelines: Lifelines::default() }))
+        let watcher = Watcher::new(Wanted::read(url)?);
+        Ok((address, Self { watcher, depth, max_len, retry }))
     }
 
     /// Makes a queue pair and drops it, so that a fault of this host is reported on opening.
-    fn rehearse(&self, hint: Option<IpAddr>) -> Result<(), RdmaError> {
-        match self.ports.choose(hint).and_then(|chosen| self.queue_pair(&chosen)) {
+    fn rehearse(&mut self, hint: Option<IpAddr>) -> Result<(), RdmaError> {
+        match self.watcher.choose(hint).and_then(|chosen| self.queue_pair(&chosen)) {
             // The address of each connection may yet settle these.
             Err(RdmaError::AmbiguousPort { .. } | RdmaError::NoGid { .. }) if hint.is_none() => {
                 Ok(())
@@ -80,8 +79,8 @@ impl Side {
         }
     }
 
-    fn choose(&self, socket: &TcpStream) -> Result<(Chosen, Offer), RdmaError> {
-        let chosen = self.ports.choose(socket.local_addr().ok().map(|it| it.ip()))?;
+    fn choose(&mut self, socket: &TcpStream) -> Result<(Chosen, Offer), RdmaError> {
+        let chosen = self.watcher.choose(socket.local_addr().ok().map(|it| it.ip()))?;
         let offer = Offer::new(&chosen, self.depth, self.max_len);
         Ok((chosen, offer))
     }
@@ -108,20 +107,20 @@ impl Side {
         socket: TcpStream,
         peer: SocketAddr,
         queue: RcQueuePair,
+        chosen: Chosen,
         theirs: &Offer,
     ) -> RdmaConnection {
-        let lifeline = self.lifelines.add(socket);
-        RdmaConnection::new(queue, self.depth, theirs.depth(), Peer::Address(peer), lifeline)
+        let liveness = self.watcher.add(socket, chosen);
+        RdmaConnection::new(queue, self.depth, theirs.depth(), Peer::Address(peer), liveness)
     }
 
     fn tend(&mut self, wait: Duration) {
         std::thread::sleep(wait);
-        self.ports.discard_events();
-        self.lifelines.check();
+        self.watcher.check_if_due();
     }
 }
 
-/// A write that fails shows as a hang-up at the next read, or as a cut lifeline.
+/// A write that fails shows as a hang-up at the next read, or as a closed connection.
 fn tell(mut socket: &TcpStream, message: &(impl IntoBytes + Immutable)) {
     let _ = socket.write_all(message.as_bytes());
 }
@@ -134,13 +133,16 @@ fn or_refuse<T>(socket: &TcpStream, outcome: Result<T, RdmaError>) -> Result<T, 
     outcome
 }
 
+/// The queue pair made for a client, its port, and the client's offer.
+type Answered = (UnconnectedRc, Chosen, Offer);
+
 struct Listener {
     side: Side,
-    lobby: Lobby<(UnconnectedRc, Offer)>,
+    lobby: Lobby<Answered>,
 }
 
 impl Listener {
-    fn answer(&mut self, guest: Guest<(UnconnectedRc, Offer)>) -> Result<(), RdmaError> {
+    fn answer(&mut self, guest: Guest<Answered>) -> Result<(), RdmaError> {
         let (socket, theirs) =
             (&guest.stream, Offer::read_from_bytes(&guest.bytes).unwrap_or_default());
         let (chosen, ours) = or_refuse(socket, self.side.choose(socket))?;
@@ -149,20 +151,17 @@ impl Listener {
             .inspect_err(|_| tell(socket, &ours))?;
         let queue = or_refuse(socket, self.side.queue_pair(&chosen))?;
         tell(socket, &ours.with_queue_pair(queue.address()));
-        self.lobby.wait_for(guest, size_of::<Verdict>(), (queue, theirs));
+        self.lobby.wait_for(guest, size_of::<Verdict>(), (queue, chosen, theirs));
         Ok(())
     }
 
-    fn step(
-        &mut self,
-        mut guest: Guest<(UnconnectedRc, Offer)>,
-    ) -> Result<Option<RdmaConnection>, Error> {
-        let Some((queue, theirs)) = guest.state.take() else {
+    fn step(&mut self, mut guest: Guest<Answered>) -> Result<Option<RdmaConnection>, Error> {
+        let Some((queue, chosen, theirs)) = guest.state.take() else {
             return Ok(self.answer(guest).map(|()| None)?);
         };
         Verdict::read_from_bytes(&guest.bytes).unwrap_or(Verdict(1)).check(guest.address)?;
         let queue = self.side.connect(&guest.stream, queue, &theirs)?;
-        Ok(Some(self.side.finish(guest.stream, guest.address, queue, &theirs)))
+        Ok(Some(self.side.finish(guest.stream, guest.address, queue, chosen, &theirs)))
     }
 }
 
@@ -199,7 +198,7 @@ impl Dialler {
         ours.check(&chosen.port.name, &theirs, self.address)?;
         let queue = self.side.connect(&socket, queue, &theirs)?;
         self.hear::<Verdict>(&socket)?.check(self.address)?;
-        Ok(self.side.finish(socket, self.address, queue, &theirs))
+        Ok(self.side.finish(socket, self.address, queue, chosen, &theirs))
     }
 
     fn hear<T: FromBytes + IntoBytes>(&self, mut socket: &TcpStream) -> Result<T, Error> {

@@ -13,7 +13,7 @@ use crate::{Datapath, Device, Error, PKey, Path, PostError, RcAddress, Retry, at
 const MESSAGES: u32 = 80;
 /// Inside a completion entry and not, inline in each number of blocks, and from a buffer. The
 /// largest fits the smallest MTU.
-const LENGTHS: [usize; 9] = [1, 32, 33, 188, 100, 236, 256, 150, 61];
+const LENGTHS: [usize; 10] = [1, 32, 33, 188, 100, 236, 256, 150, 61, 8];
 const MAX_LEN: usize = 256;
 const DEPTH: u32 = 4;
 const QKEY: u32 = 0x7477;

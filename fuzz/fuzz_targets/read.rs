@@ -6,7 +6,7 @@ use std::io::Cursor;
 
 use libfuzzer_sys::fuzz_target;
 use tickwire::market::Tick;
-use tickwire_replay::{CsvWriter, Reader, ReaderBuilder};
+use tickwire_replay::{CsvWriter, DateOrder, Reader, ReaderBuilder, TimeFormat};
 
 fn options(bits: u8) -> ReaderBuilder {
     let builder = Reader::builder().skip_bad(bits & 1 == 0);
@@ -15,6 +15,7 @@ fn options(bits: u8) -> ReaderBuilder {
         1 => builder.tz("America/Chicago"),
         2 => builder.column("time", "1").column("last", "2"),
         3 => builder.instrument("m2409").night("2024-06-17", "2024-06-14"),
+        4 => builder.tz("UTC").time_format(TimeFormat::Millis).date_order(DateOrder::MonthFirst),
         _ => builder,
     }
 }

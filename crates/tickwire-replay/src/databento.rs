@@ -1,7 +1,7 @@
 //! Databento's binary format, DBN, and what its CSV shares with it.
 
 use std::collections::HashMap;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 
 use dbn::decode::dbn::fsm::{DbnFsm, ProcessResult};
 use dbn::{
@@ -10,8 +10,10 @@ use dbn::{
 };
 use tickwire::market::{Exchange, Instrument, Level, Price, Tick, TickKind};
 
-use crate::read::{Filled, Input, Origin, fill};
-use crate::{Error, Record};
+use crate::error::Error;
+use crate::input::{Filled, Input, fill};
+use crate::record::Record;
+use crate::status::Origin;
 
 /// The most metadata that is read, which holds the symbols of some millions of instruments.
 const MAX_METADATA: usize = 256 << 20;
@@ -60,6 +62,7 @@ pub(crate) struct Dbn {
     origin: Origin,
 }
 
+#[derive(Default)]
 struct Names {
     symbols: TsSymbolMap,
     cache: HashMap<u32, Instrument>,
@@ -69,24 +72,22 @@ struct Names {
 impl Dbn {
     pub(crate) fn open(input: Input, origin: Origin) -> Result<Self, Error> {
         let mut input = BufReader::with_capacity(1 << 16, input);
-        let builder = DbnFsm::builder().upgrade_policy(VersionUpgradePolicy::AsIs);
-        let mut decoder = builder.build().map_err(|error| origin.error(error))?;
-        let metadata =
-            read_metadata(&mut input, &mut decoder).map_err(|problem| origin.error(problem))?;
-        match metadata.schema {
-            None | Some(Schema::Trades | Schema::Tbbo | Schema::Mbp1 | Schema::Mbp10) => {}
-            Some(schema) => return Err(origin.error(no_ticks_in(schema.as_str()))),
-        }
-        // A live recording has no symbols here, and sends them as records.
-        let symbols = TsSymbolMap::from_metadata(&metadata).unwrap_or_default();
-        let names = Names { symbols, cache: HashMap::new(), unnamed: false };
+        let (decoder, symbols) = read_head(&mut input).map_err(|problem| origin.error(problem))?;
+        let names = Names { symbols, ..Names::default() };
         Ok(Self { input, decoder, names, records: 0, passed: 0, origin })
     }
 
     /// Hands the decoder one whole record, and says whether there was one.
     fn decode(&mut self) -> Result<bool, String> {
         let mut bytes = [0; u8::MAX as usize * LENGTH_UNIT];
-        let mut filled = fill(&mut self.input, &mut bytes[..1])?;
+        let mut filled = fill(&mut self.input, &mut bytes[..LENGTH_UNIT])?;
+        // No record starts as a file does, so this is the start of a file that was joined on.
+        while filled == Filled::Whole && is_dbn(&bytes) {
+            (self.decoder, self.names.symbols) =
+                read_head(&mut bytes[..LENGTH_UNIT].chain(&mut self.input))?;
+            self.names.cache.clear();
+            filled = fill(&mut self.input, &mut bytes[..LENGTH_UNIT])?;
+        }
         let len = usize::from(bytes[0]) * LENGTH_UNIT;
         match filled {
             Filled::Empty => return Ok(false),
@@ -94,7 +95,7 @@ impl Dbn {
             Filled::Whole if len < size_of::<RecordHeader>() || !len.is_multiple_of(8) => {
                 return Err(format!("it claims {len} bytes, which no record has"));
             }
-            Filled::Whole => filled = fill(&mut self.input, &mut bytes[1..len])?,
+            Filled::Whole => filled = fill(&mut self.input, &mut bytes[LENGTH_UNIT..len])?,
         }
         if filled != Filled::Whole {
             self.origin.note_cut(format_args!("record {}", self.records + 1));
@@ -154,10 +155,8 @@ fn is_bookkeeping(record: RecordRef<'_>) -> bool {
     matches!(record.header().rtype, dbn::rtype::SYMBOL_MAPPING | dbn::rtype::SYSTEM)
 }
 
-fn read_metadata(
-    input: &mut BufReader<Input>,
-    decoder: &mut DbnFsm,
-) -> Result<dbn::Metadata, String> {
+/// Reads a file's metadata, and gives the decoder of its records and their symbols.
+fn read_head(input: &mut impl Read) -> Result<(DbnFsm, TsSymbolMap), String> {
     const CUT: &str = "its DBN metadata is cut short: fetch the file again";
     let mut prelude = [0; PRELUDE_LEN];
     if fill(input, &mut prelude)? != Filled::Whole {
@@ -182,11 +181,20 @@ fn read_metadata(
     if fill(input, &mut bytes[PRELUDE_LEN..])? != Filled::Whole {
         return Err(CUT.into());
     }
+    let builder = DbnFsm::builder().upgrade_policy(VersionUpgradePolicy::AsIs);
+    let mut decoder = builder.build().map_err(|error| error.to_string())?;
     decoder.write_all(&bytes);
-    match decoder.process() {
-        ProcessResult::Metadata(metadata) => Ok(metadata),
-        ProcessResult::Err(error) => Err(format!("its DBN metadata is damaged: {error}")),
-        _ => Err(CUT.into()),
+    let metadata = match decoder.process() {
+        ProcessResult::Metadata(metadata) => metadata,
+        ProcessResult::Err(error) => return Err(format!("its DBN metadata is damaged: {error}")),
+        _ => return Err(CUT.into()),
+    };
+    match metadata.schema {
+        // A live recording has no symbols here, and sends them as records.
+        None | Some(Schema::Trades | Schema::Tbbo | Schema::Mbp1 | Schema::Mbp10) => {
+            Ok((decoder, TsSymbolMap::from_metadata(&metadata).unwrap_or_default()))
+        }
+        Some(schema) => Err(no_ticks_in(schema.as_str())),
     }
 }
 

@@ -18,15 +18,19 @@
 
 #![forbid(unsafe_code)]
 
+mod ahead;
+mod archive;
 mod capture;
 mod databento;
 mod error;
 mod generate;
+mod input;
 mod pace;
 mod packets;
 mod read;
 mod record;
 mod replay;
+mod status;
 mod table;
 mod time;
 
@@ -34,8 +38,9 @@ pub use capture::{Capture, Recorded};
 pub use error::Error;
 pub use generate::Generator;
 pub use pace::{Pace, Pacer};
-pub use read::{DecimalMark, Reader, ReaderBuilder, Status, Subsecond};
+pub use read::{Reader, ReaderBuilder};
 pub use record::{Body, Record};
 pub use replay::{Replay, Report};
-pub use table::CsvWriter;
-pub use time::utc;
+pub use status::Status;
+pub use table::{CsvWriter, DecimalMark};
+pub use time::{DateOrder, Subsecond, TimeFormat, utc};

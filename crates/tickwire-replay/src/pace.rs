@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tickwire::clock::Time;
 
-use crate::Error;
+use crate::error::Error;
 
 /// How fast to send.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -16,7 +16,11 @@ use tickwire::link::Sender;
 use tickwire::market::Tick;
 use tickwire::thread::Idle;
 
-use crate::{Body, Error, Pace, Pacer, Reader, Record, Status};
+use crate::error::Error;
+use crate::pace::{Pace, Pacer};
+use crate::read::Reader;
+use crate::record::{Body, Record};
+use crate::status::Status;
 
 /// How many records are parsed ahead, and how many bytes of payload they may hold.
 const AHEAD: usize = 16_384;

@@ -15,6 +15,8 @@ use tickwire_harness::{Ratio, Target, median};
 use tickwire_replay::Reader;
 
 const MIN_ROWS_A_SECOND: f64 = 1e6;
+/// How much longer reading a CTP table may take than splitting it.
+const MAX_BESIDE_CSV: f64 = 2.5;
 const MAX_MEMORY_MB: f64 = 64.0;
 /// How much longer a row of the large table may take than a row of the small one.
 const MAX_SLOWDOWN: f64 = 1.25;
@@ -68,8 +70,10 @@ fn measure(shape: Shape, args: &Args) -> Result<()> {
     }
     let (speed, memory) =
         (1e9 / median(beside_peer.iter().map(|round| round.0)), peak_megabytes()?);
+    let read_target =
+        if shape == Shape::Vnpy { Target::None } else { Target::AtMost(MAX_BESIDE_CSV) };
     for (kind, target, rounds) in [
-        ("read", Target::None, beside_peer),
+        ("read", read_target, beside_peer),
         ("scaling", Target::AtMost(MAX_SLOWDOWN), beside_small),
     ] {
         let name = &format!("replay_{kind}_{name}");

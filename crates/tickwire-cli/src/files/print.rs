@@ -45,6 +45,16 @@ fn sequence(seq: Option<u64>) -> impl Display {
 }
 
 pub(super) fn tick(out: &mut Output, seq: Option<u64>, tick: &Tick) -> io::Result<()> {
+    captured_tick(out, seq, tick, None)
+}
+
+/// The same with the time at which a capture received the tick, if it is from one.
+pub(super) fn captured_tick(
+    out: &mut Output,
+    seq: Option<u64>,
+    tick: &Tick,
+    captured_ns: Option<i64>,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Fields<I> {
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,6 +71,9 @@ pub(super) fn tick(out: &mut Output, seq: Option<u64>, tick: &Tick) -> io::Resul
         open_interest: u64,
         exchange: Option<&'static str>,
         trading_day: Option<Text<TradingDay>>,
+        received_ns: Option<i64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        captured_ns: Option<i64>,
     }
     let price = |price: Price| (!price.is_absent()).then_some(Text(price));
     let (best, has_book) = (tick.levels[0], tick.kind != TickKind::TRADE);
@@ -78,6 +91,8 @@ pub(super) fn tick(out: &mut Output, seq: Option<u64>, tick: &Tick) -> io::Resul
         open_interest: tick.open_interest,
         exchange: tick.exchange.name().filter(|_| tick.exchange != Default::default()),
         trading_day: (tick.trading_day != TradingDay::UNKNOWN).then_some(Text(tick.trading_day)),
+        received_ns: (tick.received_ns != 0).then_some(tick.received_ns).or(captured_ns),
+        captured_ns,
     };
     let text = lazy(|f| {
         write!(f, "{}{}  {:<8}", sequence(seq), utc(tick.time_ns), tick.instrument)?;

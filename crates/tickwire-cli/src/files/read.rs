@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use tickwire_replay::{DecimalMark, Error, Reader, ReaderBuilder, Status, Subsecond};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tickwire_replay::{
+    DateOrder, DecimalMark, Error, Reader, ReaderBuilder, Status, Subsecond, TimeFormat,
+};
 
 use crate::WrongCall;
 use crate::output::note;
@@ -17,22 +20,32 @@ pub(crate) struct ReadArgs {
     /// The calendar date of the first row, for a file that has no dates or starts at night.
     #[arg(long, value_name = "YYYY-MM-DD")]
     date: Option<String>,
-    /// The zone of times with no offset, such as America/Chicago or +08:00 [default: UTC+8; UTC for
-    /// Databento files and captures]
+    /// The zone of times with no offset, such as America/Chicago or +08:00 [default: what the
+    /// header says; UTC+8 for Chinese products; UTC for Databento files and captures]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     tz: Option<String>,
-    /// Where fields are, by header or number: time=When,last=Px,bid=3,bid_size=4
+    /// Where fields are, by header or number: time=When,last=Px,bid=3,bid_size= (in no column)
     #[arg(long, value_name = "FIELD=HEADER", value_delimiter = ',', value_parser = pair)]
     columns: Vec<(String, String)>,
-    /// The evening on which a trading day's night session began: 2024-10-08=2024-09-30
+    /// The evening on which a trading day's night session began: 2024-06-17=2024-06-14
     #[arg(long, value_name = "DAY=EVENING", value_delimiter = ',', value_parser = pair)]
     night: Vec<(String, String)>,
-    /// Whether a time's .5 is half a second or 5 milliseconds [default: the rows decide]
-    #[arg(long, value_enum)]
-    subsecond: Option<SubsecondArg>,
-    /// The decimal mark [default: the rows decide]
-    #[arg(long, value_enum)]
-    decimal: Option<DecimalArg>,
+    /// Take only the rows with these values in these columns: Type=TRADE
+    #[arg(long, value_name = "HEADER=VALUE", value_delimiter = ',', value_parser = pair)]
+    rows: Vec<(String, String)>,
+    /// Whether a time's .5 is half a second, or a count of 5 [default: the rows must prove it]
+    #[arg(long, value_parser = one_of(SUBSECONDS))]
+    subsecond: Option<Subsecond>,
+    /// What a time that is a bare number is; the units count from midnight [default: the rows must
+    /// prove it]
+    #[arg(long, value_name = "FORMAT", value_parser = one_of(TIME_FORMATS))]
+    time_format: Option<TimeFormat>,
+    /// Whether 1/2/2024 has the month or the day first [default: the rows must prove it]
+    #[arg(long, value_name = "ORDER", value_parser = one_of(DATE_ORDERS))]
+    date_order: Option<DateOrder>,
+    /// The decimal mark [default: the rows must prove it]
+    #[arg(long, value_parser = one_of(MARKS))]
+    decimal: Option<DecimalMark>,
     /// Leave out what is before this time: 2024-06-14T21:00, in the file's zone or with an offset.
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -53,16 +66,30 @@ pub(crate) struct ReadArgs {
     skip_bad: bool,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum SubsecondArg {
-    Fraction,
-    Millis,
-}
+type Choices<T> = &'static [(&'static str, T)];
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum DecimalArg {
-    Point,
-    Comma,
+const SUBSECONDS: Choices<Subsecond> = &[
+    ("fraction", Subsecond::Fraction),
+    ("millis", Subsecond::Millis),
+    ("micros", Subsecond::Micros),
+    ("nanos", Subsecond::Nanos),
+];
+const TIME_FORMATS: Choices<TimeFormat> = &[
+    ("hhmmss", TimeFormat::Hhmmss),
+    ("hhmmssmmm", TimeFormat::Hhmmssmmm),
+    ("seconds", TimeFormat::Seconds),
+    ("millis", TimeFormat::Millis),
+    ("micros", TimeFormat::Micros),
+    ("nanos", TimeFormat::Nanos),
+];
+const DATE_ORDERS: Choices<DateOrder> =
+    &[("mdy", DateOrder::MonthFirst), ("dmy", DateOrder::DayFirst)];
+const MARKS: Choices<DecimalMark> = &[("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
+
+fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(move |name| {
+        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("it is unknown")
+    })
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -88,16 +115,11 @@ impl ReadArgs {
         builder = self.group.iter().fold(builder, |it, group| it.group(group));
         builder = self.port.iter().fold(builder, |it, &port| it.port(port));
         builder = self.max_expansion.iter().fold(builder, |it, &times| it.max_expansion(times));
-        builder = match self.subsecond {
-            Some(SubsecondArg::Fraction) => builder.subsecond(Subsecond::Fraction),
-            Some(SubsecondArg::Millis) => builder.subsecond(Subsecond::Millis),
-            None => builder,
-        };
-        match self.decimal {
-            Some(DecimalArg::Point) => builder.decimal(DecimalMark::Point),
-            Some(DecimalArg::Comma) => builder.decimal(DecimalMark::Comma),
-            None => builder,
-        }
+        builder = self.rows.iter().fold(builder, |it, (header, value)| it.rows(header, value));
+        builder = self.subsecond.into_iter().fold(builder, ReaderBuilder::subsecond);
+        builder = self.time_format.into_iter().fold(builder, ReaderBuilder::time_format);
+        builder = self.date_order.into_iter().fold(builder, ReaderBuilder::date_order);
+        self.decimal.into_iter().fold(builder, ReaderBuilder::decimal)
     }
 }
 

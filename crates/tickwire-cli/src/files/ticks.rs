@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use tickwire_replay::{Body, CsvWriter, Reader};
+use tickwire_replay::{Body, CsvWriter, Reader, Record};
 
 use super::print::{self, Place};
 use super::read::{ReadArgs, explain, print_last_notes, print_notes};
@@ -33,10 +33,13 @@ impl Args {
 }
 
 fn print_table(reader: Reader, out: &mut Output) -> anyhow::Result<()> {
-    let (mut table, mut others) = (CsvWriter::new(out)?, 0_u64);
-    for record in reader {
-        match record.map_err(explain)?.tick() {
-            Some(tick) => table.write(&tick)?,
+    let (mut records, mut others) = (reader.peekable(), 0_u64);
+    let is_capture = matches!(records.peek(), Some(Ok(first)) if captured_ns(first).is_some());
+    let mut table = if is_capture { CsvWriter::for_capture(out) } else { CsvWriter::new(out) }?;
+    for record in records {
+        let record = record.map_err(explain)?;
+        match record.tick() {
+            Some(tick) => table.write_captured(&tick, captured_ns(&record))?,
             None => others += 1,
         }
     }
@@ -54,7 +57,7 @@ fn print_records(reader: Reader, out: &mut Output) -> anyhow::Result<()> {
             print_notes(&status);
         }
         match (record.tick(), &record.body) {
-            (Some(tick), _) => print::tick(out, None, &tick)?,
+            (Some(tick), _) => print::captured_tick(out, None, &tick, captured_ns(&record))?,
             (_, Body::Message { payload_type, key, payload, .. }) => {
                 print::message(out, Place::TimeNs(record.time_ns), *payload_type, *key, payload)?;
             }
@@ -63,4 +66,9 @@ fn print_records(reader: Reader, out: &mut Output) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// When a capture received the record, if it is from one.
+fn captured_ns(record: &Record) -> Option<i64> {
+    (!matches!(record.body, Body::Tick(_))).then_some(record.time_ns)
 }

@@ -87,3 +87,39 @@ fn real_files_read_back_the_same_from_their_exported_tables() {
         assert_eq!(again.stdout, run(&folder, &format!("ticks {name} --json")).stdout);
     }
 }
+
+#[test]
+#[ignore = "needs the files of faults in $TICKWIRE_SAMPLES"]
+fn each_kind_of_fault_gives_its_values_or_its_refusal() {
+    let folder = samples().expect("TICKWIRE_SAMPLES is set").join("faults");
+    let cases: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    assert!(!cases.is_empty());
+    for case in cases {
+        let name = case["file"].as_str().unwrap();
+        let args = case["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
+        let mut call = format!("ticks {name} --json {}", args.collect::<Vec<_>>().join(" "));
+        if let Some(word) = case["refusal"].as_str() {
+            assert_eq!(run(&folder, &call).says(1, &[word]).stdout, "", "{name}");
+            continue;
+        }
+        // No row can prove the unit of a count since midnight.
+        if name.contains("ms_since_midnight") {
+            assert_eq!(
+                run(&folder, &format!("{call} --skip-bad")).says(1, &["--time-format"]).stdout,
+                ""
+            );
+            call += " --time-format millis";
+        }
+        let event = if case["ticks"].is_array() { "tick" } else { "message" };
+        let (found, right) =
+            (run(&folder, &call).ok().events(event), case[format!("{event}s")].as_array().unwrap());
+        assert_eq!(found.len(), right.len(), "{name}");
+        for (found, right) in found.iter().zip(right) {
+            assert!(
+                right.as_object().unwrap().iter().all(|(key, value)| found[key] == *value),
+                "{name}: {found} is not {right}"
+            );
+        }
+    }
+}

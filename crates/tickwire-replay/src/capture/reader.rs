@@ -4,9 +4,11 @@ use std::io::BufReader;
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{Head, Header, MAX_PAYLOAD, VERSION, kind};
-use crate::read::{Filled, Input, Origin, fill};
-use crate::{Body, Error, Record};
+use super::format::{Head, Header, MAX_PAYLOAD, VERSION, kind};
+use crate::error::Error;
+use crate::input::{Filled, Input, fill};
+use crate::record::{Body, Record};
+use crate::status::Origin;
 
 pub(crate) struct Frames {
     input: BufReader<Input>,

@@ -11,9 +11,8 @@ use tickwire::clock::Timestamp;
 use tickwire::feed::SubscriberEvent;
 use zerocopy::IntoBytes;
 
-use super::{Head, Header, MAGIC, MAX_PAYLOAD, VERSION, kind};
-use crate::Error;
-use crate::error::printable;
+use super::format::{Head, Header, MAGIC, MAX_PAYLOAD, VERSION, kind};
+use crate::error::{Error, printable};
 
 /// How far the disk can fall behind before messages are left out, in bytes.
 const RING_LEN: usize = 64 << 20;

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::Ahead;
+use crate::ahead::Ahead;
+use crate::error::Error;
+use crate::record::{Body, Record};
 use crate::time::SECOND_NS;
-use crate::{Body, Error, Record};
 
 /// Times further apart than this are not one run of trading.
 const NEAR_NS: u64 = 120 * SECOND_NS as u64;

@@ -6,10 +6,14 @@ use std::path::Path;
 
 use tickwire::market::Instrument;
 
+use super::options::Options;
 use super::schedule::Schedule;
-use super::{Input, Options, Origin};
+use crate::error::Error;
+use crate::input::Input;
+use crate::record::{Body, Record};
+use crate::status::Origin;
 use crate::time::{Moment, Zone};
-use crate::{Body, Error, Record, capture, databento, packets, table};
+use crate::{capture, databento, packets, table};
 
 type Records = Box<dyn Iterator<Item = Result<Record, Error>> + Send>;
 
@@ -23,23 +27,21 @@ impl Source {
         origin: Origin,
     ) -> Result<Self, Error> {
         if input.magic().is_empty() {
-            return Err(origin.error("it is empty: check the export or the recorder that wrote it"));
+            let empty = "it is empty: check the export or the recorder that wrote it";
+            return Err(input
+                .failure()
+                .map_or_else(|| origin.error(empty), |cause| origin.error(cause)));
         }
         let (records, zone) = open_format(input, path, options, origin.clone())?;
-        let window = edge("from", options.from, &zone)?.unwrap_or(i64::MIN)
-            ..edge("until", options.until, &zone)?.unwrap_or(i64::MAX);
+        let window = edge("from", options.from, zone.as_ref())?.unwrap_or(i64::MIN)
+            ..edge("until", options.until, zone.as_ref())?.unwrap_or(i64::MAX);
         if window.is_empty() {
             return Err(Error::option("until", "it is not after --from"));
         }
         // A table's `SHFE.rb2410` is read as `rb2410`, and either name chooses it.
         let bare = |name: &Instrument| Instrument::new(table::split_symbol(name.as_str()).0).ok();
-        let instruments = options
-            .instruments
-            .iter()
-            .filter_map(bare)
-            .chain(options.instruments.clone())
-            .collect();
-
+        let named = &options.table.instruments;
+        let instruments = named.iter().filter_map(bare).chain(named.clone()).collect();
         Ok(Self(Schedule::new(Chosen { records, window, instruments, origin, read: 0, taken: 0 })))
     }
 
@@ -49,13 +51,13 @@ impl Source {
     }
 }
 
-/// The records of whichever format `input` is in, and the zone of its times.
+/// The records of whichever format `input` is in, and the zone of its times if that is known.
 fn open_format(
     input: Input,
     path: &Path,
     options: &Options,
     mut origin: Origin,
-) -> Result<(Records, Zone), Error> {
+) -> Result<(Records, Option<Zone>), Error> {
     let is_packets = packets::is_packets(input.magic());
     if !(is_packets || options.packets.groups.is_empty() && options.packets.ports.is_empty()) {
         origin.note_once("packets", "it is no pcap, so --group and --port do not apply to it");
@@ -67,20 +69,26 @@ fn open_format(
     } else if capture::is_capture(input.magic()) {
         Box::new(capture::Frames::open(input, origin)?)
     } else {
-        let table = table::open(input, path, options, origin)?;
-        let zone = table.zone().clone();
+        let (table, zone) = table::open(input, path, &options.table, origin)?;
         return Ok((Box::new(table), zone));
     };
-    Ok((records, options.zone.clone().unwrap_or(Zone::UTC)))
+    Ok((records, options.table.zone.clone().or(Some(Zone::UTC))))
 }
 
-fn edge(option: &'static str, moment: Option<Moment>, zone: &Zone) -> Result<Option<i64>, Error> {
+fn edge(
+    option: &'static str,
+    moment: Option<Moment>,
+    zone: Option<&Zone>,
+) -> Result<Option<i64>, Error> {
     match moment {
         Some(Moment::Instant(time_ns)) => Ok(Some(time_ns)),
-        Some(Moment::Local { day: Some(day), second, suffix }) => zone
-            .instants(day.at(second), suffix.nanos)
-            .map(|(first, _)| Some(first))
-            .ok_or_else(|| Error::option(option, "the clocks skipped that time: add an offset")),
+        Some(Moment::Local { day: Some(day), second, suffix, offset }) => {
+            let unknown =
+                || Error::option(option, "the file's zone is not known: add an offset, or --tz");
+            let zone = offset.map(Zone::Fixed).or(zone.cloned()).ok_or_else(unknown)?;
+            let skipped = || Error::option(option, "the clocks skipped that time: add an offset");
+            Ok(Some(zone.instants(day.at(second), suffix.nanos).ok_or_else(skipped)?.0))
+        }
         _ => Ok(None),
     }
 }

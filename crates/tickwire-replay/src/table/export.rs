@@ -5,9 +5,9 @@ use std::io::{self, Write};
 
 use tickwire::market::{Tick, TradingDay};
 
-use super::Field;
+use super::field::Field;
 use super::layout::{OWN_MARK, OWN_VERSION};
-use crate::utc;
+use crate::time::utc;
 
 const FIELDS: [Field; 15] = [
     Field::Instrument,
@@ -31,6 +31,8 @@ const FIELDS: [Field; 15] = [
 #[derive(Debug)]
 pub struct CsvWriter<W> {
     out: W,
+    /// The table has a column for the time at which a capture received each tick.
+    captured: bool,
 }
 
 impl<W: Write> CsvWriter<W> {
@@ -39,13 +41,26 @@ impl<W: Write> CsvWriter<W> {
     /// # Errors
     ///
     /// If `out` fails.
-    pub fn new(mut out: W) -> io::Result<Self> {
+    pub fn new(out: W) -> io::Result<Self> {
+        Self::start(out, false)
+    }
+
+    /// The same with one more column, `captured`, which [`Self::write_captured`] fills.
+    ///
+    /// # Errors
+    ///
+    /// If `out` fails.
+    pub fn for_capture(out: W) -> io::Result<Self> {
+        Self::start(out, true)
+    }
+
+    fn start(mut out: W, captured: bool) -> io::Result<Self> {
         let book = (0..Tick::DEPTH).flat_map(|level| {
             [Field::Bid(level), Field::BidSize(level), Field::Ask(level), Field::AskSize(level)]
         });
         FIELDS.into_iter().chain(book).try_for_each(|field| write!(out, "{field},"))?;
-        writeln!(out, "{OWN_MARK}{OWN_VERSION}")?;
-        Ok(Self { out })
+        writeln!(out, "{}{OWN_MARK}{OWN_VERSION}", if captured { "captured," } else { "" })?;
+        Ok(Self { out, captured })
     }
 
     /// Writes one row.
@@ -54,11 +69,23 @@ impl<W: Write> CsvWriter<W> {
     ///
     /// If the output fails.
     pub fn write(&mut self, tick: &Tick) -> io::Result<()> {
+        self.write_captured(tick, None)
+    }
+
+    /// Writes one row, with the time at which a capture received the tick.
+    ///
+    /// That time is also the tick's `received`, unless it has its own.
+    ///
+    /// # Errors
+    ///
+    /// If the output fails.
+    pub fn write_captured(&mut self, tick: &Tick, captured_ns: Option<i64>) -> io::Result<()> {
+        let received_ns = captured_ns.filter(|_| tick.received_ns == 0).unwrap_or(tick.received_ns);
         self.cell(true, as_text(&tick.instrument.to_string()))?;
         self.cell(true, tick.exchange)?;
         self.cell(tick.trading_day != TradingDay::UNKNOWN, tick.trading_day)?;
         self.cell(true, utc(tick.time_ns))?;
-        self.cell(tick.received_ns != 0, utc(tick.received_ns))?;
+        self.cell(received_ns != 0, utc(received_ns))?;
         write!(self.out, "{},{},", tick.status, tick.kind)?;
         self.cell(!tick.last.is_absent(), tick.last)?;
         write!(self.out, "{},{},", tick.last_size, tick.volume)?;
@@ -72,6 +99,9 @@ impl<W: Write> CsvWriter<W> {
                 self.cell(!price.is_absent(), price)?;
                 self.cell(true, size)?;
             }
+        }
+        if self.captured {
+            self.cell(captured_ns.is_some(), utc(captured_ns.unwrap_or(0)))?;
         }
         writeln!(self.out)
     }

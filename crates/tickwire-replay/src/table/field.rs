@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use tickwire::market::Tick;
 
-use crate::Error;
+use crate::error::Error;
+use crate::time::Zone;
 
 /// What a column holds. A level of the book counts from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub(crate) enum Field {
     Exchange,
     Time,
     Millis,
+    Micros,
+    Nanos,
     /// A date that is usually the calendar's.
     Date,
     TradingDay,
@@ -40,7 +43,7 @@ use Field::*;
 /// Each field's name in `--columns`, then its headers without case or punctuation, best first.
 ///
 /// `换手率` is a turnover rate, but a much-copied CTP recorder writes the turnover under it.
-const HEADERS: [(Field, &str, &str); 18] = [
+const HEADERS: [(Field, &str, &str); 20] = [
     (
         Instrument,
         "instrument",
@@ -52,14 +55,20 @@ const HEADERS: [(Field, &str, &str); 18] = [
         Time,
         "time",
         "datetimenano timens tsevent updatetime 最后修改时间 更新时间 exchangetime datetime 日期时间 time \
-         时间 行情时间 ticktime actiontime timestamp",
+         时间 行情时间 ticktime actiontime timestamp 北京时间",
     ),
     (
         Millis,
         "millis",
         "updatemillisec updatemillisecond updatemillisecs 最后修改毫秒 更新毫秒 毫秒 millisec \
-         millisecond milliseconds millis updatems ms",
+         millisecond milliseconds millis updatems msec ms",
     ),
+    (
+        Micros,
+        "micros",
+        "updatemicrosec 微秒 microsec microsecs microsecond microseconds micros micro usec usecs us",
+    ),
+    (Nanos, "nanos", "updatenanosec 纳秒 nanosec nanosecond nanoseconds nanos nsec"),
     (Date, "date", "date 日期"),
     (TradingDay, "trading_day", "tradingday tradingdate tradedate tradeday 交易日 交易日期"),
     (ActionDay, "action_day", "actionday actiondate 业务日期 自然日 实际日期"),
@@ -69,7 +78,11 @@ const HEADERS: [(Field, &str, &str); 18] = [
         "received tsrecv localtime localtimestamp receivetime recvtime 本地时间 接收时间",
     ),
     (Last, "last", "lastprice last 最新价 最新 lastpx 成交价 price current"),
-    (LastSize, "last_size", "lastvolume lastsize lastqty 现手 现量 size"),
+    (
+        LastSize,
+        "last_size",
+        "lastvolume lastsize lastqty 现手 现量 size tradesize tradevolume qty quantity",
+    ),
     (Volume, "volume", "volume totalvolume 成交量 数量 总成交量 vol"),
     (Turnover, "turnover", "turnover totalturnover amount 成交金额 成交额 换手率"),
     (OpenInterest, "open_interest", "openinterest 持仓量 持仓 oi"),
@@ -94,10 +107,47 @@ const LEVEL_HEADERS: [(LevelField, &str, &str); 4] = [
     (AskSize, "ask_size", "askvolume asksize asksz askvol askqty 申卖量 卖量 av sv sellvolume"),
 ];
 
-/// A header in lower case, with only its letters and digits, and with no remark in brackets.
+/// The words by which a header names a zone. Those with no zone stand for several, or for one that
+/// people also write when summer time makes it wrong.
+const ZONE_WORDS: [(&str, &str); 5] = [
+    ("et eastern ny newyork", "America/New_York"),
+    ("ct central chicago", "America/Chicago"),
+    ("beijing shanghai bjt hkt sgt 北京时间", "+08:00"),
+    ("jst kst", "+09:00"),
+    ("est edt cst cdt mst mdt pst pdt pt cet cest mez bst ist aest msk london", ""),
+];
+
+/// The zone that a header names, or as the error a word that could stand for several.
+pub(super) fn zone_in(header: &str) -> Option<Result<Zone, String>> {
+    let lower = header.to_ascii_lowercase();
+    if let Some(at) = lower.find("utc").or(lower.find("gmt")) {
+        let offset =
+            lower[at + 3..].split(|c: char| !"+-: ".contains(c) && !c.is_ascii_digit()).next();
+        return Some(Zone::parse(&format!("UTC{}", offset?)).ok_or_else(|| header[at..].into()));
+    }
+    let remark = header
+        .split(['(', '（', '[', ')', '）', ']'])
+        .nth(1)
+        .filter(|it| it.contains(['/', '+', '-']));
+    remark.and_then(Zone::parse).map(Ok).or_else(|| {
+        let word = |word: &str| Some(Zone::parse(zone_of(word)?).ok_or_else(|| word.into()));
+        header.replace("New York", "NewYork").split(|c: char| !c.is_alphanumeric()).find_map(word)
+    })
+}
+
+fn zone_of(word: &str) -> Option<&'static str> {
+    let names = |words: &str| words.split(' ').any(|known| known.eq_ignore_ascii_case(word));
+    ZONE_WORDS.iter().find(|known| names(known.0)).map(|known| known.1)
+}
+
+/// A header in lower case, with only its letters and digits, and with no zone or remark in brackets.
 pub(super) fn simplify(header: &str) -> String {
-    let name = header.split(['(', '（', '[']).next().unwrap_or_default();
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let name = header.split(['(', '（', '[']).next().unwrap_or_default().to_lowercase();
+    let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
+    let kept: String =
+        words.iter().copied().filter(|word| words.len() == 1 || zone_of(word).is_none()).collect();
+    let bare = kept.replace("utc", "").replace("gmt", "");
+    if bare.is_empty() { kept } else { bare }
 }
 
 /// The number that a table gives the best level of its book. Databento's is 0, and CTP's is 1.
@@ -132,6 +182,10 @@ impl Field {
 
     pub(super) fn is_price(self) -> bool {
         matches!(self, Last | Bid(_) | Ask(_) | PreviousSettlement | UpperLimit | LowerLimit)
+    }
+
+    pub(super) fn is_number(self) -> bool {
+        self.is_price() || self.is_count() || self == Turnover
     }
 
     pub(super) fn is_count(self) -> bool {

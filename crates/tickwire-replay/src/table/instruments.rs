@@ -4,20 +4,24 @@ use std::collections::HashMap;
 
 use tickwire::market::{Exchange, Instrument};
 
-use super::dating::Trail;
+use super::export;
+use super::field::Field;
 use super::layout::Layout;
-use super::{Field, decode, export, names, same};
+use super::names::{self, Region};
+use super::row::Trail;
 
 /// How many instruments are remembered. Past that they are forgotten and learnt again.
 const MAX_INSTRUMENTS: usize = 100_000;
 
 pub(super) struct Known {
-    cell: Box<[u8]>,
+    cell: Box<str>,
     pub(super) instrument: Instrument,
     /// The exchange that its name gives.
     pub(super) exchange: Exchange,
     pub(super) spread: bool,
     pub(super) trail: Trail,
+    /// The last cell of its latest row, against which a cut is seen.
+    pub(super) last_cell: String,
 }
 
 #[derive(Default)]
@@ -28,32 +32,38 @@ pub(super) struct Instruments {
     numbered: bool,
     /// The cells are as Tickwire exports them.
     own: bool,
+    region: Region,
     known: Vec<Known>,
-    places: HashMap<Box<[u8]>, usize>,
+    places: HashMap<Box<str>, usize>,
     latest: usize,
 }
 
 impl Instruments {
-    pub(super) fn new(default: Option<String>) -> Self {
-        Self { default, ..Self::default() }
+    pub(super) fn new(default: Option<String>, region: Region) -> Self {
+        Self { default, region, ..Self::default() }
     }
 
     pub(super) fn set_layout(&mut self, layout: &Layout) {
         if layout.symbol.is_some() && layout.symbol != self.default {
-            *self = Self::new(layout.symbol.clone());
+            *self = Self::new(layout.symbol.clone(), self.region);
         }
         self.own = layout.own;
         self.numbered =
             layout.databento && layout.index(Field::Instrument) == layout.named("instrument_id");
     }
 
-    pub(super) fn knows(&self, cell: &[u8]) -> bool {
-        self.places.contains_key(cell)
+    pub(super) fn get(&self, cell: &str) -> Option<&Known> {
+        self.places.get(cell).map(|&place| &self.known[place])
+    }
+
+    /// Whether `cell` is no known name, but is how one starts.
+    pub(super) fn is_start_of_another(&self, cell: &str) -> bool {
+        self.get(cell).is_none() && self.known.iter().any(|known| known.cell.starts_with(cell))
     }
 
     #[inline]
-    pub(super) fn find(&mut self, cell: &[u8]) -> Result<&mut Known, String> {
-        if self.known.get(self.latest).is_none_or(|known| !same(&known.cell, cell)) {
+    pub(super) fn find(&mut self, cell: &str) -> Result<&mut Known, String> {
+        if self.known.get(self.latest).is_none_or(|known| *known.cell != *cell) {
             self.latest = match self.places.get(cell) {
                 Some(&place) => place,
                 None => self.learn(cell)?,
@@ -63,10 +73,13 @@ impl Instruments {
     }
 
     #[cold]
-    fn learn(&mut self, cell: &[u8]) -> Result<usize, String> {
-        let text = decode(cell).replace("\"\"", "\"");
-        let (name, exchange) = match (text.trim(), &self.default) {
-            _ if self.own => (export::from_text(&text), None),
+    fn learn(&mut self, cell: &str) -> Result<usize, String> {
+        let (name, exchange) = match (cell.trim(), &self.default) {
+            _ if self.own => (export::from_text(cell), None),
+            _ if cell.contains('\u{fffd}') => return Err(
+                "the instrument is not in the encoding that the file starts in: save it as UTF-8"
+                    .into(),
+            ),
             (_, Some(name)) if self.numbered && name.parse::<u32>().is_err() => {
                 if !self.known.is_empty() {
                     return Err(format!(
@@ -76,16 +89,17 @@ impl Instruments {
                 }
                 (name.as_str(), None)
             }
-            ("", Some(default)) => names::split_symbol(default),
+            ("", Some(default)) => names::split_listed(default, self.region),
             ("", None) => return Err("the instrument is missing: name it with --instrument".into()),
-            (symbol, _) => names::split_symbol(symbol),
+            (symbol, _) => names::split_listed(symbol, self.region),
         };
         let known = Known {
             cell: cell.into(),
             instrument: Instrument::new(name).map_err(|error| error.to_string())?,
-            exchange: exchange.or_else(|| names::exchange_of(name)).unwrap_or_default(),
+            exchange: exchange.unwrap_or_default(),
             spread: names::is_spread(name),
             trail: Trail::default(),
+            last_cell: String::new(),
         };
         if self.known.len() == MAX_INSTRUMENTS {
             self.known.clear();

@@ -2,11 +2,12 @@
 
 use tickwire::market::Tick;
 
-use super::field::{Field, best_level, simplify};
+use super::field::{Field, best_level, simplify, zone_in};
 use super::names::split_symbol;
-use super::rows::Rows;
+use super::options::TableOptions;
+use super::rows::Cells;
 use crate::error::printable;
-use crate::time::{TimeFormat, read_date};
+use crate::time::{TimeReader, read_date};
 
 /// The members of CTP's `CThostFtdcDepthMarketDataField` before the book, and after it.
 const STRUCT_HEAD: &str = "TradingDay InstrumentID ExchangeID ExchangeInstID LastPrice \
@@ -16,6 +17,8 @@ const STRUCT_HEAD: &str = "TradingDay InstrumentID ExchangeID ExchangeInstID Las
 const STRUCT_TAIL: &str = "AveragePrice ActionDay";
 const STRUCT_TIME: usize = 20;
 const STRUCT_LEN: usize = 44;
+/// No table of ticks has more columns than this, and a wider row is not looked at as a header.
+pub(super) const MAX_COLUMNS: usize = 1000;
 
 /// The header of an empty last column that marks a table as Tickwire's own, before its version.
 pub(super) const OWN_MARK: &str = "tickwire_v";
@@ -34,29 +37,38 @@ pub(super) struct Layout {
     pub(super) own: bool,
     /// The row that the layout was found from is a tick, and no header.
     pub(super) headerless: bool,
+    /// The columns of `--rows`, each with a value that chooses a row.
+    wanted: Vec<(usize, String)>,
 }
 
 impl Layout {
     /// The layout that the current row gives, if it is a header or a row of CTP's struct.
     ///
     /// The error says why a row that surely starts a table cannot be used.
-    pub(super) fn find<R>(
-        rows: &Rows<R>,
-        chosen: &[(Field, String)],
-    ) -> Result<Option<Self>, String> {
-        let is_time = |index| {
-            TimeFormat::default().read(rows.cell(index)).is_ok() || rows.cell(index).contains(&b':')
+    pub(super) fn find(row: &Cells, options: &TableOptions) -> Result<Option<Self>, String> {
+        if !(2..=MAX_COLUMNS).contains(&row.len()) {
+            return Ok(None);
+        }
+        let is_time = |cell: &str| {
+            cell.contains(':')
+                || cell.replace(',', ".").parse::<f64>().is_ok()
+                || TimeReader::default().read(cell).is_ok()
         };
-        let by_number = |field| {
-            chosen.iter().find(|pair| pair.0 == field)?.1.parse::<usize>().ok()?.checked_sub(1)
-        };
-        let (headers, headerless) = match by_number(Field::Time) {
-            Some(index) if is_time(index) => (vec![String::new(); used_len(rows)], true),
-            _ if is_struct(rows) => (struct_headers(rows), true),
-            _ => (headers(rows), false),
-        };
-        let mut layout = Self { headers, headerless, ..Self::default() };
-        for (field, header) in chosen {
+        let time = options.columns.iter().find(|pair| pair.0 == Field::Time);
+        let (headers, headerless) =
+            match time.and_then(|pair| pair.1.parse::<usize>().ok()?.checked_sub(1)) {
+                Some(index)
+                    if is_time(row.get(index))
+                        && zone_in(row.get(index))
+                            .is_none_or(|_| row.get(index).starts_with(char::is_numeric)) =>
+                {
+                    (vec![String::new(); row.used().len()], true)
+                }
+                _ if is_struct(row) => (struct_headers(row), true),
+                _ => (row.used(), false),
+            };
+        let mut layout = Self { headerless, ..Self::with_headers(headers) };
+        for (field, header) in options.columns.iter().filter(|pair| !pair.1.is_empty()) {
             let Some(index) = layout.named(header) else { return Ok(None) };
             layout.columns.retain(|column| column.0 != *field);
             layout.columns.push((*field, index));
@@ -68,7 +80,7 @@ impl Layout {
         if layout.databento {
             layout.check_schema()?;
         }
-        let clash = layout.recognise();
+        let clash = layout.recognise(options);
         let priced =
             [Field::Last, Field::Bid(0), Field::Ask(0)].iter().any(|&field| layout.has(field));
         // Columns that are chosen by number fit any row, so a tick with a bad time gets this far.
@@ -77,11 +89,35 @@ impl Layout {
             return Ok(None);
         }
         layout.own = layout.check_version()?;
+        for (header, value) in &options.rows {
+            let column = layout
+                .named(header)
+                .ok_or_else(|| format!("there is no column {header:?}: correct --rows"))?;
+            layout.wanted.push((column, value.clone()));
+        }
         clash.map_or(Ok(Some(layout)), Err)
     }
 
+    pub(super) fn with_headers(headers: Vec<String>) -> Self {
+        Self { headers, ..Self::default() }
+    }
+
+    /// Whether `--rows` chooses the row.
+    #[inline]
+    pub(super) fn takes(&self, row: &Cells) -> bool {
+        self.wanted.is_empty()
+            || self
+                .wanted
+                .iter()
+                .any(|(column, value)| row.get(*column).eq_ignore_ascii_case(value))
+    }
+
+    pub(super) fn chooses_by(&self, column: usize) -> bool {
+        self.wanted.iter().any(|wanted| wanted.0 == column)
+    }
+
     /// Gives each field that was not chosen its best column, and tells of two that tie.
-    fn recognise(&mut self) -> Option<String> {
+    fn recognise(&mut self, options: &TableOptions) -> Option<String> {
         let (mut found, best) = (Vec::new(), best_level(&self.headers));
         for (index, header) in self.headers.iter().enumerate() {
             let whole = Field::recognise(&simplify(header), best).map(|known| (known, None));
@@ -96,7 +132,7 @@ impl Layout {
             } else {
                 rank
             };
-            if self.columns.iter().all(|column| column.0 != field && column.1 != index) {
+            if !options.chose(field) && self.columns.iter().all(|column| column.1 != index) {
                 found.push((rank, index, field));
             }
             if symbol.is_some_and(|symbol| split_symbol(symbol).1.is_some() || symbol.contains('@'))
@@ -120,6 +156,7 @@ impl Layout {
                 Some(best)
                     if field == Field::Time
                         && !self.has(Field::Received)
+                        && !options.chose(Field::Received)
                         && !self.is_nanos(best) =>
                 {
                     self.columns.push((Field::Received, index));
@@ -130,19 +167,25 @@ impl Layout {
         clash
     }
 
-    /// A column that is not read and seems to hold a field that the table would otherwise lack.
-    pub(super) fn overlooked(&self) -> Option<(Field, usize)> {
-        let hints = [
-            (Field::Bid(0), ["bid", "买"]),
-            (Field::Ask(0), ["ask", "卖"]),
-            (Field::Millis, ["milli", "毫秒"]),
-        ];
-        hints.into_iter().filter(|(field, _)| !self.has(*field)).find_map(|(field, words)| {
-            let unread = |index: &usize| self.columns.iter().all(|column| column.1 != *index);
-            let hinted = |index: &usize| {
-                words.iter().any(|word| simplify(&self.headers[*index]).contains(word))
-            };
-            Some((field, (0..self.width()).filter(unread).find(hinted)?))
+    /// The columns that hold no field.
+    pub(super) fn unread(&self) -> impl Iterator<Item = usize> {
+        (0..self.width()).filter(|&index| self.columns.iter().all(|column| column.1 != index))
+    }
+
+    /// A column that is not read and seems to hold `field`, which the table would otherwise lack.
+    pub(super) fn overlooked(&self, field: Field, options: &TableOptions) -> Option<usize> {
+        let hints = match field {
+            _ if self.has(field) || options.chose(field) => return None,
+            Field::Bid(_) => ["bid", "买"],
+            Field::Ask(_) => ["ask", "卖"],
+            Field::Millis => ["milli", "毫秒"],
+            Field::Micros => ["micros", "微秒"],
+            _ => ["nano", "纳秒"],
+        };
+        let of_another_clock = ["local", "rec", "latency", "delay", "本地"];
+        self.unread().find(|&index| {
+            let has = |word: &&str| self.headers[index].to_lowercase().contains(word);
+            hints.iter().any(has) && !of_another_clock.iter().any(has)
         })
     }
 
@@ -166,7 +209,11 @@ impl Layout {
             ("is_trading", "status"),
             ("paired_qty", "imbalance"),
         ];
-        let schema = MARKS.iter().find(|(header, _)| self.named(header).is_some());
+        let has = |header| self.named(header).is_some();
+        // A user may add `order_id` to ticks. Each row's `rtype` is checked as it is read.
+        let ticks = has("bid_px_00") || has("depth") || (has("rtype") && !has("channel_id"));
+        let schema =
+            MARKS.iter().find(|&&(header, schema)| has(header) && !(schema == "mbo" && ticks));
         schema.map_or(Ok(()), |(_, schema)| Err(crate::databento::no_ticks_in(schema)))
     }
 
@@ -210,6 +257,15 @@ impl Layout {
         self.headers.len()
     }
 
+    pub(super) fn header(&self, index: usize) -> &str {
+        &self.headers[index]
+    }
+
+    /// The field in the last column.
+    pub(super) fn last_field(&self) -> Option<Field> {
+        self.columns.iter().find(|column| column.1 + 1 == self.width()).map(|column| column.0)
+    }
+
     /// A column's number and header, for a message.
     pub(super) fn describe(&self, index: usize) -> String {
         match self.headers.get(index).filter(|header| !header.is_empty()) {
@@ -219,41 +275,26 @@ impl Layout {
     }
 }
 
-/// How many cells a row has, without empty ones at its end.
-fn used_len<R>(rows: &Rows<R>) -> usize {
-    (0..rows.len()).rposition(|index| !rows.cell(index).is_empty()).map_or(0, |last| last + 1)
-}
-
-/// The row's cells as text. A short GBK word can pass for UTF-8, so the whole row decides.
-pub(super) fn headers<R>(rows: &Rows<R>) -> Vec<String> {
-    let encoding =
-        if str::from_utf8(rows.text()).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::GB18030 };
-    let text = |cell| encoding.decode_without_bom_handling(cell).0.trim().to_owned();
-    rows.cells().take(used_len(rows)).map(text).collect()
-}
-
-fn is_struct<R>(rows: &Rows<R>) -> bool {
-    let timed = match rows.cell(STRUCT_TIME) {
-        [] => read_date(rows.cell(0)).is_ok(),
-        time => time[0].is_ascii_digit() && time.contains(&b':'),
+fn is_struct(row: &Cells) -> bool {
+    let timed = match row.get(STRUCT_TIME) {
+        "" => read_date(row.get(0), None).is_ok(),
+        time => time.starts_with(char::is_numeric) && time.contains(':'),
     };
     // The first versions of the struct had no `ActionDay`.
-    rows.len() >= STRUCT_LEN - 1 && timed
+    row.len() >= STRUCT_LEN - 1 && timed
 }
 
-fn struct_headers<R>(rows: &Rows<R>) -> Vec<String> {
+fn struct_headers(row: &Cells) -> Vec<String> {
     let book = (1..=Tick::DEPTH).flat_map(|level| {
         ["BidPrice", "BidVolume", "AskPrice", "AskVolume"].map(|name| format!("{name}{level}"))
     });
     let words = |text: &'static str| text.split(' ').map(String::from);
     let mut headers: Vec<_> = words(STRUCT_HEAD).chain(book).chain(words(STRUCT_TAIL)).collect();
     // Since version 6.5.1 the struct keeps the old, short name's place, and has the name at its end.
-    if rows.len() >= STRUCT_LEN + 2
-        && rows.cell(STRUCT_LEN).first().is_some_and(u8::is_ascii_alphabetic)
-    {
+    if row.len() >= STRUCT_LEN + 2 && row.get(STRUCT_LEN).starts_with(char::is_alphabetic) {
         let name = std::mem::replace(&mut headers[1], "reserve1".into());
         headers.push(name);
     }
-    headers.resize(rows.len().min(headers.len()).max(used_len(rows)), String::new());
+    headers.resize(row.len().min(headers.len()).max(row.used().len()), String::new());
     headers
 }

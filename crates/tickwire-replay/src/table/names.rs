@@ -20,6 +20,18 @@ const PRODUCTS: [(Exchange, &str); 6] = [
     ),
 ];
 
+/// Products whose symbols American exchanges use too: silver, corn, notes, oils and platinum.
+const SHARED: [&str; 6] = ["SI", "ZC", "ZN", "HO", "RB", "PL"];
+
+/// Where a table's zone, header and products place it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Region {
+    China,
+    Abroad,
+    #[default]
+    Unknown,
+}
+
 /// The exchange that a cell or a part of a symbol names.
 pub(super) fn exchange_named(name: &str) -> Option<Exchange> {
     let name = name.to_ascii_uppercase();
@@ -31,7 +43,7 @@ pub(super) fn exchange_named(name: &str) -> Option<Exchange> {
         "CFE" | "CFX" | "CCFX" | "中金所" => Exchange::CFFEX,
         "XINE" | "能源中心" => Exchange::INE,
         "GFE" | "广期所" => Exchange::GFEX,
-        "GLOBEX" => Exchange::CME,
+        "GLOBEX" | "XCME" => Exchange::CME,
         name if name.starts_with(|c: char| c.is_ascii_digit()) => return None,
         name => name.parse().ok().filter(|&exchange| exchange != Exchange::UNKNOWN)?,
     })
@@ -45,8 +57,17 @@ pub(crate) fn split_symbol(symbol: &str) -> (&str, Option<Exchange>) {
     prefixed.or_else(suffixed).unwrap_or((symbol, None))
 }
 
+/// The same, with the exchange of a Chinese product where `region` leaves no doubt that it is one.
+pub(super) fn split_listed(symbol: &str, region: Region) -> (&str, Option<Exchange>) {
+    let (name, exchange) = split_symbol(symbol);
+    let shared = split_contract(name)
+        .is_some_and(|(product, month)| SHARED.contains(&product) && month == 4);
+    let chinese = region == Region::China || (region == Region::Unknown && !shared);
+    (name, exchange.or_else(|| exchange_of(name).filter(|_| chinese)))
+}
+
 /// The Chinese exchange that lists a future, an option on it, or a spread whose first leg it is.
-pub(super) fn exchange_of(instrument: &str) -> Option<Exchange> {
+fn exchange_of(instrument: &str) -> Option<Exchange> {
     let leg = instrument.split('&').next()?.rsplit(' ').next()?;
     let (product, month) = split_contract(leg)?;
     let lists =
@@ -71,8 +92,24 @@ pub(super) fn is_spread(instrument: &str) -> bool {
     instrument.contains(['&', ':']) || legs.count() > 1
 }
 
+/// Whether it is a Chinese exchange that can have night sessions.
+#[inline]
 pub(super) fn is_chinese(exchange: Exchange) -> bool {
     exchange == Exchange::SGE || PRODUCTS.iter().any(|&(known, _)| known == exchange)
+}
+
+#[inline]
+pub(super) fn is_in_china(exchange: Exchange) -> bool {
+    is_chinese(exchange) || matches!(exchange, Exchange::SSE | Exchange::SZSE)
+}
+
+/// Whether a name ends with a month's letter and a year, as `ESU4` does.
+pub(super) fn is_globex(name: &str) -> bool {
+    let root = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    (3..=4).contains(&root.len())
+        && (1..=2).contains(&(name.len() - root.len()))
+        && root.ends_with(|month| "FGHJKMNQUVXZ".contains(month))
+        && !root.contains(char::is_lowercase)
 }
 
 /// The one instrument in a file's name, such as `al1712_market_data.csv` or `SP m2409&m2501.csv`.
@@ -93,13 +130,6 @@ pub(super) fn instrument_in(path: &Path) -> Option<String> {
 
 fn contracts_in(piece: &str) -> Vec<String> {
     let words: Vec<_> = piece.split(|c: char| !c.is_ascii_alphanumeric()).collect();
-    let is_globex = |word: &str| {
-        let root = word.trim_end_matches(|c: char| c.is_ascii_digit());
-        (3..=4).contains(&root.len())
-            && (1..=2).contains(&(word.len() - root.len()))
-            && root.ends_with(|month| "FGHJKMNQUVXZ".contains(month))
-            && !root.contains(char::is_lowercase)
-    };
     let contract = |at: usize| match words[at..] {
         [future, side @ ("C" | "P"), strike, ..] if split_contract(future).is_some() => {
             Some(format!("{future}-{side}-{strike}"))
@@ -110,18 +140,23 @@ fn contracts_in(piece: &str) -> Vec<String> {
     (0..words.len()).filter_map(contract).collect()
 }
 
-/// The first date in a file's name, or else the date that its folder is named.
+/// The first date in a file's name, or else that of its folder or its zip archive.
 pub(super) fn date_in(path: &Path) -> Option<Day> {
     let name = path.file_name()?.to_string_lossy();
     let numbers: Vec<_> = name.split(|c: char| !c.is_ascii_digit()).collect();
     let date = |at: usize| match numbers[at..] {
-        [date, ..] if matches!(date.len(), 8 | 12 | 14) => read_date(&date.as_bytes()[..8]).ok(),
+        [date, ..] if matches!(date.len(), 8 | 12 | 14) => read_date(&date[..8], None).ok(),
         [year, month, day, ..] if [year.len(), month.len(), day.len()] == [4, 2, 2] => {
-            Day::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?)
+            read_date(&[year, month, day].concat(), None).ok()
         }
         _ => None,
     };
-    let folder = || read_date(path.parent()?.file_name()?.as_encoded_bytes()).ok();
+    let folder = || match path.parent()? {
+        archive if archive.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip")) => {
+            date_in(archive)
+        }
+        folder => read_date(folder.file_name()?.to_str()?, None).ok(),
+    };
     (0..numbers.len()).find_map(date).or_else(folder)
 }
 

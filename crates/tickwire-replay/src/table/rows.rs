@@ -1,354 +1,240 @@
-//! Cuts text into rows and cells, in a fixed buffer and without copying them.
-//!
-//! It works on bytes. No comma, semicolon, tab, quote or line end can be part of a GBK character.
+//! Cuts text into rows and cells with `csv`, within limits and with each row's line.
 
-use std::io::{self, Read};
-use std::ops::Range;
+use std::io::{self, BufRead, BufReader, Read};
 
-use memchr::{memchr, memchr2};
-use wide::u8x16;
+use csv::StringRecord;
+use memchr::{memchr_iter, memchr2};
 
-use super::word::Word;
+use crate::time::Problem;
 
-/// The longest row, in bytes.
-pub(super) const MAX_ROW: usize = 64 * 1024;
+/// The longest line, in bytes.
+const MAX_LINE: usize = 64 << 10;
 /// The most lines that quotes can join into one row.
 const MAX_JOINED: u64 = 16;
-const BUFFER: usize = 4 * MAX_ROW;
-const BLOCK: usize = 64;
-const BOM: &[u8] = b"\xef\xbb\xbf";
 
-/// Why there is no next row.
+/// Why a row, or the whole table, cannot be read.
 #[derive(Debug)]
-pub(super) enum Halt {
-    End,
-    TooLong,
-    Failed(io::Error),
+pub(super) struct Fault {
+    pub(super) line: u64,
+    pub(super) column: Option<usize>,
+    pub(super) problem: String,
+    /// Other rows are no better, so skipping would not help.
+    pub(super) fatal: bool,
+}
+
+/// The cells of one row.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Cells {
+    record: StringRecord,
+    /// The line on which the row starts, counted from 1.
+    pub(super) line: u64,
+    pub(super) open_quote: bool,
+    /// The text ends in this row's last cell, with no quote or line end to show that it is whole.
+    pub(super) open_end: bool,
+}
+
+impl Cells {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.record.len()
+    }
+
+    /// The cell without its padding, or nothing if the row has no such cell.
+    #[inline(always)]
+    pub(super) fn get(&self, column: usize) -> &str {
+        let cell = self.record.get(column).unwrap_or_default();
+        match cell.as_bytes() {
+            [..b'#', ..] | [.., ..b'#'] => unwrap(cell),
+            _ => cell,
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..self.len()).map(|column| self.get(column))
+    }
+
+    /// The cells, without the empty ones at the end.
+    pub(super) fn used(&self) -> Vec<String> {
+        let mut cells: Vec<_> = self.iter().map(String::from).collect();
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        cells
+    }
+
+    #[cold]
+    pub(super) fn fault(&self, column: Option<usize>, problem: impl Into<String>) -> Fault {
+        Fault { line: self.line, column, problem: problem.into(), fatal: false }
+    }
+
+    /// A fault that shows the cell's value, cut short and escaped.
+    #[cold]
+    pub(super) fn bad_cell(&self, column: usize, problem: Problem) -> Fault {
+        let shown: String = self.get(column).chars().take(60).collect();
+        let fault = self.fault(Some(column), format!("{shown:?} {}", problem.text()));
+        Fault { fatal: matches!(problem, Problem::Fatal(_)), ..fault }
+    }
+}
+
+/// A cell without padding, or the `="..."` that keeps it text in a spreadsheet. Padding is white
+/// space, the NULs of a fixed-width field, or the end-of-file mark of DOS.
+#[cold]
+fn unwrap(cell: &str) -> &str {
+    let cell = cell.trim_matches([' ', '\t', '\n', '\0', '\x1a']);
+    let quoted = cell.strip_prefix("=\"").or(cell.strip_prefix('"'));
+    quoted.and_then(|inner| inner.strip_suffix('"')).map_or(cell, str::trim)
 }
 
 pub(super) struct Rows<R> {
-    stream: R,
-    buffer: Box<[u8]>,
-    /// The bytes not yet cut. Until the stream ends there are more than `MAX_ROW` at each cut.
-    unread: Range<usize>,
-    /// How the stream ended. That is told only after the rows before it.
-    ended: Option<Halt>,
-    pub(super) separator: u8,
-    /// How many cells a row should have. A row that splits into so many needs no look at quotes.
-    pub(super) width: usize,
-    /// Where each cell of the row starts, and then one byte past the row's end.
-    starts: Box<[u32]>,
-    cells: usize,
-    line: u64,
-    next_line: u64,
-    open_quote: bool,
-    terminated: bool,
+    csv: csv::Reader<Lines<R>>,
+    pub(super) cells: Cells,
+    /// The outcome of a move that [`Self::is_last`] has already made.
+    held: Option<io::Result<bool>>,
 }
 
 impl<R: Read> Rows<R> {
-    pub(super) fn new(stream: R) -> Self {
-        let mut rows = Self {
-            stream,
-            buffer: vec![0; BUFFER + BLOCK].into(),
-            unread: 0..0,
-            ended: None,
-            separator: b',',
-            width: 0,
-            starts: vec![0; MAX_ROW + 1].into(),
-            cells: 0,
-            line: 0,
-            next_line: 1,
-            open_quote: false,
-            terminated: true,
-        };
-        rows.fill();
-        rows
+    /// The rows of `text` from `first_line` on.
+    pub(super) fn new(text: R, separator: u8, first_line: u64) -> Self {
+        let text = BufReader::with_capacity(MAX_LINE, text);
+        let lines =
+            Lines { text, separator, first_line, line: 0, after_cr: false, row: Span::default() };
+        let mut builder = csv::ReaderBuilder::new();
+        builder
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(MAX_LINE + 2);
+        Self { csv: builder.from_reader(lines), cells: Cells::default(), held: None }
     }
 
-    /// The text that has been read and not yet cut.
-    pub(super) fn unread(&self) -> &[u8] {
-        &self.buffer[self.unread.clone()]
-    }
-
-    /// The error that ends the stream, if it has been met.
-    pub(super) fn failure(&self) -> Option<&io::Error> {
-        if let Some(Halt::Failed(cause)) = &self.ended { Some(cause) } else { None }
-    }
-
-    /// Moves to the next row.
+    /// Moves to the next row that is not an empty line, and says whether there is one.
     #[inline]
-    pub(super) fn advance(&mut self) -> Result<(), Halt> {
-        if self.unread.len() <= MAX_ROW + 2 && self.ended.is_none() {
-            self.fill();
+    pub(super) fn advance(&mut self) -> io::Result<bool> {
+        if let Some(held) = self.held.take() {
+            return held;
         }
-        if self.unread().starts_with(BOM) {
-            self.unread.start += BOM.len();
-        }
-        self.line = self.next_line;
-        let start = self.unread.start;
-        let mut end = self.line_end(start).ok_or(Halt::TooLong)?;
-        if end == self.unread.end && (start == end || self.failure().is_some()) {
-            self.unread.start = end;
-            return Err(self.ended.replace(Halt::End).unwrap_or(Halt::End));
-        }
-        self.split_plain(start..end);
-        self.open_quote = false;
-        if self.len() != self.width || self.last_cell_may_be_open() {
-            end = self.split_quoted(start..end);
-        }
-        self.terminated = end < self.unread.end;
-        self.unread.start = self.after_line_end(end);
-        self.next_line += 1;
-        Ok(())
+        self.csv.get_mut().row = Span::default();
+        let more = self.csv.read_record(&mut self.cells.record);
+        let (lines, cells) = (self.csv.get_ref(), &mut self.cells);
+        cells.line = if lines.row.first == 0 { lines.line } else { lines.row.first };
+        (cells.open_quote, cells.open_end) = (lines.row.open_quote, lines.row.open_end);
+        more.map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(cause) => cause,
+            _ => io::Error::other("the line is not text"),
+        })
     }
 
+    /// Whether only empty rows follow this one, whose cells are then gone.
+    pub(super) fn is_last(&mut self) -> bool {
+        let mut more = self.advance();
+        while matches!(more, Ok(true)) && self.cells.iter().all(str::is_empty) {
+            more = self.advance();
+        }
+        matches!(self.held.insert(more), Ok(false))
+    }
+}
+
+/// The lines that the current row has taken.
+#[derive(Default)]
+struct Span {
+    first: u64,
+    open_quote: bool,
+    open_end: bool,
+}
+
+/// Hands `csv` one line at a time, so that a stray quote cannot swallow the rows after it.
+struct Lines<R> {
+    text: BufReader<R>,
+    separator: u8,
+    first_line: u64,
+    line: u64,
+    after_cr: bool,
+    row: Span,
+}
+
+impl<R: Read> Lines<R> {
+    /// Copies one line without its end, and gives its length and whether it had an end.
+    #[inline]
+    fn copy_line(&mut self, out: &mut [u8]) -> io::Result<(usize, bool)> {
+        let mut len = 0;
+        self.line += 1;
+        loop {
+            let text = self.text.fill_buf()?;
+            if std::mem::take(&mut self.after_cr) && text.starts_with(b"\n") {
+                self.text.consume(1);
+                continue;
+            }
+            let end = memchr2(b'\n', b'\r', text);
+            let part = &text[..end.unwrap_or(text.len())];
+            if len + part.len() > MAX_LINE {
+                let problem =
+                    "the line is longer than the limit of 64 KiB, so this is no table of ticks";
+                return Err(io::Error::other(problem));
+            }
+            let taken = part.len();
+            out[len..len + taken].copy_from_slice(part);
+            (len, self.after_cr) = (len + taken, end.is_some_and(|end| text[end] == b'\r'));
+            self.text.consume(taken + usize::from(end.is_some()));
+            if end.is_some() || taken == 0 {
+                return Ok((len, end.is_some()));
+            }
+        }
+    }
+
+    /// Whether the next line can be the rest of a quoted cell: it closes the quote, or is no row.
     #[cold]
-    fn fill(&mut self) {
-        self.buffer.copy_within(self.unread.clone(), 0);
-        self.unread = 0..self.unread.len();
-        while self.unread.end < 2 * MAX_ROW && self.ended.is_none() {
-            match self.stream.read(&mut self.buffer[self.unread.end..BUFFER]) {
-                Ok(0) => self.ended = Some(Halt::End),
-                Ok(bytes) => self.unread.end += bytes,
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                Err(cause) => self.ended = Some(Halt::Failed(cause)),
-            }
-        }
-    }
-
-    /// Where the line that includes `from` ends, unless that makes the row too long.
-    #[inline]
-    fn line_end(&self, from: usize) -> Option<usize> {
-        let rest = &self.buffer[from..self.unread.end];
-        let end = from + memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
-        (end - self.unread.start < MAX_ROW - BOM.len()).then_some(end)
-    }
-
-    #[inline]
-    fn after_line_end(&self, end: usize) -> usize {
-        match self.buffer[end..self.unread.end] {
-            [] => end,
-            [b'\r', b'\n', ..] => end + 2,
-            _ => end + 1,
-        }
-    }
-
-    /// Splits at every separator, looking at 64 bytes at a time.
-    #[inline]
-    fn split_plain(&mut self, line: Range<usize>) {
-        self.starts[0] = line.start as u32;
-        let mut count = 1;
-        for at in line.clone().step_by(BLOCK) {
-            // The buffer has a spare block at its end, so a block can run past the line.
-            let Some(block) = self.buffer[at..].first_chunk() else { break };
-            let past_the_end = (at + BLOCK).saturating_sub(line.end);
-            let mut found = positions(block, self.separator) & (u64::MAX >> past_the_end);
-            while found != 0 {
-                self.starts[count] = at as u32 + found.trailing_zeros() + 1;
-                (count, found) = (count + 1, found & (found - 1));
-            }
-        }
-        self.starts[count] = line.end as u32 + 1;
-        self.cells = count;
-    }
-
-    #[inline]
-    fn last_cell_may_be_open(&self) -> bool {
-        match self.raw(self.len() - 1).trim_ascii() {
-            b"\"\"" => false,
-            [b'"', .., before, b'"'] if *before != b'"' => false,
-            cell => cell.starts_with(b"\""),
-        }
-    }
-
-    /// Splits with regard to quotes, joining lines that they span. Gives the row's end.
-    #[cold]
-    fn split_quoted(&mut self, line: Range<usize>) -> usize {
-        let mut row = line.clone();
-        for joined in 0..MAX_JOINED {
-            if self.split_closed(row.clone()) {
-                if joined > 0 && self.width != 0 && self.len() != self.width {
-                    break;
-                }
-                self.next_line += joined;
-                return row.end;
-            }
-            match self.line_end(self.after_line_end(row.end)) {
-                Some(end) if end > row.end => row.end = end,
-                _ => break,
-            }
-        }
-        // A stray quote spoils its own line, and must not swallow the rows after it.
-        self.split_plain(line.clone());
-        self.open_quote = true;
-        line.end
-    }
-
-    /// Splits `row`, and says whether each quote in it was closed.
-    fn split_closed(&mut self, row: Range<usize>) -> bool {
-        let text = &self.buffer[..row.end];
-        self.cells = 0;
-        let mut at = row.start;
-        while at <= row.end {
-            self.starts[self.cells] = at as u32;
-            self.cells += 1;
-            at += text[at..]
-                .iter()
-                .take_while(|&&byte| byte == b' ' && byte != self.separator)
-                .count();
-            // A doubled quote closes the text and opens it again.
-            while text.get(at) == Some(&b'"') {
-                let Some(len) = memchr(b'"', &text[at + 1..]) else { return false };
-                at += len + 2;
-            }
-            at += memchr(self.separator, &text[at..]).unwrap_or(row.end - at) + 1;
-        }
-        self.starts[self.cells] = at as u32;
-        true
+    fn goes_on(&mut self) -> io::Result<bool> {
+        let text = self.text.fill_buf()?;
+        let text = text.strip_prefix(b"\n").filter(|_| self.after_cr).unwrap_or(text);
+        let line = &text[..memchr2(b'\n', b'\r', text).unwrap_or(text.len())];
+        let count = |byte| memchr_iter(byte, line).count();
+        let may_be_a_row = count(b'"') % 2 == 0 && count(self.separator) > 1;
+        Ok(!text.is_empty() && !may_be_a_row && self.line - self.row.first < MAX_JOINED)
     }
 }
 
-impl<R> Rows<R> {
-    /// How many cells the row has.
+impl<R: Read> Read for Lines<R> {
     #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.cells
-    }
-
-    /// The cell without its padding and quotes, or nothing if the row has no such cell.
-    #[inline(always)]
-    pub(super) fn cell(&self, index: usize) -> &[u8] {
-        let raw = self.raw(index);
-        let inner = if let [b'"', inner @ .., b'"'] = raw { inner } else { raw };
-        // Padding and quotes are all below `#`.
-        match (inner.first(), inner.last()) {
-            (Some(..b'#'), _) | (_, Some(..b'#')) => unwrap_cell(raw),
-            _ => inner,
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let in_quotes = self.row.first != 0;
+        if in_quotes && !self.goes_on()? {
+            self.row.open_quote = true;
+            return (&b"\"\n"[..]).read(out);
         }
-    }
-
-    /// The cell without its quotes, if it fits in a word. It may still have padding.
-    #[inline(always)]
-    pub(super) fn word(&self, index: usize) -> Option<Word> {
-        let (start, raw) = (*self.starts.get(index)? as usize, self.raw(index));
-        let quotes = usize::from(matches!(raw, [b'"', .., b'"']));
-        Word::new(*self.buffer.get(start + quotes..)?.first_chunk()?, raw.len() - 2 * quotes)
-    }
-
-    pub(super) fn cells(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.len()).map(|index| self.cell(index))
-    }
-
-    #[inline(always)]
-    fn raw(&self, index: usize) -> &[u8] {
-        match self.starts.get(index..index + 2) {
-            Some(&[start, next]) if index < self.cells => {
-                &self.buffer[start as usize..next as usize - 1]
+        loop {
+            let (mut len, ended) = self.copy_line(out)?;
+            // Each of several files that were joined may have started with a byte-order mark.
+            while out[..len].starts_with("\u{feff}".as_bytes()) {
+                out.copy_within(3..len, 0);
+                len -= 3;
             }
-            _ => &[],
+            if (len > 0 || in_quotes) && self.line >= self.first_line {
+                self.row.first = if in_quotes { self.row.first } else { self.line };
+                self.row.open_end = !ended && !out[..len].ends_with(b"\"");
+                out[len] = b'\n';
+                return Ok(len + 1);
+            } else if !ended {
+                return Ok(0);
+            }
         }
     }
-
-    /// The whole row as written.
-    pub(super) fn text(&self) -> &[u8] {
-        &self.buffer[self.starts[0] as usize..self.starts[self.len()] as usize - 1]
-    }
-
-    /// The line on which the row starts, counted from 1.
-    pub(super) fn line(&self) -> u64 {
-        self.line
-    }
-
-    pub(super) fn next_line(&self) -> u64 {
-        self.next_line
-    }
-
-    pub(super) fn has_open_quote(&self) -> bool {
-        self.open_quote
-    }
-
-    /// Whether a line end follows the row.
-    pub(super) fn is_terminated(&self) -> bool {
-        self.terminated
-    }
-
-    /// Whether only padding follows the row.
-    pub(super) fn is_last(&self) -> bool {
-        self.ended.is_some()
-            && self.buffer[self.unread.clone()].iter().all(|&byte| is_padding(byte))
-    }
-}
-
-/// A cell without padding, quotes, or the `="..."` that keeps it text in a spreadsheet.
-#[cold]
-fn unwrap_cell(raw: &[u8]) -> &[u8] {
-    match trim(raw) {
-        [b'"', inner @ .., b'"'] | [b'=', b'"', inner @ .., b'"'] => trim(inner),
-        plain => plain,
-    }
-}
-
-/// One bit for each byte of `block` that is `wanted`.
-#[inline]
-fn positions(block: &[u8; BLOCK], wanted: u8) -> u64 {
-    let (lanes, wanted) = (block.as_chunks::<16>().0, u8x16::splat(wanted));
-    let found = |lane: [u8; 16]| u64::from(u8x16::from(lane).simd_eq(wanted).to_bitmask());
-    lanes.iter().rev().fold(0, |all, &lane| all << 16 | found(lane))
-}
-
-/// White space, the NULs of a fixed-width field, or the end-of-file mark of DOS.
-#[inline]
-fn is_padding(byte: u8) -> bool {
-    byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | 0 | 0x1a)
-}
-
-#[inline]
-fn trim(mut cell: &[u8]) -> &[u8] {
-    while let [rest @ .., last] = cell
-        && is_padding(*last)
-    {
-        cell = rest;
-    }
-    while let [first, rest @ ..] = cell
-        && is_padding(*first)
-    {
-        cell = rest;
-    }
-    cell
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn cut(text: &str, width: usize) -> Vec<String> {
-        let mut rows = Rows::new(text.as_bytes());
-        rows.width = width;
-        let mut found = Vec::new();
-        while rows.advance().is_ok() {
-            let cells: Vec<_> = rows.cells().map(String::from_utf8_lossy).collect();
-            let open = if rows.has_open_quote() { "!" } else { "" };
-            found.push(format!("{}{open}:{}", rows.line(), cells.join("|")));
+    fn cut(text: &str) -> Vec<String> {
+        let (mut rows, mut found) = (Rows::new(text.as_bytes(), b',', 1), Vec::new());
+        while rows.advance().unwrap() {
+            let open = if rows.cells.open_quote { "!" } else { "" };
+            found.push(format!("{}{open}:{}", rows.cells.line, rows.cells.used().join("|")));
         }
         found
     }
 
     #[test]
-    fn quotes_hold_separators_and_line_ends() {
-        let text = "\u{feff}a, \"b,c\" \r\n\"d\ne\",=\"f\"\rg,\"h\"\"\ni\"\nj,";
-        assert_eq!(cut(text, 2), ["1:a|b,c", "2:d\ne|f", "4:g|h\"\"\ni", "6:j|"]);
-    }
-
-    #[test]
-    fn a_stray_quote_spoils_only_its_own_line() {
-        assert_eq!(cut("a,\"b\nc,d\ne,f\n", 2), ["1!:a|\"b", "2:c|d", "3:e|f"]);
-    }
-
-    #[test]
-    fn rows_are_whole_across_refills() {
-        let row = format!("{},{}\r\n", "x".repeat(63), "y".repeat(130));
-        let rows = cut(&row.repeat(5000), 2);
-        assert_eq!(rows.len(), 5000);
-        assert!(rows.iter().all(|found| found.ends_with(&row.trim_end().replace(',', "|"))));
+    fn quotes_hold_separators_and_line_ends_but_a_stray_one_spoils_only_its_own_line() {
+        let text = "\u{feff}a,\"b,c\" \r\n\"d\ne\",=\"f\"\r\rg,\"h\"\"\ni\"\nj,";
+        assert_eq!(cut(text), ["1:a|b,c", "2:d\ne|f", "5:g|h\"\ni", "7:j"]);
+        assert_eq!(cut("a,b,\"c\nd,e,f\n"), ["1!:a|b|c", "2:d|e|f"]);
     }
 }

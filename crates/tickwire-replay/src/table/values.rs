@@ -2,11 +2,10 @@
 
 use tickwire::market::{Amount, Price, Tick};
 
-use super::Field;
+use super::field::Field;
 use super::layout::Layout;
 use super::number::Numbers;
-use super::rows::Rows;
-use super::ticks::Fault;
+use super::rows::{Cells, Fault};
 
 type Column = Option<usize>;
 
@@ -45,13 +44,13 @@ impl Values {
     }
 
     #[inline]
-    pub(super) fn read<R>(
+    pub(super) fn read(
         &self,
-        rows: &Rows<R>,
+        row: &Cells,
         numbers: &mut Numbers,
         tick: &mut Tick,
     ) -> Result<(), Fault> {
-        let mut cells = Cells { rows, numbers };
+        let mut cells = NumberCells { row, numbers };
         tick.last = cells.price(self.prices[0])?;
         tick.previous_settlement = cells.price(self.prices[1])?;
         tick.upper_limit = cells.price(self.prices[2])?;
@@ -67,61 +66,66 @@ impl Values {
         Ok(())
     }
 
-    /// Makes absent each zero that a recorder wrote for "none".
+    /// Makes absent each 0 or -1 that a recorder wrote for "none".
     ///
-    /// A zero with a size is real. Where the table has no size to go by, only a spread's is.
+    /// A price with a size is real. Where the table has no size to go by, only a spread's is, or a
+    /// -1 among other `negatives`.
     #[inline]
-    pub(super) fn clear_zeros(&self, tick: &mut Tick, spread: bool) {
-        let clear = |price: &mut Price, real: bool| {
-            if *price == Price::ZERO && !real {
+    pub(super) fn clear_placeholders(&self, tick: &mut Tick, spread: bool, negatives: bool) {
+        let clear = |price: &mut Price, zero_is_real: bool, minus_one_is_real: bool| {
+            if (*price == Price::ZERO && !zero_is_real)
+                || (*price == Price::from_int(-1) && !minus_one_is_real)
+            {
                 *price = Price::ABSENT;
             }
         };
+        let signed = spread || negatives;
         for (level, [bid, ask]) in tick.levels.iter_mut().zip(&self.book) {
-            clear(&mut level.bid, level.bid_size > 0 || (spread && bid.1.is_none()));
-            clear(&mut level.ask, level.ask_size > 0 || (spread && ask.1.is_none()));
+            for (price, size, column) in
+                [(&mut level.bid, level.bid_size, bid.1), (&mut level.ask, level.ask_size, ask.1)]
+            {
+                clear(
+                    price,
+                    size > 0 || (spread && column.is_none()),
+                    size > 0 || (signed && column.is_none()),
+                );
+            }
         }
-        let unsized_spread = spread && self.totals[0].or(self.last_size).is_none();
-        clear(&mut tick.last, tick.volume > 0 || tick.last_size > 0 || unsized_spread);
+        let no_size = self.totals[0].or(self.last_size).is_none();
+        let traded = tick.volume > 0 || tick.last_size > 0;
+        clear(
+            &mut tick.last,
+            traded || (spread && no_size),
+            tick.last_size > 0 || (signed && (traded || no_size)),
+        );
         let limited = tick.upper_limit > tick.lower_limit;
-        clear(&mut tick.upper_limit, limited);
-        clear(&mut tick.lower_limit, limited);
-        clear(&mut tick.previous_settlement, spread && limited);
+        clear(&mut tick.upper_limit, limited, limited);
+        clear(&mut tick.lower_limit, limited, limited);
+        clear(&mut tick.previous_settlement, spread && limited, signed);
     }
 }
 
-struct Cells<'a, R> {
-    rows: &'a Rows<R>,
+struct NumberCells<'a> {
+    row: &'a Cells,
     numbers: &'a mut Numbers,
 }
 
-impl<R> Cells<'_, R> {
+impl NumberCells<'_> {
     #[inline(always)]
     fn price(&mut self, column: Column) -> Result<Price, Fault> {
-        let Some(column) = column else { return Ok(Price::ABSENT) };
-        if let Some(price) = self.rows.word(column).and_then(|word| self.numbers.short_price(word))
-        {
-            return Ok(price);
-        }
-        let cell = self.rows.cell(column);
-        self.numbers.price(cell).map_err(|problem| Fault::cell(column, cell, problem))
+        let Some(at) = column else { return Ok(Price::ABSENT) };
+        self.numbers.price(self.row.get(at)).map_err(|problem| self.row.bad_cell(at, problem))
     }
 
     #[inline(always)]
-    fn count<T: TryFrom<u64> + From<u32>>(&mut self, column: Column) -> Result<T, Fault> {
-        let Some(column) = column else { return Ok(0.into()) };
-        if let Some(count) = self.rows.word(column).and_then(|word| self.numbers.short_count(word))
-        {
-            return Ok(count.into());
-        }
-        let cell = self.rows.cell(column);
-        self.numbers.count(cell).map_err(|problem| Fault::cell(column, cell, problem))
+    fn count<T: TryFrom<u64> + Default>(&mut self, column: Column) -> Result<T, Fault> {
+        let Some(at) = column else { return Ok(T::default()) };
+        self.numbers.count(self.row.get(at)).map_err(|problem| self.row.bad_cell(at, problem))
     }
 
     #[inline]
     fn amount(&mut self, column: Column) -> Result<Amount, Fault> {
-        let Some(column) = column else { return Ok(Amount::ABSENT) };
-        let cell = self.rows.cell(column);
-        self.numbers.amount(cell).map_err(|problem| Fault::cell(column, cell, problem))
+        let Some(at) = column else { return Ok(Amount::ABSENT) };
+        self.numbers.amount(self.row.get(at)).map_err(|problem| self.row.bad_cell(at, problem))
     }
 }

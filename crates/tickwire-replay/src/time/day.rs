@@ -6,7 +6,10 @@ use jiff::SignedDuration;
 use jiff::civil::Date;
 use tickwire::market::TradingDay;
 
-use super::DAY;
+pub(crate) const SECOND_NS: i64 = 1_000_000_000;
+pub(crate) const MINUTE: i64 = 60;
+pub(crate) const HOUR: i64 = 60 * MINUTE;
+pub(crate) const DAY: i64 = 24 * HOUR;
 
 const EPOCH: Date = Date::constant(1970, 1, 1);
 
@@ -15,17 +18,10 @@ const EPOCH: Date = Date::constant(1970, 1, 1);
 pub(crate) struct Day(i32);
 
 impl Day {
-    /// The day with this date, if it is in the calendar and a 64-bit time can hold it.
-    pub(crate) fn new(year: u64, month: u64, day: u64) -> Option<Self> {
-        if !(1970..=2200).contains(&year) {
-            return None;
-        }
-        let date = Date::new(year as i16, month.try_into().ok()?, day.try_into().ok()?).ok()?;
-        Some(Self((date.duration_since(EPOCH).as_secs() / DAY) as i32))
-    }
-
-    pub(crate) fn from_yyyymmdd(date: u64) -> Option<Self> {
-        Self::new(date / 10_000, date / 100 % 100, date % 100)
+    /// The day with this date, if a 64-bit time can hold it.
+    pub(crate) fn new(date: Date) -> Option<Self> {
+        let days = date.duration_since(EPOCH).as_secs() / DAY;
+        (1970..=2200).contains(&date.year()).then_some(Self(days as i32))
     }
 
     /// The day, and the second of that day, `seconds` after the start of 1970.
@@ -61,11 +57,6 @@ impl Day {
 
     fn nearest_weekday(self, step: i32) -> Self {
         (1..=3).map(|days| self.plus(days * step)).find(|day| !day.is_weekend()).unwrap_or(self)
-    }
-
-    /// The month and the day of the month.
-    pub(crate) fn month_day(self) -> (i8, i8) {
-        (self.date().month(), self.date().day())
     }
 
     pub(crate) fn trading_day(self) -> TradingDay {

@@ -1,10 +1,12 @@
 //! The zone that a file's local times are in.
 
+use std::fmt;
+
 use jiff::Timestamp;
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::text::read_offset;
-use super::{HOUR, SECOND_NS};
+use super::day::{HOUR, SECOND_NS};
 
 /// Local times are seconds since the start of 1970 on the zone's own wall clock.
 #[derive(Clone, Debug)]
@@ -20,19 +22,15 @@ impl Zone {
 
     /// Reads `Asia/Shanghai`, `UTC`, `UTC+8` or `+08:00`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let upper = text.trim().to_ascii_uppercase();
-        let offset = upper.strip_prefix("UTC").or(upper.strip_prefix("GMT")).unwrap_or(&upper);
-        if offset.is_empty() {
-            return (!upper.is_empty()).then_some(Self::UTC);
-        }
-        let fixed = read_offset(offset.as_bytes()).map(Self::Fixed);
-        fixed.or_else(|| TimeZone::get(text.trim()).ok().map(Self::Named))
+        let named = || TimeZone::get(text.trim()).ok().map(Self::Named);
+        read_offset(text.trim()).map(Self::Fixed).or_else(named)
     }
 
-    /// Whether its clocks agree with China's, whose night sessions the dating rules are for.
-    pub(crate) fn is_china(&self) -> bool {
-        const A_RECENT_SECOND: i64 = 1_700_000_000;
-        self.local(A_RECENT_SECOND * SECOND_NS) - A_RECENT_SECOND == 8 * HOUR
+    /// Whether its clocks show the same as those of `other`, in winter and in summer.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        [1_705_000_000 * SECOND_NS, 1_720_000_000 * SECOND_NS]
+            .iter()
+            .all(|&time_ns| self.local(time_ns) == other.local(time_ns))
     }
 
     pub(crate) fn local(&self, time_ns: i64) -> i64 {
@@ -65,5 +63,37 @@ impl Zone {
         let instant =
             |offset: i64| (local - offset).checked_mul(SECOND_NS)?.checked_add(nanos.into());
         instant(first).zip(instant(last))
+    }
+}
+
+/// Reads `Z`, `UTC`, `UTC+8`, `+0800` or `-05:30` as seconds ahead of UTC.
+pub(super) fn read_offset(text: &str) -> Option<i64> {
+    let upper = text.to_ascii_uppercase();
+    let mut offset = upper.trim_start_matches("UTC").trim_start_matches("GMT").trim().to_owned();
+    if matches!(offset.as_str(), "" | "Z") {
+        return (!text.is_empty()).then_some(0);
+    }
+    if offset.is_ascii() && offset.find(':').unwrap_or(offset.len()) == 2 {
+        offset.insert(1, '0');
+    }
+    let read = |format| BrokenDownTime::parse(format, &offset).ok()?.offset();
+    let seconds = i64::from(["%:z", "%z", "%:::z"].into_iter().find_map(read)?.seconds());
+    // pytz gives Shanghai its mean solar time when a program attaches the zone by hand.
+    Some(if seconds == 8 * HOUR + 360 { 8 * HOUR } else { seconds })
+        .filter(|it| it.abs() <= 14 * HOUR)
+}
+
+/// Shows nanoseconds since 1970 as `2018-10-12T06:57:30.500000000Z`.
+pub fn utc(time_ns: i64) -> impl fmt::Display {
+    Utc(time_ns)
+}
+
+struct Utc(i64);
+
+impl fmt::Display for Utc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Every 64-bit count of nanoseconds is within jiff's range.
+        let instant = Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?;
+        write!(f, "{instant:.9}")
     }
 }

@@ -147,6 +147,20 @@ fn a_live_recording_has_its_symbols_among_its_records() {
 }
 
 #[test]
+fn joined_files_give_all_their_records() {
+    let joined = read([file(1), file(3), file(2)].concat());
+    assert_eq!(joined.ticks(), expected("ESU4-ESZ4").repeat(3));
+    read([file(3), encoder(3, Some(Schema::Mbo)).get_ref().clone()].concat())
+        .assert_refused(&["mbo"]);
+}
+
+#[test]
+fn a_book_with_order_ids_is_still_a_book() {
+    let text = String::from_utf8(csv(true, None)).unwrap().replace('\n', ",7\n");
+    assert_eq!(read(text.replacen(",7\n", ",order_id\n", 1)).ticks(), expected("118"));
+}
+
+#[test]
 fn a_schema_without_ticks_is_refused_with_those_that_have_them() {
     for (schema, name) in
         [(Schema::Mbo, "mbo"), (Schema::Ohlcv1M, "ohlcv"), (Schema::Definition, "definition")]

@@ -19,6 +19,31 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
+/// An archive whose members are stored as they are.
+fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn the_files_in_a_zip_archive_are_merged_and_checked() {
+    let early = b"time,last\n08:59:00,7\n";
+    let mut archive =
+        zip(&[("a.csv", CLEAN.as_bytes()), ("README.txt", b"Hello"), ("hc2410.csv", early)]);
+    let merged = read_with(Reader::builder(), "20240614.zip", &archive);
+    assert_eq!(merged.china_times(), ["06-14 08:59:00", "06-14 09:00:00", "06-14 09:00:01"]);
+    merged.assert_noted(&["README.txt holds no ticks"]);
+    let digit = archive.windows(4).position(|bytes| bytes == b"1210").unwrap();
+    archive[digit] = b'2';
+    read(archive).assert_refused(&["a.csv", "checksum"]);
+    // Python's `zipfile` wrote this one, with deflate.
+    assert_eq!(read(include_bytes!("../stored/deflated.zip")).ticks(), read(CLEAN).ticks());
+}
+
 #[test]
 fn every_format_is_read_through_gzip_or_zstd_in_any_number_of_parts() {
     for plain in
@@ -82,6 +107,7 @@ fn a_compression_bomb_is_refused_at_its_limit() {
 #[test]
 fn a_file_of_another_kind_is_named() {
     read(b"PK\x03\x04....").assert_refused(&["zip archive"]);
+    read(zip(&[("[Content_Types].xml", b"<xml>")])).assert_refused(&["Excel workbook"]);
     let tar = format!("{:\0<257}{:\0<255}{CLEAN}", "rb2410.csv", "ustar  ");
     read(gzip(tar.as_bytes())).assert_refused(&["tar archive"]);
     read("").assert_refused(&["empty"]);

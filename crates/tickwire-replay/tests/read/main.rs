@@ -6,6 +6,7 @@ mod limits;
 mod nights;
 mod pacing;
 mod packets;
+mod proofs;
 mod properties;
 mod tables;
 mod undated;

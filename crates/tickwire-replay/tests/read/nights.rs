@@ -88,27 +88,23 @@ fn a_trading_day_alone_is_enough() {
     let header = "InstrumentID,TradingDay,UpdateTime";
     let rows =
         "ag2412 0617 21:00:00 > 0614; ag2412 0617 02:29:00 > 0615; ag2412 0617 09:00:00 > 0617";
-    check_with(Reader::builder(), header, rows).assert_noted(&["assumed", "2024-06-14", "--night"]);
+    check_with(Reader::builder(), header, rows);
     check("ag2412 0617 - 01:00:00 > 0615; ag2412 0617 - 09:00:00 > 0617");
 }
 
 #[test]
-fn a_holiday_is_bridged_by_a_witness_or_the_last_day_session() {
-    check("m2501 1008 1008 21:00:00 > 0930; rb2501 1008 0930 21:00:01 > 0930");
-    let read = check("m2501 0930 0930 14:59:59 > 0930; m2501 1008 1008 21:00:00 > 0930");
-    read.assert_noted(&["assumed", "--night 2024-10-08="]);
-    // March has no holidays, so this gap is the recorder's.
-    check("m2405 0311 0311 14:59:59 > 0311; m2405 0314 0314 21:00:00 > 0313");
+fn a_missed_recording_day_is_no_holiday() {
+    check("m2501 0910 0910 14:59:59 > 0910; m2501 0912 0912 21:00:00 > 0911");
+    check("m2405 0205 0205 14:59:59 > 0205; m2405 0208 0208 21:00:00 > 0207");
 }
 
 #[test]
 fn a_flag_settles_what_the_file_cannot_tell() {
     let settled = |builder, rows| assert_eq!(check_with(builder, CTP, rows).notes, "");
     let builder = Reader::builder;
-    check("m2501 1008 1008 21:00:00 > 1007").assert_noted(&["assumed", "--date"]);
-    settled(builder().night("2024-10-08", "2024-09-30"), "m2501 1008 1008 21:00:00 > 0930");
-    settled(builder().date("2024-09-30"), "m2501 1008 1008 21:00:00 > 0930");
-    check("SR409 0617 0617 21:00:00 > 0617").assert_noted(&["--night 2024-06-17=2024-06-14"]);
+    crate::read(format!("{CTP},LastPrice\nrb2410,20240617,20240617,21:00:00,1\n"))
+        .assert_refused(&["--date", "--night 2024-06-17=2024-06-14"]);
+    settled(builder().date("2024-06-14"), "rb2410 0617 0617 21:00:00 > 0614");
     settled(builder().night("2024-06-17", "2024-06-14"), "SR409 0617 0617 21:00:00 > 0614");
     settled(builder().date("2024-06-17"), "m2409 0617 0617 21:00:00 > 0617");
 }
@@ -159,7 +155,11 @@ fn old_vnpy_dates_are_the_calendars_unless_the_rows_show_otherwise() {
     let check = |rows| check_with(Reader::builder(), "symbol,date,time", rows);
     check("ag2412 0614 23:59:59 > 0614; ag2412 0615 00:00:00 > 0615; ag2412 0617 09:00:00 > 0617");
     check("ag2412 0617 23:59:59 > 0614; ag2412 0617 00:00:00 > 0615; ag2412 0617 09:00:00 > 0617");
-    check("m2409 0614 14:59:58 > 0614; m2409 0614 14:59:59 > 0614; m2409 0617 21:00:00 > 0614");
+    check("ag2412 0612 23:59:59 > 0612; ag2412 0612 01:00:00 > 0613; ag2412 0613 09:00:00 > 0613");
+    // The rows are newest first.
+    check(
+        "m2409 0617 09:00:01 > 0617; m2409 0617 09:00:00 > 0617; m2409 0617 22:00:00 > 0614; m2409 0617 21:00:00 > 0614",
+    );
     // The recorder's own date turned a moment before the exchange's clock did.
     check("ag2412 0612 23:59:58 > 0612; ag2412 0613 23:59:59 > 0612; ag2412 0613 00:00:00 > 0613");
 }
@@ -167,7 +167,7 @@ fn old_vnpy_dates_are_the_calendars_unless_the_rows_show_otherwise() {
 #[test]
 fn the_recorders_own_clock_settles_a_night() {
     let text = "TradingDay,InstrumentID,UpdateTime,LastPrice,LocalTime\n\
-        20241008,m2501,21:00:00,1,2024-09-30 21:00:00.02\n";
+        20240617,SR409,21:00:00,1,2024-06-14 21:00:00.02\n";
     let read = crate::read(text);
-    assert_eq!((read.china_times(), read.notes), (vec!["09-30 21:00:00".into()], String::new()));
+    assert_eq!((read.china_times(), read.notes), (vec!["06-14 21:00:00".into()], String::new()));
 }

@@ -102,6 +102,8 @@ fn a_payload_comes_out_byte_for_byte_through_every_link_layer() {
     let datagram = udp(14310, b"mdp");
     let packet = ip(17, 1, 0, &datagram);
     let ipv6 = [&[0x60, 0, 0, 0, 0, 11, 17, 64][..], &[0xff; 32], &datagram].concat();
+    let inner = ethernet(&[8, 0], &packet);
+    let gre = |header: &[u8], inside: &[u8]| ip(47, 9, 0, &[header, inside].concat());
     for (link, frame) in [
         (ETHERNET, ethernet(&[8, 0], &packet)),
         (ETHERNET, ethernet(&[0x81, 0, 0, 5, 8, 0], &packet)),
@@ -112,6 +114,12 @@ fn a_payload_comes_out_byte_for_byte_through_every_link_layer() {
         (276, [&[8, 0][..], &[0; 18], &packet].concat()),
         (0, [&[2, 0, 0, 0], &packet[..]].concat()),
         (101, packet.clone()),
+        (ETHERNET, ethernet(&[0x88, 0x47, 0, 1, 0, 9, 0, 2, 1, 9], &packet)),
+        (ETHERNET, ethernet(&[0x88, 0x47, 0, 2, 1, 9, 0, 0, 0, 0], &inner)),
+        (101, gre(&[0, 0, 8, 0], &packet)),
+        (101, gre(&[0, 0, 0x88, 0xbe], &inner)),
+        (101, gre(&[&[0x10, 0, 0x88, 0xbe][..], &[0; 12]].concat(), &inner)),
+        (101, gre(&[&[0x10, 0, 0x22, 0xeb][..], &[0; 15], &[1; 9]].concat(), &inner)),
     ] {
         assert_eq!(payloads(&read(pcap(link, &[frame]))), [("mdp".into(), 250_000)], "link {link}");
     }
@@ -126,6 +134,20 @@ fn each_byte_order_and_resolution_gives_the_captured_time() {
 }
 
 #[test]
+fn picoseconds_and_an_option_in_any_encoding_are_read() {
+    let packet = ip(17, 1, 0, &udp(1, b"ps"));
+    let len = packet.len() as u32;
+    let options = [0x0004_0002, 0xffd0_ffd0, 0x0001_0009, 12, 0x0008_000e, SECOND, 0, 0];
+    let file = [
+        block(0x0a0d_0d0a, &[0x1a2b_3c4d, 1, u32::MAX, u32::MAX, 0x0001_0001, 0xff, 0], &[]),
+        block(1, &[&[101, 0][..], &options].concat(), &[]),
+        block(6, &[0, 0, 7_999, len, len], &packet),
+        block(2, &[0, 0, 9_000, len, len], &packet),
+    ];
+    assert_eq!(payloads(&read(file.concat())), [("ps".into(), 7), ("ps".into(), 9)]);
+}
+
+#[test]
 fn groups_and_ports_choose_packets_and_other_protocols_are_passed_over() {
     let (tcp, arp) = (ethernet(&[8, 0], &ip(6, 1, 0, &[0x50; 20])), ethernet(&[8, 6], &[0; 28]));
     let file =
@@ -137,6 +159,8 @@ fn groups_and_ports_choose_packets_and_other_protocols_are_passed_over() {
             .collect::<String>()
     };
     assert_eq!(chosen(Reader::builder()), "abc");
+    read(&file).assert_noted(&["1 ARP, 1 TCP"]);
+    read(pcap(101, &[ip(6, 1, 0, &[0x50; 20])])).assert_refused(&["no UDP", "1 TCP"]);
     assert_eq!(chosen(Reader::builder().group("224.0.31.1")), "ab");
     assert_eq!(chosen(Reader::builder().port(10)), "ac");
     assert_eq!(chosen(Reader::builder().group("224.0.31.1:11").group("224.0.31.2")), "bc");

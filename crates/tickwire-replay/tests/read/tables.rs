@@ -201,7 +201,7 @@ fn an_ambiguous_table_is_refused_with_the_flag_that_settles_it() {
 #[test]
 fn a_last_line_cut_anywhere_is_reported_and_the_rest_kept() {
     let last_line = CLEAN.trim_end().rfind('\n').unwrap() + 1;
-    // A cut inside the last number cannot be told from a missing line end.
+    // A size that has lost a digit cannot be told from a missing line end.
     for len in last_line + 1..=CLEAN.len() - "25\n".len() {
         let read = read(&CLEAN[..len]);
         assert_eq!(read.ticks(), [first_tick()], "{len}");

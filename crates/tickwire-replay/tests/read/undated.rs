@@ -1,6 +1,6 @@
-//! Tables whose date, instrument or time is missing, or whose fractions of a second are in doubt.
+//! Tables whose date, instrument or time is missing.
 
-use tickwire_replay::{Reader, ReaderBuilder, Subsecond};
+use tickwire_replay::{Reader, ReaderBuilder};
 
 use crate::{Read, read, read_with};
 
@@ -28,7 +28,15 @@ fn a_date_in_the_name_is_the_trading_day() {
     let rows = "rb2410 21:00:00; rb2410 21:00:01; rb2410 09:00:00";
     let read = undated(Reader::builder(), "rb2410_20240617.csv", rows);
     assert_eq!(days(&read), "14 14 17");
-    read.assert_noted(&["assumed", "--date"]);
+    read.assert_noted(&["trading day", "--date"]);
+    assert_eq!(
+        days(&undated(Reader::builder(), "20240617.csv", "ag2412 00:30:00; ag2412 09:00:00")),
+        "15 17"
+    );
+    let newest_first = "rb2410 14:59:59; rb2410 13:30:00; rb2410 09:00:00; rb2410 22:59:59";
+    assert_eq!(days(&undated(Reader::builder(), "20240617.csv", newest_first)), "17 17 17 14");
+    undated(Reader::builder().tz("America/Chicago"), "20240617.csv", "ESU4 17:00:00")
+        .assert_refused(&["trade date", "--date"]);
     undated(Reader::builder(), "ticks.csv", rows).assert_refused(&["line 2", "no date", "--date"]);
 }
 
@@ -73,28 +81,11 @@ fn a_row_with_no_time_takes_its_neighbours() {
 
 #[test]
 fn the_instrument_comes_from_the_flag_or_the_name() {
-    let text = "datetime,last\n2024-06-14 09:00:00,1\n";
+    let text = "datetime,last\n2024-06-14 09:00:00Z,1\n";
     let named = |builder, name| read_with(builder, name, text).ticks()[0].instrument.to_string();
     assert_eq!(named(Reader::builder(), "data/SHFE.rb2410.csv"), "rb2410");
     assert_eq!(named(Reader::builder().instrument("SP a&b"), "rb2410.csv"), "SP a&b");
     read(text).assert_refused(&["--instrument"]);
-}
-
-#[test]
-fn the_rows_decide_whether_a_suffix_is_a_fraction_or_a_count() {
-    let millis = |builder: ReaderBuilder, suffixes: &str| {
-        let rows: Vec<_> =
-            suffixes.split(' ').map(|suffix| format!("m2409 09:00:0{suffix}")).collect();
-        let ticks = undated(builder.date("2024-06-14"), "file", &rows.join(";")).ticks();
-        ticks.iter().map(|tick| tick.time_ns / 1_000_000 % 1000).collect::<Vec<_>>()
-    };
-    let builder = Reader::builder;
-    assert_eq!(millis(builder(), "0.0 0.5 1.0"), [0, 500, 0]);
-    assert_eq!(millis(builder(), "0.0 0.500 1.5"), [0, 500, 500]);
-    assert_eq!(millis(builder(), "0.87 0.412 1.5"), [87, 412, 5]);
-    assert_eq!(millis(builder(), "0.87 1.500 2.5"), [87, 500, 5]);
-    assert_eq!(millis(builder(), "0.87 1.087 2.5"), [870, 87, 500]);
-    assert_eq!(millis(builder().subsecond(Subsecond::Millis), "0.0 0.5"), [0, 5]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Dates rows that have only a time of day, by following the clock from one known date.
 
-use super::{Context, NEARBY_ROWS, Part, Row, Stamp};
-use crate::Error;
+use super::context::{Context, NEARBY_ROWS};
+use crate::error::Error;
+use crate::table::row::{Part, Row, Stamp};
 use crate::time::{DAY, Day, HOUR};
 
 /// Rows this close to the clock are in its session, even if they step backwards.
@@ -50,6 +51,9 @@ impl Undated {
         let stale = self.start.is_some_and(|(line, _)| row.line < line);
         let local = match near(clock, second) {
             Some(local) => local,
+            None if context.newest_first && row.before.is_some() => {
+                step(clock, second, -1, has_nights).at(second)
+            }
             None if stale || is_stray(row, clock, context) => {
                 return Ok(step(clock, second, -1, has_nights));
             }
@@ -72,7 +76,7 @@ impl Undated {
     ) -> Result<i64, Error> {
         // The first live row shows that its instrument's row before it was not stale.
         let mut lines = vec![(row.line, row.tick.instrument, stamp)];
-        let live = context.rows.find(NEARBY_ROWS, |later| {
+        let live = context.rows.find(if context.newest_first { 0 } else { NEARBY_ROWS }, |later| {
             let found = later.live.then_some(later.tick.instrument);
             lines.extend(
                 later
@@ -87,10 +91,10 @@ impl Undated {
         let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp()?.day());
         let day = match (self.given.or(dated), self.named) {
             (Some(day), _) => day,
-            (None, Some(named)) => day_from_name(named, stamp, has_nights, context),
+            (None, Some(named)) => day_from_name(named, row, stamp, has_nights, context)?,
             (None, None) => {
                 let problem = "the time has no date, and neither a column nor the file's name gives one: use --date YYYY-MM-DD";
-                return Err(context.origin.row_error(row.line, None, problem.into()));
+                return Err(context.origin.row_error(row.line, None, problem));
             }
         };
         let start = day.at(stamp.second());
@@ -99,21 +103,31 @@ impl Undated {
     }
 }
 
-fn day_from_name(named: Day, first: Stamp, has_nights: bool, context: &mut Context) -> Day {
-    if first.part() == Part::Evening && has_nights && !named.is_weekend() {
-        let evening = named.weekday_before();
-        let note = format_args!(
-            "assumed that {named} in its name is the trading day, so that its night session began \
-             on {evening}: --date gives the calendar date of the first row"
-        );
-        context.origin.note_once("named", note);
-        return evening;
-    }
-    context.origin.note_once(
-        "named",
-        format_args!("took the date {named} from its name: --date overrides that"),
+/// The date of the `first` row of a file that is named after its trading day.
+fn day_from_name(
+    named: Day,
+    row: &Row,
+    first: Stamp,
+    has_nights: bool,
+    context: &mut Context,
+) -> Result<Day, Error> {
+    let day = match first.part() {
+        _ if named.is_weekend() => named,
+        Part::Evening if has_nights => named.weekday_before(),
+        Part::AfterMidnight if has_nights => named.weekday_before().plus(1),
+        _ if !has_nights && first.second() >= 17 * HOUR && !context.newest_first => {
+            let problem = format!(
+                "the rows start in the evening, so {named} in the file's name may be their date or the next trade date: give the first row's with --date"
+            );
+            return Err(context.origin.row_error(row.line, None, problem));
+        }
+        _ => named,
+    };
+    let note = format!(
+        "took {named} in its name for the trading day, so that its first row is on {day}: --date overrides that"
     );
-    named
+    context.origin.note_once("named", note);
+    Ok(day)
 }
 
 /// The time with this `second` of its day that is near `clock`, if there is one.

@@ -4,8 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::Error;
-use crate::error::printable;
+use crate::error::{Error, printable};
 
 /// Notes of one kind that are kept for one file.
 const NOTES_OF_A_KIND: u32 = 10;
@@ -24,7 +23,7 @@ struct Shared {
 }
 
 impl Status {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Arc::default())
     }
 
@@ -44,12 +43,12 @@ impl Status {
         (all != 0 && all != u64::MAX).then(|| read.min(all) as f64 / all as f64)
     }
 
-    pub(super) fn expect_bytes(&self, bytes: Option<u64>) {
-        let all = self.0.bytes.load(Relaxed).saturating_add(bytes.unwrap_or(u64::MAX));
+    pub(crate) fn expect_bytes(&self, bytes: u64) {
+        let all = self.0.bytes.load(Relaxed).saturating_add(bytes);
         self.0.bytes.store(all, Relaxed);
     }
 
-    pub(super) fn count_bytes(&self, bytes: usize) {
+    pub(crate) fn count_bytes(&self, bytes: usize) {
         self.0.bytes_read.fetch_add(bytes as u64, Relaxed);
     }
 
@@ -69,7 +68,7 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    pub(super) fn new(name: &str, status: Status, skip_bad: bool) -> Self {
+    pub(crate) fn new(name: &str, status: Status, skip_bad: bool) -> Self {
         Self { name: printable(name), status, skip_bad, noted: Vec::new() }
     }
 
@@ -79,8 +78,18 @@ impl Origin {
     }
 
     #[cold]
-    pub(crate) fn row_error(&self, line: u64, column: Option<String>, problem: String) -> Error {
-        Error::Row { file: self.name.clone(), line, column, problem }
+    pub(crate) fn row_error(
+        &self,
+        line: u64,
+        column: Option<String>,
+        problem: impl Display,
+    ) -> Error {
+        Error::Row {
+            file: self.name.clone(),
+            line,
+            column,
+            problem: printable(&problem.to_string()),
+        }
     }
 
     /// Counts and notes a bad row if bad rows are to be skipped. If not, it is the error.

@@ -1,23 +1,24 @@
 //! A file's bytes, through gzip or zstd if need be, and never expanding without limit.
 
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Status;
+use crate::status::Status;
 
-/// Enough for the magic number of every format.
-const MAGIC_LEN: u64 = 16;
+/// Enough for the magic number of every format. That of a tar archive comes last.
+const MAGIC_LEN: usize = 265;
+const TAR_MAGIC_AT: usize = 257;
 /// How many layers of compression are undone.
 const MAX_LAYERS: usize = 2;
 /// A file may expand this far whatever its ratio.
 const FREE_EXPANSION: u64 = 32 << 20;
 /// Tick files compress by 5 to 50 times, and gzip's bombs by 1,000.
-pub(super) const DEFAULT_MAX_EXPANSION: u64 = 500;
+pub(crate) const DEFAULT_MAX_EXPANSION: u64 = 500;
 
 /// Containers that are not read, each with what to do instead.
 const FOREIGN: [(&[u8], &str); 7] = [
-    (b"PK\x03\x04", "it is a zip archive or an Excel workbook: unpack it, or pipe `unzip -p` to -"),
+    (b"PK\x03\x04", "it is a zip archive inside another archive: unpack it"),
     (b"\xfd7zXZ\0", "it is compressed with xz: pipe `xz -dc` to -"),
     (b"BZh91AY", "it is compressed with bzip2: pipe `bzip2 -dc` to -"),
     (b"7z\xbc\xaf", "it is a 7-Zip archive: unpack it"),
@@ -27,36 +28,63 @@ const FOREIGN: [(&[u8], &str); 7] = [
 ];
 
 /// A stream whose first bytes can be looked at before it is read.
-pub(crate) struct Input(io::Chain<Cursor<Vec<u8>>, Box<dyn Read + Send>>);
+pub(crate) struct Input {
+    /// What has been looked at, of which the first `taken` bytes have since been read.
+    start: Vec<u8>,
+    taken: usize,
+    /// The error that stopped a look. It is given after the bytes before it.
+    failure: Option<io::Error>,
+    rest: Box<dyn Read + Send>,
+}
 
 impl Input {
-    fn new(mut stream: impl Read + Send + 'static) -> io::Result<Self> {
-        let mut magic = Vec::new();
-        stream.by_ref().take(MAGIC_LEN).read_to_end(&mut magic)?;
-        Ok(Self(Cursor::new(magic).chain(Box::new(stream))))
+    pub(crate) fn new(stream: impl Read + Send + 'static) -> Self {
+        let mut input = Self { start: Vec::new(), taken: 0, failure: None, rest: Box::new(stream) };
+        input.peek(MAGIC_LEN);
+        input
+    }
+
+    /// The first `len` bytes or more, or the whole of a shorter stream.
+    pub(crate) fn peek(&mut self, len: usize) -> &[u8] {
+        if self.failure.is_none() {
+            let missing = len.saturating_sub(self.start.len()) as u64;
+            self.failure = self.rest.by_ref().take(missing).read_to_end(&mut self.start).err();
+        }
+        &self.start
     }
 
     pub(crate) fn magic(&self) -> &[u8] {
-        self.0.get_ref().0.get_ref()
+        &self.start
+    }
+
+    /// The error that stopped a look, which explains why too little was seen.
+    pub(crate) fn failure(&self) -> Option<&io::Error> {
+        self.failure.as_ref()
     }
 }
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
+        if self.taken < self.start.len() {
+            let bytes = (&self.start[self.taken..]).read(buffer)?;
+            self.taken += bytes;
+            return Ok(bytes);
+        }
+        self.start = Vec::new();
+        self.failure.take().map_or_else(|| self.rest.read(buffer), Err)
     }
 }
 
-pub(super) fn open(
+pub(crate) fn open(
     stream: impl Read + Send + 'static,
     status: Status,
     max_ratio: u64,
 ) -> io::Result<Input> {
     let packed = Arc::new(AtomicU64::new(0));
-    let mut input = Input::new(Counted { stream, status, bytes: Arc::clone(&packed) })?;
+    let mut input = Input::new(Counted { stream, status, bytes: Arc::clone(&packed) });
     for _ in 0..MAX_LAYERS {
         let (name, decoder): (_, Box<dyn Read + Send>) = match input.magic() {
-            [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::read::MultiGzDecoder::new(input))),
+            [0x1f, 0x8b, ..] => ("gzip or zip", Box::new(flate2::read::MultiGzDecoder::new(input))),
             // A zstd stream may start with a frame that is there to be skipped.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 ("zstd", Box::new(zstd::Decoder::new(input)?))
@@ -69,7 +97,14 @@ pub(super) fn open(
             packed: Arc::clone(&packed),
             bytes: 0,
             max_ratio,
-        })?;
+        });
+    }
+    if input
+        .magic()
+        .get(TAR_MAGIC_AT..)
+        .is_some_and(|magic| magic.starts_with(b"ustar\0") || magic.starts_with(b"ustar  \0"))
+    {
+        return Err(io::Error::other("it is a tar archive: unpack it, or pipe `tar -xOf` to -"));
     }
     match FOREIGN.iter().find(|(magic, _)| input.magic().starts_with(magic)) {
         Some((_, advice)) => Err(io::Error::other(*advice)),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::Error;
+use crate::error::Error;
 
 /// The most items that are ever held.
 const WINDOW: usize = 32_768;

@@ -1,0 +1,96 @@
+//! The files in a zip archive, as streams that can be read side by side.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use zip::{CompressionMethod, ZipArchive};
+
+use crate::status::Origin;
+
+pub(crate) const MAGIC: &[u8; 4] = b"PK\x03\x04";
+const MAX_MEMBERS: usize = 1000;
+/// The largest archive that is taken from a pipe.
+const MAX_PIPED: u64 = 4 << 30;
+/// Parts of the names that vendors give to the papers which they pack beside the data.
+const PAPERS: [&str; 7] = ["readme", "license", "symbology", ".json", ".pdf", ".htm", ".md"];
+const GZIP_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
+
+/// A member's name, the size of its stream, and the stream.
+pub(crate) type Member = (String, u64, Box<dyn Read + Send>);
+
+/// An archive's directory is at its end, so one from a pipe is copied to a temporary file.
+pub(crate) fn spool(stream: impl Read) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    if io::copy(&mut stream.take(MAX_PIPED), &mut file)? == MAX_PIPED {
+        return Err(io::Error::other("a piped zip archive is limited to 4 GiB: name its file"));
+    }
+    Ok(file)
+}
+
+pub(crate) fn members(file: File, origin: &mut Origin) -> io::Result<Vec<Member>> {
+    let file = Arc::new(file);
+    let (mut archive, mut members) = (ZipArchive::new(&*file)?, Vec::<Member>::new());
+    for index in 0..archive.len() {
+        let entry = archive.by_index_raw(index)?;
+        let name = entry.name()?.into_owned();
+        let base = name.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let refuse = |problem: &str| Err(io::Error::other(format!("{problem}: unpack it")));
+        if base == "[content_types].xml" {
+            return Err(io::Error::other(
+                "it is an Excel workbook: use the recorder's original file",
+            ));
+        } else if entry.is_dir() || base.starts_with('.') {
+            continue;
+        } else if entry.size() == 0 || PAPERS.iter().any(|paper| base.contains(paper)) {
+            origin.note("paper", format_args!("{name} holds no ticks, and was left out"));
+            continue;
+        } else if members.len() == MAX_MEMBERS {
+            return refuse(&format!("it has more than {MAX_MEMBERS} files"));
+        }
+        let (at, len) = (entry.data_start().unwrap_or_default(), entry.compressed_size());
+        let mut span = Span { file: Arc::clone(&file), at, left: len, sum: None };
+        let stream: Box<dyn Read + Send> = if entry.encrypted() {
+            return refuse(&format!("{name} is encrypted"));
+        } else if entry.compression() == CompressionMethod::STORE {
+            span.sum = Some((crc32fast::Hasher::new(), entry.crc32()));
+            Box::new(span)
+        } else if entry.compression() == CompressionMethod::DEFLATE {
+            // Framed as gzip, it meets the same checksum and the same limit on expansion.
+            let trailer = [entry.crc32(), entry.size() as u32].map(u32::to_le_bytes).concat();
+            Box::new(GZIP_HEADER.chain(span).chain(Cursor::new(trailer)))
+        } else {
+            return refuse(&format!("{name} is not compressed with deflate"));
+        };
+        members.push((name, len, stream));
+    }
+    if members.is_empty() {
+        Err(io::Error::other("it holds no file of ticks"))
+    } else {
+        Ok(members)
+    }
+}
+
+/// A part of the archive, with its checksum so far and the right one if that is to be checked here.
+struct Span {
+    file: Arc<File>,
+    at: u64,
+    left: u64,
+    sum: Option<(crc32fast::Hasher, u32)>,
+}
+
+impl Read for Span {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.left.min(buffer.len() as u64) as usize;
+        let bytes = self.file.read_at(&mut buffer[..len], self.at)?;
+        (self.at, self.left) = (self.at + bytes as u64, self.left - bytes as u64);
+        if let Some((sum, right)) = &mut self.sum {
+            sum.update(&buffer[..bytes]);
+            if self.left == 0 && sum.clone().finalize() != *right {
+                return Err(io::Error::other("it fails the zip archive's checksum"));
+            }
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,275 @@
+//! The reader and its builder.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use tickwire::market::Tick;
+
+use super::merge::Merge;
+use super::options::Given;
+use super::source::Source;
+use crate::archive::{self, Member};
+use crate::error::Error;
+use crate::input::{self, Input};
+use crate::record::Record;
+use crate::status::{Origin, Status};
+use crate::table::DecimalMark;
+use crate::time::{DateOrder, Subsecond, TimeFormat};
+
+/// The records of one file, or of several merged by time, in constant memory.
+///
+/// Each file's records keep their order. The iterator ends after its first error. What the reader
+/// had to assume is in its [`Status`], and should be shown to the user.
+pub struct Reader {
+    records: Merge,
+    status: Status,
+}
+
+impl Reader {
+    /// Opens one file with the default options. The path `-` is standard input.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be opened, or is in no known format.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().open(path)
+    }
+
+    /// Options for what a file does not say, and for which part of it to take.
+    pub fn builder() -> ReaderBuilder {
+        ReaderBuilder::default()
+    }
+
+    /// Its progress and notes, for any thread.
+    pub fn status(&self) -> Status {
+        self.status.clone()
+    }
+
+    /// Its ticks, without any other records.
+    pub fn ticks(&mut self) -> impl Iterator<Item = Result<Tick, Error>> {
+        self.filter_map(|record| record.map(|record| record.tick()).transpose())
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Record, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.records.next()
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+/// Options for a [`Reader`]. Their values are checked when a file is opened.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ReaderBuilder {
+    given: Given,
+    max_expansion: Option<u64>,
+    skip_bad: bool,
+}
+
+impl ReaderBuilder {
+    /// Takes only this instrument, or names the instrument of a file that does not name it.
+    ///
+    /// Call it again to take several.
+    pub fn instrument(mut self, name: &str) -> Self {
+        self.given.instruments.push(name.into());
+        self
+    }
+
+    /// The calendar date of the first row that is not stale, as `2024-06-14`.
+    ///
+    /// It dates a table that has no dates, and settles the first night of one that has.
+    pub fn date(mut self, date: &str) -> Self {
+        self.given.date = Some(date.into());
+        self
+    }
+
+    /// The zone of times that have no offset: `America/Chicago`, `UTC` or `+08:00`.
+    ///
+    /// Without it, a table's header must name the zone, unless its products are Chinese.
+    pub fn tz(mut self, zone: &str) -> Self {
+        self.given.zone = Some(zone.into());
+        self
+    }
+
+    /// Reads `field`, such as `last` or `bid_size`, from the column with this header or number.
+    ///
+    /// An empty header says that no column holds the field.
+    pub fn column(mut self, field: &str, header: &str) -> Self {
+        self.given.columns.push((field.into(), header.into()));
+        self
+    }
+
+    /// Says on which `evening` the night session of `trading_day` began.
+    pub fn night(mut self, trading_day: &str, evening: &str) -> Self {
+        self.given.nights.push((trading_day.into(), evening.into()));
+        self
+    }
+
+    /// Says what a time's `.5` is. By default the rows decide.
+    pub fn subsecond(mut self, subsecond: Subsecond) -> Self {
+        self.given.table.subsecond = Some(subsecond);
+        self
+    }
+
+    /// Says what a time that is a bare number counts. By default the rows must prove it.
+    pub fn time_format(mut self, format: TimeFormat) -> Self {
+        self.given.table.time_format = Some(format);
+        self
+    }
+
+    /// Says whether `1/2/2024` has the month or the day first. By default the rows must prove it.
+    pub fn date_order(mut self, order: DateOrder) -> Self {
+        self.given.table.date_order = Some(order);
+        self
+    }
+
+    /// Takes only the rows of a table that have `value` in the column with this header or number.
+    ///
+    /// Call it again to take the rows with any of several values.
+    pub fn rows(mut self, header: &str, value: &str) -> Self {
+        self.given.table.rows.push((header.into(), value.into()));
+        self
+    }
+
+    /// Says what the decimal mark is. By default the rows decide.
+    pub fn decimal(mut self, mark: DecimalMark) -> Self {
+        self.given.table.decimal = Some(mark);
+        self
+    }
+
+    /// Leaves out records before this time: `2024-06-14 21:00:00`, in the file's zone or with an offset.
+    pub fn from(mut self, time: &str) -> Self {
+        self.given.from = Some(time.into());
+        self
+    }
+
+    /// Leaves out records at or after this time.
+    pub fn until(mut self, time: &str) -> Self {
+        self.given.until = Some(time.into());
+        self
+    }
+
+    /// Takes only the packets of a pcap to this address, or this address and port: `224.0.31.1:14310`.
+    ///
+    /// Call it again to take several.
+    pub fn group(mut self, group: &str) -> Self {
+        self.given.groups.push(group.into());
+        self
+    }
+
+    /// Takes only the packets of a pcap to this UDP port. Call it again to take several.
+    pub fn port(mut self, port: u16) -> Self {
+        self.given.ports.push(port);
+        self
+    }
+
+    /// How many times its size a compressed file may expand to, once past 32 MiB. The default is 500.
+    pub fn max_expansion(mut self, times: u64) -> Self {
+        self.max_expansion = Some(times);
+        self
+    }
+
+    /// Goes on past a bad row or packet, and counts it in the reader's [`Status`].
+    pub fn skip_bad(mut self, skip: bool) -> Self {
+        self.skip_bad = skip;
+        self
+    }
+
+    /// Opens one file. The path `-` is standard input.
+    ///
+    /// # Errors
+    ///
+    /// If an option is bad, or the file cannot be opened or is in no known format.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Reader, Error> {
+        self.open_all(&[path])
+    }
+
+    /// Opens several files, to be merged by time, as the files in a zip archive are.
+    ///
+    /// At equal times the earlier file goes first.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::open`].
+    pub fn open_all(&self, paths: &[impl AsRef<Path>]) -> Result<Reader, Error> {
+        let (status, mut files) = (Status::new(), Vec::new());
+        for path in paths.iter().map(AsRef::as_ref) {
+            let (name, file) = match path == Path::new("-") {
+                true => ("standard input".into(), None),
+                false => (path.to_string_lossy(), Some(File::open(path))),
+            };
+            let origin = Origin::new(&name, status.clone(), false);
+            let file =
+                file.transpose().map_err(|cause| origin.error(format!("cannot open it: {cause}")));
+            // A wrong option is reported before a missing file.
+            match file.map_err(|error| self.given.check(false).err().unwrap_or(error))? {
+                Some(file) => files.extend(in_file(&name, file, origin)?),
+                None => files.extend(in_stream(&name, io::stdin(), u64::MAX, origin)?),
+            }
+        }
+        self.merge(files, status)
+    }
+
+    /// Reads any stream as the file `name`, which may hold its instrument and date.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::open`].
+    pub fn read(&self, name: &str, stream: impl Read + Send + 'static) -> Result<Reader, Error> {
+        let status = Status::new();
+        let origin = Origin::new(name, status.clone(), false);
+        self.merge(in_stream(name, stream, u64::MAX, origin)?, status)
+    }
+
+    fn merge(&self, files: Vec<Member>, status: Status) -> Result<Reader, Error> {
+        let options = self.given.check(files.len() > 1)?;
+        let max_ratio = self.max_expansion.unwrap_or(input::DEFAULT_MAX_EXPANSION);
+        let open = |(name, size, stream): Member| {
+            status.expect_bytes(size);
+            let origin = Origin::new(&name, status.clone(), self.skip_bad);
+            let input = input::open(stream, status.clone(), max_ratio)
+                .map_err(|cause| origin.error(cause))?;
+            Source::open(input, Path::new(&name), &options, origin)
+        };
+        let records = Merge::new(files.into_iter().map(open).collect::<Result<_, _>>()?);
+        Ok(Reader { records, status })
+    }
+}
+
+/// The file itself, or its members if it is a zip archive.
+fn in_file(name: &str, file: File, mut origin: Origin) -> Result<Vec<Member>, Error> {
+    let mut magic = [0; archive::MAGIC.len()];
+    if file.read_exact_at(&mut magic, 0).is_err() || magic != *archive::MAGIC {
+        let size = file.metadata().ok().filter(|data| data.is_file()).map(|data| data.len());
+        return in_stream(name, file, size.unwrap_or(u64::MAX), origin);
+    }
+    let members = archive::members(file, &mut origin)
+        .map_err(|cause| origin.error(format!("cannot read it as a zip archive: {cause}")))?;
+    Ok(members.into_iter().map(|it| (format!("{name}/{}", it.0), it.1, it.2)).collect())
+}
+
+/// The same for a stream, whose `size` is `u64::MAX` if it is not known.
+fn in_stream(
+    name: &str,
+    stream: impl Read + Send + 'static,
+    size: u64,
+    origin: Origin,
+) -> Result<Vec<Member>, Error> {
+    let input = Input::new(stream);
+    if input.magic().starts_with(archive::MAGIC) {
+        return in_file(name, archive::spool(input).map_err(|cause| origin.error(cause))?, origin);
+    }
+    Ok(vec![(name.into(), size, Box::new(input))])
+}

@@ -1,0 +1,55 @@
+//! What every dating rule can consult: the rows to come, the row before, and the user's word.
+
+use crate::ahead::Ahead;
+use crate::error::Error;
+use crate::status::Origin;
+use crate::table::parser::Parser;
+use crate::table::row::Row;
+use crate::time::Day;
+
+/// How far most rules look ahead.
+pub(super) const NEARBY_ROWS: usize = 4096;
+
+/// What the one day that an evening row writes is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    Calendar,
+    TradingDay,
+}
+
+pub(super) struct Context {
+    pub(super) rows: Ahead<Row, Parser>,
+    pub(super) origin: Origin,
+    pub(super) newest_first: bool,
+    /// The local time of the row before, in seconds.
+    pub(super) clock: Option<i64>,
+    /// The trading days of `--night`, each with its evening.
+    pub(super) nights: Vec<(Day, Day)>,
+    /// `--date`, until a day session has been seen trading.
+    pub(super) first_day: Option<Day>,
+}
+
+impl Context {
+    /// What the flags say that `written` is. If it is a trading day, `evening` opens it.
+    pub(super) fn given_meaning(&self, written: Day, evening: Day) -> Option<Meaning> {
+        let as_evening = self.nights.iter().any(|night| night.1 == written);
+        match (as_evening, self.nights.iter().any(|night| night.0 == written)) {
+            (true, false) => Some(Meaning::Calendar),
+            (false, true) => Some(Meaning::TradingDay),
+            _ if self.first_day == Some(written) => Some(Meaning::Calendar),
+            _ => (self.first_day == Some(evening)).then_some(Meaning::TradingDay),
+        }
+    }
+
+    /// The refusal of a row whose day could be either. An error that hid the proof comes first.
+    #[cold]
+    pub(super) fn in_doubt(&mut self, row: &Row, written: Day, evening: Day) -> Error {
+        let next = written.weekday_after();
+        let problem = format!(
+            "nothing proves whether {written} on this evening row is its calendar date or its \
+             trading day: use --date with the first row's calendar date, or --night \
+             {written}={evening} for a trading day and --night {next}={written} for a calendar date"
+        );
+        self.rows.take_failure().unwrap_or_else(|| self.origin.row_error(row.line, None, problem))
+    }
+}

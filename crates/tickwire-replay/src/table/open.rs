@@ -1,0 +1,78 @@
+//! Opens a table: from its bytes to text, to its layout and survey, and to its dated ticks.
+
+use std::path::Path;
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::dating::Dater;
+use super::field::Field;
+use super::layout::Layout;
+use super::options::TableOptions;
+use super::parser::Parser;
+use super::ticks::TickReader;
+use super::{header, names, survey};
+use crate::error::Error;
+use crate::input::Input;
+use crate::status::Origin;
+use crate::time::Zone;
+
+/// A table's records, and the zone of its times if that is known.
+pub(crate) fn open(
+    input: Input,
+    path: &Path,
+    options: &TableOptions,
+    mut origin: Origin,
+) -> Result<(Dater, Option<Zone>), Error> {
+    let mut text = decode(input);
+    let (layout, start) = header::find(&mut text, options, &mut origin)?;
+    let default = default_instrument(&layout, path, options, &mut origin)?;
+    let survey = survey::survey(&mut text, &layout, &start, default.as_deref(), options).map_err(
+        |fault| {
+            origin.row_error(
+                fault.line,
+                fault.column.map(|column| layout.describe(column)),
+                fault.problem,
+            )
+        },
+    )?;
+    let ticks = TickReader::new(layout, survey.clone(), default);
+    let parser =
+        Parser::new(start.rows(text), ticks, start.titles, options.clone(), origin.clone());
+    let dater = Dater::new(parser, &survey, names::date_in(path), options, origin);
+    Ok((dater, survey.zone.or(survey.chinese.then_some(Zone::CHINA))))
+}
+
+/// The bytes as UTF-8, from the encoding that a browser would find in them on a Chinese site.
+fn decode(mut input: Input) -> Input {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(input.peek(32 << 10), false);
+    let encoding = detector.guess(Some(b"cn"), Utf8Detection::Allow);
+    Input::new(
+        DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(input),
+    )
+}
+
+/// The instrument of a row that names none.
+fn default_instrument(
+    layout: &Layout,
+    path: &Path,
+    options: &TableOptions,
+    origin: &mut Origin,
+) -> Result<Option<String>, Error> {
+    let named = names::instrument_in(path);
+    let given = match options.instruments[..] {
+        [only] if !options.merging || named.is_none() => Some(only.to_string()),
+        _ => None,
+    };
+    let known = layout.symbol.clone().or(given);
+    if known.is_some() || layout.has(Field::Instrument) {
+        return Ok(known.or(named.filter(|_| !layout.databento)));
+    }
+    let problem = "neither a column nor its name gives the instrument: use --instrument";
+    let name = named.ok_or_else(|| origin.error(problem))?;
+    let note =
+        format_args!("took the instrument {name} from its name: --instrument overrides that");
+    origin.note_once("instrument", note);
+    Ok(Some(name))
+}

@@ -1,0 +1,150 @@
+//! Checks that columns mean what their headers suggest, since vendors use one word for two things.
+
+use std::collections::BTreeSet;
+
+use tickwire::market::Tick;
+
+use super::sample::Sample;
+use super::times::seconds_between;
+use crate::table::field::{Field, simplify};
+use crate::table::number::Numbers;
+use crate::table::rows::Fault;
+use crate::time::{MINUTE, Moment};
+
+/// A day's total starts again only after a pause that is longer than this, in seconds.
+const LONGEST_STEP: i64 = 10 * MINUTE;
+/// The sizes of trades do not rise so many times without a fall.
+const RISES_OF_A_TOTAL: usize = 8;
+
+/// The fields whose columns hold another field, or none.
+pub(super) fn corrections(
+    sample: &Sample<'_>,
+    moments: &[Option<Moment>],
+    numbers: Numbers,
+    newest_first: bool,
+) -> Result<Vec<(Field, Option<Field>)>, Fault> {
+    let (layout, mut corrections) = (sample.layout, Vec::new());
+    if layout.own || layout.databento {
+        return Ok(corrections);
+    }
+    check_row_types(sample)?;
+    let count = |at: usize, field| {
+        { numbers }.count::<u64>(sample.cell(&sample.rows[at], field)).unwrap_or(0)
+    };
+    let of_trades = volume_is_of_trades(sample, moments, count, newest_first)?;
+    if of_trades {
+        corrections
+            .push((Field::Volume, (!layout.has(Field::LastSize)).then_some(Field::LastSize)));
+    }
+    // What traded at the bid and at the ask adds up to what traded.
+    let adds_up = |size| {
+        let sides = |at| count(at, Field::BidSize(0)).saturating_add(count(at, Field::AskSize(0)));
+        let rows = || 0..sample.rows.len();
+        let whole = |&at: &usize| !sample.rows[at].open_end;
+        rows().filter(|&at| sides(at) > 0).count() > 1
+            && rows().filter(whole).all(|at| sides(at) == count(at, size))
+    };
+    let traded = adds_up(Field::Volume) || adds_up(Field::LastSize);
+    for level in 0..Tick::DEPTH {
+        for (price, size) in
+            [(Field::Bid(level), Field::BidSize(level)), (Field::Ask(level), Field::AskSize(level))]
+        {
+            if !sample.options.chose(size) && (!layout.has(price) || (traded && level == 0)) {
+                corrections.push((size, None));
+            }
+        }
+    }
+    Ok(corrections)
+}
+
+/// Refuses a table whose one price column holds quotes as well as trades.
+fn check_row_types(sample: &Sample<'_>) -> Result<(), Fault> {
+    let layout = sample.layout;
+    if layout.has(Field::Bid(0)) || layout.has(Field::Ask(0)) {
+        return Ok(());
+    }
+    for column in layout.unread().filter(|&column| !layout.chooses_by(column)) {
+        let values: BTreeSet<_> = sample.rows.iter().map(|row| row.get(column)).collect();
+        let words: Vec<_> = values.iter().take(20).map(|value| simplify(value)).collect();
+        let has =
+            |known: &str| words.iter().any(|word| known.split(' ').any(|known| known == word));
+        let header = simplify(layout.header(column));
+        let headed = |parts: &[&str]| parts.iter().any(|part| header.contains(part));
+        let of_rows = [
+            "type",
+            "ticktype",
+            "eventtype",
+            "event",
+            "rowtype",
+            "datatype",
+            "marketdatatype",
+            "mdentrytype",
+            "updatetype",
+            "msgtype",
+            "recordtype",
+        ]
+        .contains(&header.as_str());
+        let quotes =
+            has("bid ask offer quote bestbid bestask bestoffer bidprice askprice 买价 卖价 报价");
+        let sides = words.iter().all(|word| ["buy", "sell", "b", "s", ""].contains(&word.as_str()));
+        let mixed = has("trade t last 成交") && (quotes || has("b a q"));
+        if mixed
+            || (quotes && !headed(&["aggress", "taker", "direction"]))
+            || (of_rows && words.len() > 1 && !sides)
+        {
+            let (shown, number): (Vec<_>, _) = (values.iter().take(5).collect(), column + 1);
+            let problem = format!(
+                "its values {shown:?} may tell quotes from trades, which share one price column: choose the trades with --rows {number}=VALUE"
+            );
+            return Err(sample.refuse(Some(column), problem));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the column that is headed as a volume has each trade's size, and not the day's total.
+fn volume_is_of_trades(
+    sample: &Sample<'_>,
+    moments: &[Option<Moment>],
+    count: impl Fn(usize, Field) -> u64,
+    newest_first: bool,
+) -> Result<bool, Fault> {
+    let layout = sample.layout;
+    let Some(column) = layout.index(Field::Volume).filter(|_| !sample.options.chose(Field::Volume))
+    else {
+        return Ok(false);
+    };
+    // A snapshot of the market has a last price, where a list of trades has a price.
+    let listed = layout.index(Field::Last).is_some_and(|last| {
+        !["last", "最新", "current"].iter().any(|word| simplify(layout.header(last)).contains(word))
+    });
+    let has_totals = [Field::LastSize, Field::Turnover, Field::OpenInterest]
+        .iter()
+        .any(|&field| layout.has(field))
+        || ["total", "总"].iter().any(|word| simplify(layout.header(column)).contains(word));
+    let (mut rises, mut falls) = (0, 0);
+    for &(one, next) in &sample.steps {
+        let (before, after) = (count(one, Field::Volume), count(next, Field::Volume));
+        let near = seconds_between(moments[one], moments[next])
+            .is_some_and(|seconds| seconds.abs() <= LONGEST_STEP);
+        let price = |at: usize| sample.cell(&sample.rows[at], Field::Last);
+        // A total cannot stand still while the price of the last trade changes.
+        let stalled =
+            price(one) != price(next) && !has_totals && (listed || !layout.has(Field::Bid(0)));
+        match before == after {
+            _ if before == 0 || after == 0 => {}
+            false if (after > before) != newest_first => rises += 1,
+            false => falls += usize::from(near),
+            true => falls += usize::from(near && stalled),
+        }
+    }
+    let unused = (0..sample.rows.len()).all(|at| count(at, Field::Volume) == 0);
+    if falls * 10 > rises || unused || has_totals || !listed || rises >= RISES_OF_A_TOTAL {
+        return Ok(falls * 10 > rises);
+    }
+    let problem = format!(
+        "the rows do not prove whether it is the day's total or each trade's size: use --columns volume={0} or last_size={0}",
+        column + 1
+    );
+    Err(sample.refuse(Some(column), problem))
+}

@@ -1,0 +1,159 @@
+//! How a table is to be read: the survey's result, and its proofs about numbers and places.
+
+use super::sample::Sample;
+use super::{meaning, times};
+use crate::input::Input;
+use crate::table::field::Field;
+use crate::table::header::{SAMPLE_LEN, Start};
+use crate::table::layout::Layout;
+use crate::table::names::{self, Region};
+use crate::table::number::{DecimalMark, Numbers, proven_mark};
+use crate::table::options::TableOptions;
+use crate::table::rows::Fault;
+use crate::time::{Moment, Subsecond, TimeReader, Zone};
+
+/// How much text is searched for a date that proves whether the day or the month comes first.
+const LONG_SAMPLE_LEN: usize = 16 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Survey {
+    pub(crate) numbers: Numbers,
+    pub(crate) times: TimeReader,
+    /// It is `None` if no row so far has digits after its seconds.
+    pub(crate) subsecond: Option<Subsecond>,
+    pub(crate) newest_first: bool,
+    /// The zone that the flag, the header or the format gives.
+    pub(crate) zone: Option<Zone>,
+    /// The header or a product shows that a Chinese recorder wrote the table.
+    pub(crate) chinese: bool,
+    /// The columns are CTP's own, so its days are as each exchange sends them.
+    pub(crate) ctp: bool,
+    pub(crate) region: Region,
+    /// Some price is below zero and is not -1, so -1 can be a price too.
+    pub(crate) negatives: bool,
+    /// Fields whose columns were shown to hold another field, or none.
+    pub(crate) corrections: Vec<(Field, Option<Field>)>,
+    /// A whole cell of the last column has at least this length, and this many decimal places.
+    pub(crate) ending: (usize, usize),
+}
+
+pub(crate) fn survey(
+    text: &mut Input,
+    layout: &Layout,
+    start: &Start,
+    instrument: Option<&str>,
+    options: &TableOptions,
+) -> Result<Survey, Fault> {
+    let sample = Sample::new(text.peek(SAMPLE_LEN), layout, start, options);
+    let mut times = TimeReader::default();
+    times.format = times::format(&sample)?;
+    times.order = options.date_order;
+    if times.order.is_none() && times::has_year_last(&sample) {
+        times.order = times::date_order(start.rows(text.peek(LONG_SAMPLE_LEN)), layout);
+    }
+    // A bad time is reported when its row is read.
+    let moments: Vec<_> =
+        sample.rows.iter().map(|row| times.read(sample.cell(row, Field::Time)).ok()).collect();
+    let newest_first = times::is_newest_first(&sample, &moments);
+    let numbers = numbers(&sample, start.separator)?;
+    let zone = times::zone(&sample)?;
+    let offset = moments.iter().flatten().find_map(|moment| match *moment {
+        Moment::Local { offset, .. } => offset.map(Zone::Fixed),
+        Moment::Instant(_) => None,
+    });
+    let ctp = ["InstrumentID", "UpdateTime"].iter().all(|header| layout.named(header).is_some());
+    let chinese = ctp || is_chinese(&sample, instrument);
+    let region = match offset.as_ref().or(zone.as_ref()) {
+        Some(zone) if zone.agrees_with(&Zone::CHINA) => Region::China,
+        Some(zone) if !zone.agrees_with(&Zone::UTC) => Region::Abroad,
+        _ if chinese => Region::China,
+        _ => Region::Unknown,
+    };
+    let quotes = [Field::Last, Field::Bid(0), Field::Ask(0)]
+        .into_iter()
+        .flat_map(|field| sample.cells(field));
+    let negatives = quotes
+        .filter_map(|cell| cell.replace(',', ".").parse::<f64>().ok())
+        .any(|price| (-1e9..0.0).contains(&price) && price != -1.0);
+    Ok(Survey {
+        subsecond: times::subsecond(&sample, &moments, newest_first)?,
+        corrections: meaning::corrections(&sample, &moments, numbers, newest_first)?,
+        ending: ending(&sample),
+        numbers,
+        times,
+        newest_first,
+        zone,
+        chinese,
+        ctp,
+        region,
+        negatives,
+    })
+}
+
+fn is_chinese(sample: &Sample<'_>, instrument: Option<&str>) -> bool {
+    let layout = sample.layout;
+    let in_chinese = |header: &str| header.contains(|c| ('一'..='龥').contains(&c));
+    let mut instruments = sample.cells(Field::Instrument).chain(instrument);
+    layout.index(Field::Time).is_some_and(|time| in_chinese(layout.header(time)))
+        || layout.named("order_book_id").is_some()
+        || instruments.any(|name| {
+            names::split_listed(name, Region::Unknown).1.is_some_and(names::is_in_china)
+        })
+}
+
+fn numbers(sample: &Sample<'_>, separator: u8) -> Result<Numbers, Fault> {
+    let (mut points, mut commas, mut pointed) = (0, 0, None);
+    let (mut fractions, mut billionths) = (false, false);
+    for &(field, column) in sample.layout.columns.iter().filter(|column| column.0.is_number()) {
+        for cell in sample.cells(field) {
+            pointed = pointed.or(cell.contains('.').then_some((column, cell)));
+            match proven_mark(cell, field.is_count()) {
+                Some(DecimalMark::Point) => points += 1,
+                Some(DecimalMark::Comma) => commas += 1,
+                None => {}
+            }
+            if field.is_price() && cell.ends_with(|c: char| c.is_ascii_digit()) {
+                fractions |= cell.contains(['.', ',']);
+                billionths |= cell.len() > 6;
+            }
+        }
+    }
+    let mark = match (sample.options.decimal, pointed) {
+        (Some(given), _) => Some(given),
+        _ if commas > points => Some(DecimalMark::Comma),
+        // Semicolons are the separator of the countries whose point marks thousands.
+        (_, Some((column, cell))) if points == 0 && separator == b';' => {
+            let problem = format!(
+                "{cell:?} could have a decimal point or a thousands point: say which mark is decimal with --decimal"
+            );
+            return Err(sample.refuse(Some(column), problem));
+        }
+        _ => (pointed.is_some() || points > 0).then_some(DecimalMark::Point),
+    };
+    let Layout { databento, own, .. } = *sample.layout;
+    Ok(Numbers {
+        mark,
+        fixed_point: databento && billionths && !fractions,
+        exact: own,
+        rounded: false,
+    })
+}
+
+/// The shape that the last column keeps to, by which a cut in the very last cell is seen.
+fn ending(sample: &Sample<'_>) -> (usize, usize) {
+    let Some(field) = sample.layout.last_field() else { return (0, 0) };
+    let cells =
+        || sample.cells(field).filter(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
+    if !field.is_number() {
+        let shortest = cells().map(str::len).min().unwrap_or_default();
+        let is_time = matches!(field, Field::Time | Field::Received);
+        return (
+            if is_time && cells().all(|cell| cell.len() == shortest) { shortest } else { 0 },
+            0,
+        );
+    }
+    let fractions = || cells().map(|cell| cell.rsplit_once(['.', ',']).unwrap_or_default().1);
+    // Only a program that always writes so many places ends a fraction with a zero.
+    let padded = fractions().any(|fraction| fraction.ends_with('0'));
+    (0, fractions().map(str::len).min().filter(|_| padded).unwrap_or_default())
+}

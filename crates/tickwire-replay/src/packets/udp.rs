@@ -132,7 +132,9 @@ impl Datagrams {
         let joined = match ipv4 {
             _ if !inner.fragmented => None,
             None => {
-                return Found::Bad("is an IPv6 fragment, and only IPv4 fragments are joined".into());
+                return Found::Bad(
+                    "is an IPv6 fragment, and only IPv4 fragments are joined".into(),
+                );
             }
             Some(header) => match self.join(&header, inner.payload) {
                 Ok(whole) => Some(whole),

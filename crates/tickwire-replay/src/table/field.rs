@@ -143,11 +143,10 @@ fn zone_of(word: &str) -> Option<&'static str> {
 /// A header in lower case, with only its letters and digits, and with no zone or remark in brackets.
 pub(super) fn simplify(header: &str) -> String {
     let name = header.split(['(', '（', '[']).next().unwrap_or_default().to_lowercase();
-    let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
-    let kept: String =
-        words.iter().copied().filter(|word| words.len() == 1 || zone_of(word).is_none()).collect();
-    let bare = kept.replace("utc", "").replace("gmt", "");
-    if bare.is_empty() { kept } else { bare }
+    let of_time = name.contains("time") || name.contains("date");
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    let kept: String = words.filter(|word| !of_time || zone_of(word).is_none()).collect();
+    if of_time { kept.replace("utc", "").replace("gmt", "") } else { kept }
 }
 
 /// The number that a table gives the best level of its book. Databento's is 0, and CTP's is 1.

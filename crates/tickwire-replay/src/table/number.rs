@@ -177,7 +177,8 @@ fn without_noise(value: Decimal) -> Decimal {
 ///
 /// Treasuries trade in 256ths and finer, which are exact in a float32 and are no noise.
 fn behind_float32(value: Decimal) -> Option<Decimal> {
-    let double = f64::try_from(value).ok().filter(|_| without_noise(value).normalize().scale() > 4)?;
+    let double =
+        f64::try_from(value).ok().filter(|_| without_noise(value).normalize().scale() > 4)?;
     let single = double as f32;
     if (f64::from(single) - double).abs() > double.abs() * 1e-14 {
         return None;

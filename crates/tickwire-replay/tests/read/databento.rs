@@ -22,7 +22,7 @@ fn messages() -> [Mbp1Msg; 2] {
         action: action as _,
         flags: FlagSet::empty(),
         ts_recv: TIME_NS + 7,
-        levels: [BidAskPair { bid_px: 0, bid_sz: 29, ..BidAskPair::default() }],
+        levels: [BidAskPair { bid_px: 0, bid_sz: 29, bid_ct: 3, ..BidAskPair::default() }],
         ..Mbp1Msg::default()
     })
 }

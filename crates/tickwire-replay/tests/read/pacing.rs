@@ -1,6 +1,6 @@
 //! The times that records are paced by, and choosing and merging records.
 
-use tickwire_replay::Reader;
+use tickwire_replay::{Reader, ReaderBuilder};
 
 use crate::{Read, drain, read, read_with};
 
@@ -43,7 +43,8 @@ fn a_stray_time_stalls_nothing_and_a_real_break_is_kept() {
 #[test]
 fn a_window_and_instruments_choose_records() {
     let text = table("a 01:00:00; b 01:00:01; c 01:00:02; a 01:01:00");
-    let chosen = |builder| read_with(builder, "file", &text);
+    read_with(Reader::builder().from("2024-06-14"), "file", &text).assert_refused(&["--tz"]);
+    let chosen = |builder: ReaderBuilder| read_with(builder.tz("+08:00"), "file", &text);
     assert_eq!(
         names(&chosen(Reader::builder().from("2024-06-14 09:00:01").until("2024-06-14T09:01"))),
         "bc"

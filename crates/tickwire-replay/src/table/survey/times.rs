@@ -1,11 +1,13 @@
 //! What the first rows prove about times: their zone, their form, their fractions and their order.
 
+use std::ops::Range;
+
 use super::sample::Sample;
 use crate::table::field::{Field, zone_in};
 use crate::table::layout::Layout;
 use crate::table::rows::{Fault, Rows};
 use crate::time::{
-    DAY, DateOrder, Moment, Subsecond, Suffix, TimeFormat, TimeReader, Zone, read_date,
+    DAY, DateOrder, HOUR, Moment, Subsecond, Suffix, TimeFormat, TimeReader, Zone, read_date,
 };
 
 const DATED: [Field; 4] = [Field::Time, Field::Date, Field::TradingDay, Field::ActionDay];
@@ -114,11 +116,11 @@ pub(super) fn seconds_between(earlier: Option<Moment>, later: Option<Moment>) ->
 }
 
 pub(super) fn is_newest_first(sample: &Sample<'_>, moments: &[Option<Moment>]) -> bool {
-    let steps = || {
-        sample.steps.iter().filter_map(|&(one, next)| seconds_between(moments[one], moments[next]))
-    };
-    steps().filter(|&seconds| seconds < 0).count()
-        > steps().filter(|&seconds| seconds > 0).count().max(1)
+    let steps =
+        sample.steps.iter().filter_map(|&(one, next)| seconds_between(moments[one], moments[next]));
+    // A longer step may be a night's pause, which looks the same in both directions.
+    let count = |range: Range<i64>| steps.clone().filter(|step| range.contains(step)).count();
+    count(-5 * HOUR..0) > count(1..5 * HOUR).max(1)
 }
 
 /// Whether the digits after the seconds are a fraction or a count with no zeros before it.

@@ -24,6 +24,13 @@ fn a_capture_replays_as_the_feed_that_it_recorded() {
     let live = heard(folder.path(), "ticks.csv", "--record day.twc --hgrm day.hgrm").events("tick");
     assert_eq!(live, numbered(run(folder.path(), "ticks ticks.csv --json").events("tick")));
     assert_eq!(heard(folder.path(), "day.twc", "").events("tick"), live);
+    // The capture's receive time is printed and exported.
+    let printed = run(folder.path(), "ticks day.twc --json").ok().events("tick").remove(0);
+    let captured_ns = printed["captured_ns"].as_i64().unwrap();
+    let exported = run(folder.path(), "ticks day.twc --csv").ok().stdout;
+    assert!(exported.contains(&format!(",{},\n", tickwire_replay::utc(captured_ns))));
+    let again = run(folder_with(exported).path(), "ticks ticks.csv --json").ok().events("tick");
+    assert!(printed["received_ns"] == captured_ns && again[0]["received_ns"] == captured_ns);
     let percentiles = fs::read_to_string(folder.path().join("day.hgrm")).unwrap();
     assert!(percentiles.contains("Percentile"), "{percentiles}");
 }
@@ -55,7 +62,11 @@ fn a_capture_opens_after_its_recorder_is_killed() {
     assert_eq!(listener.finish().status, None);
     replay.process.signal(Signal::INT);
     replay.finish().ok();
-    let kept = run(folder, "ticks day.twc --json").says(0, &["note: day.twc"]).events("tick");
+    let mut kept = run(folder, "ticks day.twc --json").says(0, &["note: day.twc"]).events("tick");
+    for tick in &mut kept {
+        tick.as_object_mut().unwrap().remove("captured_ns");
+        tick["received_ns"].take();
+    }
     assert!(
         kept.len() >= 45 && run(folder, "ticks ticks.csv --json").events("tick").starts_with(&kept)
     );

@@ -2,8 +2,6 @@
 
 use std::fs::File;
 
-use tickwire_replay::{Reader, utc};
-
 use crate::program::{folder_with, run, start_with, table};
 
 #[test]
@@ -59,20 +57,6 @@ fn text_from_a_file_cannot_drive_the_terminal() {
     let folder = folder_with(table(1).replace("rb2410", "\x1b[2Jrb\u{9b}2410"));
     let ran = run(folder.path(), "ticks ticks.csv").says(1, &["control characters"]);
     assert!(!ran.stderr.contains(['\x1b', '\u{9b}']));
-}
-
-#[test]
-fn a_captures_receive_time_is_printed_and_exported() {
-    let stored = include_bytes!("../../../tickwire-replay/tests/stored/capture-v1.twc");
-    let mut records = Reader::builder().read("stored", &stored[..]).unwrap().map(Result::unwrap);
-    let captured_ns = records.find(|record| record.tick().is_some()).unwrap().time_ns;
-    let folder = folder_with(stored);
-    let printed = &run(folder.path(), "ticks ticks.csv --json").ok().events("tick")[0];
-    assert_eq!(printed["captured_ns"], captured_ns);
-    let exported = run(folder.path(), "ticks ticks.csv --csv").ok().stdout;
-    assert!(exported.contains(&format!(",{},\n", utc(captured_ns))), "{exported}");
-    let again = &run(folder_with(exported).path(), "ticks ticks.csv --json").ok().events("tick")[0];
-    assert!(again["received_ns"].is_i64() && again["received_ns"] == printed["received_ns"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use tickwire::clock::Clock;
 use tickwire::feed::{Publisher, Subscriber, SubscriberEvent, Tag};
 use tickwire::order::{Client, ClientEvent, Server, ServerEvent};
 
-use crate::{Talk, number, payload};
+use crate::{Message, Talk};
 
 /// A publisher and a subscriber.
 #[derive(Debug)]
@@ -23,10 +23,10 @@ impl Feed {
     }
 }
 
-impl Talk for Feed {
+impl<M: Message> Talk<M> for Feed {
     #[inline(always)]
     fn send(&mut self, number: u64) -> Result<()> {
-        self.publisher.try_publish(Tag::new(1, 7), &payload(number))?;
+        self.publisher.try_publish_with(Tag::new(1, 7), M::LEN, |it| M::write(number, it))?;
         Ok(())
     }
 
@@ -38,7 +38,7 @@ impl Talk for Feed {
             #[inline(always)]
             |event| {
                 if let SubscriberEvent::Message(message) = event {
-                    heard = number(message.payload);
+                    heard = M::read(message.payload);
                 }
             },
         )?;
@@ -56,10 +56,10 @@ pub fn client(url: &str, clock: &Clock) -> Result<Client> {
     Ok(Client::builder().latency(false).clock(clock.clone()).open(url)?)
 }
 
-impl Talk for Client {
+impl<M: Message> Talk<M> for Client {
     #[inline(always)]
     fn send(&mut self, number: u64) -> Result<()> {
-        self.try_request(&payload(number))?;
+        self.try_request_with(M::LEN, |it| M::write(number, it))?;
         Ok(())
     }
 
@@ -72,7 +72,7 @@ impl Talk for Client {
             #[inline(always)]
             |event, _| {
                 if let ClientEvent::Response { payload, .. } = event {
-                    heard = number(payload);
+                    heard = M::read(payload);
                 }
             },
         )?;
@@ -87,15 +87,15 @@ pub fn server(url: &str, clock: &Clock) -> Result<Server> {
 
 /// Polls once, and gives the number of the request that it answered, or 0.
 #[inline(always)]
-pub fn answer(server: &mut Server) -> Result<u64> {
+pub fn answer<M: Message>(server: &mut Server) -> Result<u64> {
     let mut answered = 0;
     server.poll(
         1,
         #[inline(always)]
         |event, responder| {
             if let ServerEvent::Request { ticket, payload: bytes, .. } = event {
-                let heard = number(bytes);
-                if responder.try_reply(ticket, &payload(heard)).is_ok() {
+                let heard = M::read(bytes);
+                if responder.try_reply_with(ticket, M::LEN, |it| M::write(heard, it)).is_ok() {
                     answered = heard;
                 }
             }

@@ -1,5 +1,7 @@
 //! Measures the RDMA links beside bare verbs and perftest.
 
+#[cfg(target_arch = "x86_64")]
+mod count;
 mod pair;
 mod perftest;
 mod rounds;
@@ -23,6 +25,9 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Count instructions beside a bare verbs loop, under libmlx5 on the ConnectX model.
+    #[cfg(target_arch = "x86_64")]
+    Count(count::Options),
     /// Compare round trips on Soft-RoCE, between two processes in one lab guest.
     Lab {
         /// Rounds of the RC comparison. The UD one takes twice as many.
@@ -52,6 +57,8 @@ fn in_lab(rounds: u32, json: bool) -> Result<()> {
 fn main() -> Result<()> {
     let Arguments { command, json } = Arguments::parse();
     match command {
+        #[cfg(target_arch = "x86_64")]
+        Command::Count(options) => count::run(&options, json),
         Command::Lab { rounds } => in_lab(rounds, json),
         Command::Pair(options) => pair::run(&options, json),
     }

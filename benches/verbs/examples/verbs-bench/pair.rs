@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use tickwire::clock::Clock;
+use tickwire_bench_verbs::Short;
 use tickwire_bench_verbs::bare::Bare;
 use tickwire_bench_verbs::ours::{self, Feed};
 use tickwire_harness::{Ratio, Target};
@@ -43,6 +44,9 @@ pub(crate) struct Options {
     /// The place of the partition in this host's P_Key table.
     #[arg(long, default_value_t = 0)]
     pkey_index: u16,
+    /// Tickwire's data path. Rows of any but `verbs` get its name as a suffix.
+    #[arg(long, default_value = "verbs")]
+    datapath: String,
     /// Rounds of the RC comparison. The UD one takes twice as many.
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..10_000))]
     rounds: u32,
@@ -80,8 +84,8 @@ impl Options {
 
     fn url(&self, target: impl std::fmt::Display) -> String {
         format!(
-            "rdma://{target}?local={}&sl={}&pkey-index={}",
-            self.local, self.sl, self.pkey_index
+            "rdma://{target}?local={}&sl={}&pkey-index={}&datapath={}",
+            self.local, self.sl, self.pkey_index, self.datapath
         )
     }
 
@@ -114,19 +118,17 @@ impl Options {
 
     fn meet(&self) -> Result<TcpStream> {
         let (address, start) = ((self.server, self.port), Instant::now());
-        if self.serve {
-            return Ok(TcpListener::bind(address)?.accept()?.0);
-        }
+        let listener = self.serve.then(|| TcpListener::bind(address)).transpose()?;
+        listener.iter().try_for_each(|it| it.set_nonblocking(true))?;
         loop {
-            match TcpStream::connect(address) {
-                Err(_) if start.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_millis(100))
-                }
-                outcome => {
-                    return outcome
-                        .context("the other host does not answer: start it with --serve");
-                }
+            let met = match &listener {
+                Some(listener) => listener.accept().map(|(stream, _)| stream),
+                None => TcpStream::connect(address),
+            };
+            if met.is_ok() || start.elapsed() > PATIENCE {
+                return met.context("the other host does not answer: start one with --serve");
             }
+            std::thread::sleep(Duration::from_millis(100));
         }
     }
 }
@@ -155,7 +157,9 @@ impl End<'_> {
             }
             self.say("ready")?;
             match (name, &mut server, &mut feed) {
-                (_, Some(server), _) => rounds::pong(server, count, ours::answer, |_| Ok(())),
+                (_, Some(server), _) => {
+                    rounds::pong(server, count, ours::answer::<Short>, |_| Ok(()))
+                }
                 (_, _, Some(feed)) => rounds::echo(feed, count),
                 ("bare", ..) => rounds::echo(&mut self.bare, count),
                 ("perftest", ..) => perftest::serve(&self.host, count),
@@ -184,8 +188,16 @@ impl End<'_> {
 
     fn lead(&mut self, json: bool) -> Result<()> {
         let device = &self.host.device;
-        let label = if device.starts_with("rxe") { "Soft-RoCE".to_owned() } else { device.clone() };
+        let label = match device {
+            _ if std::env::var_os("TICKWIRE_MODEL_SOCKET").is_some() => "the ConnectX model".into(),
+            device if device.starts_with("rxe") => "Soft-RoCE".into(),
+            device => device.clone(),
+        };
         for (row, names, multiple) in ROWS {
+            let row = &match self.options.datapath.as_str() {
+                "verbs" => row.to_owned(),
+                datapath => format!("{row}_{datapath}"),
+            };
             let mut rounds = vec![[0.0; 2]; (multiple * self.options.rounds) as usize];
             for (number, round) in rounds.iter_mut().enumerate() {
                 // The two take turns to go first.

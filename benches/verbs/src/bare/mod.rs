@@ -1,17 +1,19 @@
 //! The least that a tuned verbs loop does: no header, no sequence, no credits and no safety.
 //!
-//! It sends inline from one prebuilt request, signals every 64th send, polls 16 completions, checks
-//! each status, and posts receives in prebuilt chains of 16. Nothing is ever freed.
+//! It sends from one prebuilt request, signals every 64th send, polls 16 completions, checks each
+//! status, and posts receives in prebuilt chains of 16. A short message goes inline, and a tick from
+//! a ring of registered buffers, which takes fewer instructions. Nothing is ever freed.
 
 mod setup;
 
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::slice;
 
 use anyhow::{Result, bail, ensure};
 use tickwire_verbs::sys::*;
 
-use crate::{Payload, Talk, number, payload};
+use crate::{Message, Short, Talk};
 
 const BATCH: usize = 16;
 const SIGNAL_EVERY: u64 = 64;
@@ -21,18 +23,22 @@ const STRIDE: usize = 1024;
 
 /// One queue pair. `PREFIX` is 40 on UD, for the route header, and 0 on RC.
 #[derive(Debug)]
-pub struct Bare<const PREFIX: usize> {
+pub struct Bare<const PREFIX: usize, M = Short> {
     queue_pair: *mut ibv_qp,
     send_cq: *mut ibv_cq,
     receive_cq: *mut ibv_cq,
     send: *mut ibv_send_wr,
-    outgoing: *mut Payload,
+    outgoing: *mut u8,
     receives: *mut ibv_recv_wr,
     sent: u64,
     received: usize,
+    message: PhantomData<M>,
 }
 
-impl<const PREFIX: usize> Bare<PREFIX> {
+impl<const PREFIX: usize, M: Message> Bare<PREFIX, M> {
+    const IS_INLINE: bool = M::LEN <= Short::LEN;
+    const FLAGS: u32 = if Self::IS_INLINE { ibv_send_flags::IBV_SEND_INLINE } else { 0 };
+
     /// Sends with a signal, having waited for the previous one's completion.
     #[cold]
     fn send_signalled(&mut self) -> i32 {
@@ -42,7 +48,7 @@ impl<const PREFIX: usize> Bare<PREFIX> {
         unsafe {
             (*self.send).send_flags |= ibv_send_flags::IBV_SEND_SIGNALED;
             let status = ibv_post_send(self.queue_pair, self.send, refused.as_mut_ptr());
-            (*self.send).send_flags = ibv_send_flags::IBV_SEND_INLINE;
+            (*self.send).send_flags = Self::FLAGS;
             if status != 0 || self.sent == SIGNAL_EVERY {
                 return status;
             }
@@ -52,13 +58,19 @@ impl<const PREFIX: usize> Bare<PREFIX> {
     }
 }
 
-impl<const PREFIX: usize> Talk for Bare<PREFIX> {
+impl<const PREFIX: usize, M: Message> Talk<M> for Bare<PREFIX, M> {
     #[inline(always)]
     fn send(&mut self, number: u64) -> Result<()> {
         self.sent += 1;
         // SAFETY: the objects are never freed, and an inline send's buffer is free once posted.
+        // Any other's is free a whole queue later.
         let status = unsafe {
-            self.outgoing.write(payload(number));
+            let mut buffer = self.outgoing;
+            if !Self::IS_INLINE {
+                buffer = buffer.add(self.sent as usize % SEND_DEPTH as usize * M::LEN);
+                (*(*self.send).sg_list).addr = buffer as u64;
+            }
+            M::write(number, slice::from_raw_parts_mut(buffer, M::LEN));
             match self.sent % SIGNAL_EVERY {
                 0 => self.send_signalled(),
                 _ => ibv_post_send(self.queue_pair, self.send, MaybeUninit::uninit().as_mut_ptr()),
@@ -82,7 +94,7 @@ impl<const PREFIX: usize> Talk for Bare<PREFIX> {
                 }
                 let start = ((*completion).wr_id as *const u8).add(PREFIX);
                 heard =
-                    number(slice::from_raw_parts(start, (*completion).byte_len as usize - PREFIX));
+                    M::read(slice::from_raw_parts(start, (*completion).byte_len as usize - PREFIX));
                 self.received += 1;
                 if self.received.is_multiple_of(BATCH) {
                     let chain = self.receives.add((self.received - BATCH) % RECEIVE_DEPTH);

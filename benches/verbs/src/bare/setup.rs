@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tickwire_verbs::sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as State, *};
 
 use super::{BATCH, Bare, RECEIVE_DEPTH, SEND_DEPTH, STRIDE, ibv_post_recv};
-use crate::Payload;
+use crate::Message;
 
 fn done(verb: &'static str, status: i32) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()).context(verb) }
@@ -65,12 +65,14 @@ fn join(id: &mut rdma_cm_id, group: Ipv4Addr) -> Result<rdma_ud_param> {
     }
 }
 
-impl<const PREFIX: usize> Bare<PREFIX> {
+impl<const PREFIX: usize, M: Message> Bare<PREFIX, M> {
     fn new(context: *mut ibv_context, kind: ibv_qp_type::Type) -> Result<Self> {
-        let len = (RECEIVE_DEPTH + 1) * STRIDE;
+        let len = RECEIVE_DEPTH * STRIDE + SEND_DEPTH as usize * M::LEN;
         let memory = vec![1u8; len].leak().as_mut_ptr();
         // SAFETY: the structs are plain C, each object is checked before use, and none is freed.
         unsafe {
+            // A context's fifth and later queue pairs share a locked doorbell, which would slow this one.
+            let context = made("ibv_open_device", ibv_open_device((*context).device))?;
             let domain = made("ibv_alloc_pd", ibv_alloc_pd(context))?;
             let lkey = (*made("ibv_reg_mr", ibv_reg_mr(domain, memory.cast(), len, 1))?).lkey;
             let cq = || {
@@ -94,11 +96,9 @@ impl<const PREFIX: usize> Bare<PREFIX> {
                     if (slot + 1) % BATCH == 0 { null_mut() } else { receives.add(slot + 1) };
                 receives.add(slot).write(ibv_recv_wr { wr_id: addr, next, sg_list, num_sge: 1 });
             }
-            let outgoing = memory.add(RECEIVE_DEPTH * STRIDE).cast::<Payload>();
-            let sg_list =
-                leak(ibv_sge { addr: outgoing as u64, length: size_of::<Payload>() as u32, lkey });
-            let (opcode, send_flags) =
-                (ibv_wr_opcode::IBV_WR_SEND, ibv_send_flags::IBV_SEND_INLINE);
+            let outgoing = memory.add(RECEIVE_DEPTH * STRIDE);
+            let sg_list = leak(ibv_sge { addr: outgoing as u64, length: M::LEN as u32, lkey });
+            let (opcode, send_flags) = (ibv_wr_opcode::IBV_WR_SEND, Self::FLAGS);
             let send = leak(ibv_send_wr { sg_list, num_sge: 1, opcode, send_flags, ..zeroed() });
             let (send_cq, receive_cq) = (wanted.send_cq, wanted.recv_cq);
             Ok(Self {
@@ -110,6 +110,7 @@ impl<const PREFIX: usize> Bare<PREFIX> {
                 receives,
                 sent: 0,
                 received: 0,
+                message: std::marker::PhantomData,
             })
         }
     }
@@ -138,7 +139,7 @@ impl<const PREFIX: usize> Bare<PREFIX> {
     }
 }
 
-impl Bare<40> {
+impl<M: Message> Bare<40, M> {
     /// Sends to one group and receives from another, or from the same.
     pub fn multicast(
         local: Ipv4Addr,
@@ -169,7 +170,7 @@ impl Bare<40> {
     }
 }
 
-impl Bare<0> {
+impl<M: Message> Bare<0, M> {
     /// Two connected queue pairs on the InfiniBand port that has `local` and `lid`.
     pub fn connected(local: Ipv4Addr, lid: u16) -> Result<[Self; 2]> {
         let id = bind(local)?;

@@ -29,7 +29,7 @@ pub(crate) struct Args {
 enum Part {
     /// Shared memory and kernel sockets, beside the machine's floor, Aeron and iceoryx2
     Links,
-    /// The instructions added to a bare verbs loop, on a stand-in provider
+    /// Instructions beside a bare verbs loop, under libmlx5 on the ConnectX model
     Verbs,
     /// RC beside perftest and UD beside bare verbs, on Soft-RoCE
     Lab,
@@ -39,6 +39,10 @@ enum Part {
     Gateway,
     /// The journal's tail on a disk
     Journal,
+    /// A session's 99th percentile beside a plain request's, at a steady rate
+    Tails,
+    /// How long a gateway takes to start from a large journal
+    StartUp,
     /// What line B, repair and snapshots cost a message
     Feed,
     /// How fast tick files are read
@@ -63,6 +67,8 @@ impl Part {
             Self::Session => (ORDERS, "bench-orders", &["ratio"], true),
             Self::Gateway => (ORDERS, "bench-orders", &["sessions"], true),
             Self::Journal => (ORDERS, "bench-orders", &["disk"], true),
+            Self::Tails => (ORDERS, "bench-orders", &["tails"], true),
+            Self::StartUp => (ORDERS, "bench-orders", &["start-up"], true),
             Self::Feed => ("tickwire-bench-feed", "feed", &["--bench"], false),
             Self::Replay => ("tickwire-bench-replay", "bench-replay", &[], true),
         };
@@ -73,7 +79,7 @@ impl Part {
     fn prepare(self, args: &Args) -> Result<Command> {
         Binding::Default.needs().install()?;
         match self {
-            Self::Verbs => setup::bench::VALGRIND.install()?,
+            Self::Verbs => setup::CARD.install()?,
             Self::Lab => setup::bench::PERFTEST.install().and_then(|()| lab::prepare())?,
             _ => {}
         }

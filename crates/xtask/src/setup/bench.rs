@@ -11,12 +11,6 @@ use crate::process;
 /// The oldest CMake that builds Aeron.
 const CMAKE: (u32, u32) = (3, 30);
 
-/// To count instructions.
-pub const VALGRIND: Need = Need {
-    purpose: "counting instructions",
-    packages: &[package("valgrind", "valgrind", Sign::Program("valgrind"))],
-};
-
 /// To compare with `ib_send_lat`.
 pub const PERFTEST: Need = Need {
     purpose: "comparing with perftest",
@@ -26,6 +20,9 @@ pub const PERFTEST: Need = Need {
 const PEERS: Need = Need {
     purpose: "building Aeron",
     packages: &[
+        package("g++", "gcc-c++", Sign::Program("c++")),
+        package("make", "make", Sign::Program("make")),
+        package("libclang-14-dev", "clang14-devel", Sign::Library("libclang.so.14")),
         package("uuid-dev", "libuuid-devel", Sign::File("/usr/include/uuid/uuid.h")),
         package("libbsd-dev", "libbsd-devel", Sign::File("/usr/include/bsd/stdlib.h")),
     ],

@@ -48,7 +48,8 @@ fn verbs(address: &str, query: &str) -> Links {
 }
 
 fn on_device(test: fn(&Links)) {
-    test(&verbs(&rdma_address(), "sl=0&pkey-index=0"));
+    let query = std::env::var("TICKWIRE_TEST_QUERY").unwrap_or("sl=0&pkey-index=0".into());
+    test(&verbs(&rdma_address(), &query));
 }
 
 fn on_model(link: tickwire_model::Link, query: &str, test: fn(&Links)) {
@@ -64,6 +65,11 @@ fn on_model(link: tickwire_model::Link, query: &str, test: fn(&Links)) {
 /// Declares every test. `$run` is given each, and calls it with fresh links.
 macro_rules! suite {
     ($run:expr $(, $attribute:meta)?) => {
+        suite!(@quick $run $(, $attribute)?);
+        suite!(@one $run, [$($attribute)?],
+            orders::a_hundred_thousand_orders_pass_a_shallow_ring_with_no_allocation);
+    };
+    (@quick $run:expr $(, $attribute:meta)?) => {
         suite!(@each $run, [$($attribute)?],
             feed::every_size_arrives_whole_and_in_order,
             feed::a_message_above_the_limit_is_refused_and_uses_no_sequence,
@@ -79,7 +85,6 @@ macro_rules! suite {
             orders::a_killed_server_leaves_requests_in_doubt_and_nothing_is_sent_again,
             orders::keepalives_find_a_frozen_peer_on_either_side,
             orders::an_endpoint_has_one_server,
-            orders::a_hundred_thousand_orders_pass_a_shallow_ring_with_no_allocation,
         );
     };
     (@each $run:expr, $attributes:tt, $($area:ident::$test:ident,)+) => {
@@ -116,7 +121,7 @@ mod model {
         ($($name:ident: $link:ident, $query:literal;)+) => {$(
             mod $name {
                 suite!(
-                    |test| crate::on_model(tickwire_model::Link::$link, $query, test),
+                    @quick |test| crate::on_model(tickwire_model::Link::$link, $query, test),
                     ignore = "needs libmlx5: run `cargo xtask test model`"
                 );
             }
@@ -125,6 +130,19 @@ mod model {
 
     suites! {
         infiniband: InfiniBand, "sl=0&pkey-index=0";
+        infiniband_direct: InfiniBand, "sl=0&pkey-index=0&datapath=mlx5";
         roce: Roce, "sl=3&pkey-index=0";
+    }
+
+    // The longest test runs once, on the path whose counters are Tickwire's own.
+    mod roce_direct {
+        suite!(
+            |test| crate::on_model(
+                tickwire_model::Link::Roce,
+                "sl=3&pkey-index=0&datapath=mlx5",
+                test
+            ),
+            ignore = "needs libmlx5: run `cargo xtask test model`"
+        );
     }
 }

@@ -1,0 +1,171 @@
+//! The commands between two hosts on the ConnectX model, by each data path and on each link layer.
+
+#![cfg(any(feature = "rdma", feature = "rdma-sys"))]
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tickwire_model::{Fabric, Group, Link, Setup};
+use tickwire_tests::{Process, free_port, wait_until};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_tickwire");
+
+/// Two hosts with a partition for market data and one for orders, and the data path of each.
+struct Hosts {
+    fabric: Fabric,
+    link: Link,
+    datapaths: [&'static str; 2],
+    port: u16,
+}
+
+/// The program, running on a host with its output in files.
+struct Running(Process, TempDir);
+
+/// Runs a test on each link layer: by the default path, by the direct one, and by one at each end.
+fn each_way(test: impl Fn(&Hosts)) {
+    for (link, mixed) in [(Link::InfiniBand, ["verbs", "mlx5"]), (Link::Roce, ["mlx5", "verbs"])] {
+        for datapaths in [["verbs"; 2], ["mlx5"; 2], mixed] {
+            eprintln!("{link:?}, {datapaths:?}");
+            let mut setup = Setup::new(link, 2);
+            if link == Link::InfiniBand {
+                setup.groups.push(Group { pkey: 0x10, service_level: 1, traffic_class: 0 });
+                let tables = [vec![0x7fff, 0x8010, 0x8020], vec![0x7fff, 0x0020, 0, 0x0010]];
+                for (host, pkeys) in tables.into_iter().enumerate() {
+                    let port = setup.port_mut(host, 0);
+                    (port.pkeys, port.interfaces[0].pkey) = (pkeys, 0x8010);
+                }
+            }
+            test(&Hosts { fabric: Fabric::start(setup), link, datapaths, port: free_port() });
+        }
+    }
+}
+
+impl Hosts {
+    fn url(&self, host: usize, target: &str, sl: u8, pkey: &str) -> String {
+        let pkey = if self.link == Link::Roce { "0xffff" } else { pkey };
+        let datapath = self.datapaths[host];
+        format!(
+            "rdma://{target}?local=127.0.0.{}&sl={sl}&pkey={pkey}&datapath={datapath}",
+            host + 1
+        )
+    }
+
+    /// Starts `tickwire` with the words of `line`, in which FEED and ORDERS stand for URLs.
+    fn start(&self, host: usize, line: &str, file: Option<&Path>) -> Running {
+        let line = line
+            .replace("FEED", &self.url(host, "239.1.1.1", 1, "0x0010"))
+            .replace("ORDERS", &self.url(host, &format!("127.0.0.1:{}", self.port), 2, "0x0020"));
+        let output = tempfile::tempdir().unwrap();
+        let create = |name| File::create(output.path().join(name)).unwrap();
+        let mut command = self.fabric.command(host, PROGRAM);
+        command.args(line.split(' ')).args(file).args(["--json", "--idle", "yield"]);
+        Running(Process::spawn(command.stdout(create("out")).stderr(create("err"))), output)
+    }
+}
+
+impl Running {
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.1.path().join(name)).unwrap()
+    }
+
+    fn finish(mut self) -> String {
+        assert!(self.0.finish().success(), "{}", self.read("err"));
+        self.read("out")
+    }
+}
+
+fn events(output: &str, name: &str) -> Vec<Value> {
+    let all = output.lines().map(|line| serde_json::from_str::<Value>(line).expect(line));
+    all.filter(|event| event["event"] == name).collect()
+}
+
+/// The exchange checks each order against its tick, and fails on one that is wrong or repeated.
+fn demo(hosts: &Hosts, file: Option<&Path>, count: u64) {
+    let line = "demo --feed FEED --orders ORDERS --role";
+    let strategy = hosts.start(1, &format!("{line} strategy"), None);
+    let exchange = hosts.start(0, &format!("{line} exchange --rate 2000 --count {count}"), file);
+    assert_eq!(events(&exchange.finish(), "exchange")[0]["orders"], count);
+    let seen = &events(&strategy.finish(), "strategy")[0];
+    assert_eq!(["delivered", "reports", "lost"].map(|key| &seen[key]), [count, count, 0]);
+}
+
+#[test]
+#[ignore = "needs libmlx5: run `cargo xtask test model`"]
+fn pingpong_crosses_with_a_tick_sized_message() {
+    each_way(|hosts| {
+        let server = hosts.start(0, "pingpong ORDERS --serve", None);
+        let client = hosts.start(1, "pingpong ORDERS --size 256 --count 150", None);
+        assert_eq!(events(&client.finish(), "latency")[0]["count"], 150);
+        server.finish();
+        assert!(hosts.fabric.counters().receives >= 300);
+    });
+}
+
+#[test]
+#[ignore = "needs libmlx5: run `cargo xtask test model`"]
+fn generated_ticks_come_back_as_orders() {
+    each_way(|hosts| demo(hosts, None, 100));
+}
+
+mod model {
+    mod samples {
+        use std::path::PathBuf;
+        use std::process::Command;
+
+        use super::super::*;
+
+        const TICKS: u64 = 1150;
+
+        fn real_file() -> PathBuf {
+            let samples = std::env::var_os("TICKWIRE_SAMPLES").expect("TICKWIRE_SAMPLES is set");
+            Path::new(&samples).join("ticks/ctp44_shfe_ru1901_friday_night.csv")
+        }
+
+        /// Checks that a listener prints the file's every tick, and returns how many it recovered.
+        fn replay_and_listen(hosts: &Hosts, replay: &str, listen: &str) -> u64 {
+            let ticks = Command::new(PROGRAM).args(["ticks", "--json"]).arg(real_file()).output();
+            let mut expected = events(&String::from_utf8(ticks.unwrap().stdout).unwrap(), "tick");
+            (1..).zip(&mut expected).for_each(|(seq, tick)| tick["seq"] = seq.into());
+            let mut listener = hosts.start(1, &format!("listen FEED{listen}"), None);
+            wait_until("the listener", || {
+                listener.read("err").contains("listening")
+                    || listener.0.try_wait().unwrap().is_some()
+            });
+            let replay = format!("replay --to FEED --rate 5000 --start-after 0.2{replay}");
+            let _replay = hosts.start(0, &replay, Some(&real_file()));
+            let heard = listener.finish();
+            let summary = &events(&heard, "summary")[0];
+            assert_eq!([&summary["delivered"], &summary["lost"]], [TICKS, 0]);
+            assert_eq!(events(&heard, "tick"), expected);
+            summary["recovered"].as_u64().unwrap()
+        }
+
+        #[test]
+        #[ignore = "needs libmlx5, and real files under TICKWIRE_SAMPLES"]
+        fn the_real_file_reaches_a_listener_whole() {
+            each_way(|hosts| assert_eq!(replay_and_listen(hosts, "", ""), 0));
+        }
+
+        #[test]
+        #[ignore = "needs libmlx5, and real files under TICKWIRE_SAMPLES"]
+        fn the_real_files_ticks_come_back_as_orders() {
+            each_way(|hosts| demo(hosts, Some(&real_file()), TICKS));
+        }
+    }
+}
+
+/// Soft-RoCE carries the real file in the tests of `replay` and `demo`.
+mod lab {
+    #[test]
+    #[ignore = "needs the Soft-RoCE lab"]
+    fn pingpong_crosses_with_a_tick_sized_message() {
+        let line = "tickwire pingpong 'rdma://192.0.2.1:7000?sl=0&pkey-index=0' --idle yield";
+        let client = format!("{line} --size 256 --count 1150 --json");
+        let lab = xtask::lab::Lab::two(format!("{line} --serve"), client).unwrap();
+        let run = lab.program(super::PROGRAM).run().unwrap();
+        run.check().unwrap();
+        assert_eq!(super::events(&run.guest(2).stdout, "latency")[0]["count"], 1150);
+    }
+}

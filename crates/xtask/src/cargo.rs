@@ -83,9 +83,9 @@ impl Workspace {
 /// Which RDMA binding a build has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Binding {
-    /// `rdma-mummy-sys`, which loads the verbs libraries at run time.
+    /// Checked-in bindings, which load the verbs libraries at run time.
     Default,
-    /// The original `rdma-sys`, which links them.
+    /// `rdma-sys`, which links them.
     RdmaSys,
     /// No RDMA: shared memory and sockets only.
     None,
@@ -126,9 +126,8 @@ impl Binding {
     /// The system packages that a build with this binding needs.
     pub fn needs(self) -> &'static setup::Need {
         match self {
-            Self::Default => &setup::BUILD,
+            Self::Default | Self::None => &setup::BUILD,
             Self::RdmaSys => &setup::RDMA_SYS,
-            Self::None => &setup::LINKER,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{api, bench, demo, lab, lint, setup, ship, test};
+use commands::{api, bench, cards, demo, lab, licences, lint, setup, ship, test};
 
 /// Sets up this machine and runs Tickwire's demo, tests and lab.
 #[derive(Parser)]
@@ -20,8 +20,12 @@ enum Task {
     Test(test::Args),
     /// Run the benchmarks beside their peers, or only some parts
     Bench(bench::Args),
-    /// Run rustfmt, clippy with each binding, cargo check and rustdoc, with warnings denied
+    /// On two hosts with cards: run the conformance tests and both data paths, and write one report
+    Cards(cards::Args),
+    /// Run rustfmt, the licence check, clippy with each binding, cargo check and rustdoc
     Lint,
+    /// Check the licence of every dependency
+    Licences,
     /// Compare the public API with its listings in api/
     Api(api::Args),
     /// Install from packages and from git, and run the demo and a dependent crate from each
@@ -36,6 +40,8 @@ fn main() -> ExitCode {
         Task::Lab(args) => lab::run(&args),
         Task::Test(args) => test::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Cards(args) => cards::run(&args),
+        Task::Licences => licences::check().map(|()| ExitCode::SUCCESS),
         Task::Lint => lint::run(),
         Task::Api(args) => api::run(&args),
         Task::Ship(args) => ship::run(&args),

@@ -15,14 +15,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let binding = match Binding::Default.needs().install() {
-        Ok(()) => Binding::Default,
-        Err(error) => {
-            eprintln!("xtask: {error:#}\nxtask: the demo needs no RDMA, so it is built without");
-            Binding::None
-        }
-    };
-    let program = cargo::tickwire(binding, true)?;
+    Binding::Default.needs().install()?;
+    let program = cargo::tickwire(Binding::Default, true)?;
     let error = Command::new(&program).arg("demo").args(&args.arguments).exec();
     Err(error).with_context(|| format!("cannot start {}", program.display()))
 }

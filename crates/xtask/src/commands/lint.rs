@@ -5,9 +5,10 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use xtask::cargo::{Binding, Workspace, root};
-use xtask::process;
 use xtask::setup::oldest_rust::{self, VERSION};
+use xtask::{process, setup};
 
+use super::licences;
 use super::summary::{Summary, in_ci};
 
 pub(crate) fn run() -> Result<ExitCode> {
@@ -18,6 +19,7 @@ pub(crate) fn run() -> Result<ExitCode> {
         process::run(cargo("fmt").args(["--all", "--check"]))?;
         process::run(cargo("fmt").args(["--manifest-path", "tests/outside/Cargo.toml", "--check"]))
     });
+    summary.step("licences", licences::check);
     for binding in [Binding::Default, Binding::RdmaSys, Binding::None] {
         let name = format!("clippy, {binding}");
         if summary.can_run(&name, binding.needs().install()).is_some() {
@@ -44,6 +46,7 @@ pub(crate) fn run() -> Result<ExitCode> {
 
 /// They are a workspace of their own, so that only they need a C++ compiler.
 fn fuzz_targets() -> Result<()> {
+    setup::FUZZ.install()?;
     let manifest = ["--manifest-path", "fuzz/Cargo.toml"];
     process::run(Binding::Default.cargo("fmt").args(manifest).arg("--check"))?;
 

@@ -2,8 +2,10 @@
 
 pub(crate) mod api;
 pub(crate) mod bench;
+pub(crate) mod cards;
 pub(crate) mod demo;
 pub(crate) mod lab;
+pub(crate) mod licences;
 pub(crate) mod lint;
 pub(crate) mod setup;
 pub(crate) mod ship;

@@ -9,9 +9,11 @@ use super::summary::Summary;
 
 pub(crate) fn run() -> Result<ExitCode> {
     let mut summary = Summary::new(true);
-    summary.step("build tools", || setup::BUILD.install());
+    summary.step("build tools", || setup::BUILD.install().and(setup::FUZZ.install()));
     summary.step("rdma-sys build tools", || setup::RDMA_SYS.install());
     summary.step("test tools", || setup::tools().map(drop));
+    summary.step("network namespace tools", || setup::NETNS.install());
+    summary.step("RDMA libraries", || setup::CARD.install());
     summary.step("lab", lab::prepare);
     Ok(summary.finish())
 }

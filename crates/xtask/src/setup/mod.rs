@@ -33,8 +33,6 @@ enum Sign {
     /// The start of a file name in a system library folder.
     Library(&'static str),
     File(&'static str),
-    /// Any libclang will do, so on Debian too the files decide and not one package's name.
-    AnyLibclang,
 }
 
 const fn package(debian: &'static str, fedora: &'static str, sign: Sign) -> Package {
@@ -45,21 +43,19 @@ const CC: Package = package("gcc", "gcc", Sign::Program("cc"));
 const IPROUTE: Package = package("iproute2", "iproute", Sign::Program("ip"));
 const PROVIDERS: Package = package("ibverbs-providers", "libibverbs", Sign::Library("libibverbs"));
 const RDMACM: Package = package("librdmacm1", "librdmacm", Sign::Library("librdmacm"));
+const VERBS_PROGRAMS: Package =
+    package("ibverbs-utils", "libibverbs-utils", Sign::Program("ibv_devinfo"));
 
-/// To link any Rust program.
-pub const LINKER: Need = Need { purpose: "linking", packages: &[CC] };
-
-/// To build with the default binding.
+/// To link any Rust program. The library needs no more, and the program compiles zstd with it.
 pub const BUILD: Need = Need {
-    purpose: "building the RDMA binding",
-    packages: &[
-        CC,
-        package("libc6-dev", "glibc-devel", Sign::File("/usr/include/stdio.h")),
-        package("g++", "gcc-c++", Sign::Program("c++")),
-        package("make", "make", Sign::Program("make")),
-        package("cmake", "cmake", Sign::Program("cmake")),
-        package("libclang-dev", "clang-devel", Sign::AnyLibclang),
-    ],
+    purpose: "building",
+    packages: &[CC, package("libc6-dev", "glibc-devel", Sign::File("/usr/include/stdio.h"))],
+};
+
+/// To lint the fuzz targets, whose library is in C++.
+pub const FUZZ: Need = Need {
+    purpose: "building the fuzz targets",
+    packages: &[package("g++", "gcc-c++", Sign::Program("c++"))],
 };
 
 /// To build with the original `rdma-sys`, and to see what that build links.
@@ -75,8 +71,9 @@ pub const RDMA_SYS: Need = Need {
     ],
 };
 
-/// To use an RDMA card.
-pub const CARD: Need = Need { purpose: "using an RDMA device", packages: &[PROVIDERS, RDMACM] };
+/// To use an RDMA card, or the model of one.
+pub const CARD: Need =
+    Need { purpose: "using an RDMA device", packages: &[PROVIDERS, RDMACM, VERBS_PROGRAMS] };
 
 /// To build the lab's image and boot guests.
 pub const LAB: Need = Need {
@@ -87,15 +84,26 @@ pub const LAB: Need = Need {
         package("dpkg", "dpkg", Sign::Program("dpkg-deb")),
         package("kmod", "kmod", Sign::Program("depmod")),
         package("util-linux", "util-linux", Sign::Program("setpriv")),
-        package("ibverbs-utils", "libibverbs-utils", Sign::Program("ibv_devinfo")),
+        VERBS_PROGRAMS,
         IPROUTE,
         PROVIDERS,
         RDMACM,
     ],
 };
 
-/// To make network namespaces.
-pub const NETNS: Need = Need { purpose: "network namespaces", packages: &[IPROUTE] };
+/// To make network namespaces, and to run QuickFIX's example programs in them.
+pub const NETNS: Need = Need {
+    purpose: "tests in network namespaces",
+    packages: &[
+        IPROUTE,
+        package("libquickfix-dev", "quickfix", Sign::Library("libquickfix")),
+        package(
+            "libquickfix-doc",
+            "quickfix",
+            Sign::File("/usr/share/doc/libquickfix-doc/examples"),
+        ),
+    ],
+};
 
 const TOOLS: Need = Need {
     purpose: "the simulated InfiniBand fabric",
@@ -131,7 +139,6 @@ impl Need {
 impl Package {
     fn is_installed(&self, apt: bool) -> bool {
         match self.sign {
-            Sign::AnyLibclang => has_libclang(),
             _ if apt && apt::is_installed(self.debian) => true,
             // Other Debian packages have a file of this name: only dpkg can tell them apart.
             _ if apt && ["busybox-static", "ibverbs-providers"].contains(&self.debian) => false,
@@ -148,15 +155,6 @@ const LIBRARY_FOLDERS: [&str; 4] =
 fn holds(folder: impl AsRef<Path>, prefix: &str) -> bool {
     let mut entries = folder.as_ref().read_dir().into_iter().flatten().flatten();
     entries.any(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
-}
-
-/// Whether there is a libclang together with its built-in headers, which bindgen needs too.
-fn has_libclang() -> bool {
-    let with_headers = |lib: &Path| holds(lib, "libclang.so") && lib.join("clang").is_dir();
-    let versions = Path::new("/usr/lib").read_dir().into_iter().flatten().flatten();
-    std::env::var_os("LIBCLANG_PATH").is_some()
-        || versions.map(|entry| entry.path().join("lib")).any(|lib| with_headers(&lib))
-        || (!apt::is_present() && LIBRARY_FOLDERS.iter().any(|folder| holds(folder, "libclang.so")))
 }
 
 /// The variables that make bindgen use libclang 14 where a newer one is installed too.

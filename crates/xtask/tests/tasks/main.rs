@@ -1,4 +1,5 @@
-//! Tests of the lab and of set-up.
+//! Tests of the lab, of set-up and of the report from cards.
 
+mod cards;
 mod lab;
 mod setup;

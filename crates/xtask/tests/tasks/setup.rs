@@ -22,7 +22,7 @@ fn set_up_with(scripts: &[(&str, &str)]) -> String {
 #[test]
 fn set_up_says_what_it_will_do_or_what_to_run() {
     let printed = set_up_with(&[]);
-    assert!(printed.contains("sudo dnf install gcc "), "{printed}");
+    assert!(printed.contains("sudo dnf install gcc\n"), "{printed}");
 
     let apt_get = r#"case "$*" in
         *--simulate*) echo 'Inst cmake (3.25 Debian)'; echo 'Inst make [4.2] (4.3 Debian)' ;;
@@ -36,6 +36,6 @@ fn set_up_says_what_it_will_do_or_what_to_run() {
         ("true", ""),
     ]);
     assert!(printed.contains("  install: cmake\n  replace: make 4.2 with 4.3\n"), "{printed}");
-    assert!(printed.contains("sudo apt-get install --no-install-recommends gcc "), "{printed}");
+    assert!(printed.contains("sudo apt-get install --no-install-recommends gcc"), "{printed}");
     assert!(printed.contains("the disk is full"), "{printed}");
 }

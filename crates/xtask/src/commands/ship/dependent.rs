@@ -12,7 +12,7 @@ use super::site::Site;
 
 const FOLDER: &str = "outside";
 
-/// What the library must not need without its default features: crates that drive a C toolchain,
+/// What the library must not need with its default features: crates that drive a C toolchain,
 /// and those for command lines and file formats. Each also stands for `NAME-*` and `NAME_*`.
 const UNWANTED: [&str; 15] = [
     "bindgen",
@@ -43,17 +43,18 @@ impl Dependent {
 
     pub(super) fn build_without_c(site: &Site) -> Result<Self> {
         copy_to(site)?;
-        let cargo = |subcommand| {
+        let cargo = |subcommand, features: &[&str]| {
             let mut command = site.cargo(subcommand, FOLDER);
-            command.arg("--no-default-features");
-            command.envs(["CC", "CXX", "CMAKE"].map(|program| (program, "false")));
+            command.args(features).envs(["CC", "CXX", "CMAKE"].map(|program| (program, "false")));
             command
         };
-        let tree = process::read(cargo("tree").args(["--edges", "no-dev", "--prefix", "none"]))?;
+        let tree =
+            process::read(cargo("tree", &[]).args(["--edges", "no-dev", "--prefix", "none"]))?;
         let unwanted = unwanted_in(&tree);
-        ensure!(unwanted.is_empty(), "tickwire without its default features needs {unwanted:?}");
-        process::run(cargo("clippy").args(["--all-targets", "--", "--deny", "warnings"]))?;
-        Self::compile(&mut cargo("test"))
+        ensure!(unwanted.is_empty(), "tickwire with its default features needs {unwanted:?}");
+        let mut clippy = cargo("clippy", &["--no-default-features", "--all-targets"]);
+        process::run(clippy.args(["--", "--deny", "warnings"]))?;
+        Self::compile(&mut cargo("test", &[]))
     }
 
     fn compile(test: &mut Command) -> Result<Self> {

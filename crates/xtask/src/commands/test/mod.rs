@@ -41,7 +41,7 @@ enum Part {
     Rdma,
     /// `lab::` tests, which boot guests themselves
     Lab,
-    /// The `rdma` part again, built with the original rdma-sys binding
+    /// The `rdma` part again, built with the rdma-sys binding
     RdmaSys,
 }
 
@@ -53,9 +53,7 @@ impl Args {
     fn cargo_test(&self, binding: Binding) -> Command {
         let mut command = binding.cargo("test");
         if self.package.is_empty() {
-            // With no RDMA this is the only build, so it takes every package.
-            let scope = if binding == Binding::None { Binding::Default } else { binding };
-            command.args(scope.packages());
+            command.args(binding.packages());
         }
         command.args(self.package.iter().flat_map(|name| ["--package", name]));
         command
@@ -65,11 +63,10 @@ impl Args {
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let summary = Summary::new(in_ci() || !args.parts.is_empty());
     let mut session = Session { args, summary, samples: samples()?, card: card()?, found: 0 };
-    let can_build = session.summary.can_run("RDMA", Binding::Default.needs().install()).is_some();
-    let binding = if can_build { Binding::Default } else { Binding::None };
-    let first = if args.parts == [Part::RdmaSys] { None } else { session.first_build(binding) };
+    Binding::Default.needs().install()?;
+    let first = if args.parts == [Part::RdmaSys] { None } else { session.first_build() };
     // Last, because it replaces the `tickwire` program that the other parts run.
-    if can_build && args.wants(Part::RdmaSys) {
+    if args.wants(Part::RdmaSys) {
         session.rdma_sys(first.as_ref());
     }
     if let Some(filter) = args.filter.as_ref().filter(|_| session.found == 0) {
@@ -110,8 +107,8 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn first_build(&mut self, binding: Binding) -> Option<Suite> {
-        let args = self.args;
+    fn first_build(&mut self) -> Option<Suite> {
+        let (args, binding) = (self.args, Binding::Default);
         let suite = self.build(binding, &[])?;
         if args.wants(Part::Unit) {
             self.found += count(&suite.select(|_, _, kind| kind == Kind::Plain));
@@ -133,10 +130,10 @@ impl Session<'_> {
             let batches = self.of_kind(&suite, &[Kind::Model]);
             self.on_host("model::", &batches, || setup::CARD.install().map(|()| None));
         }
-        if binding != Binding::None && args.wants(Part::Rdma) {
+        if args.wants(Part::Rdma) {
             self.on_device(&suite);
         }
-        if binding != Binding::None && args.wants(Part::Lab) {
+        if args.wants(Part::Lab) {
             let batches = self.of_kind(&suite, &[Kind::Lab]);
             self.on_host("lab::", &batches, || lab::prepare().map(|()| None));
         }

@@ -104,8 +104,7 @@ impl Suite {
         tests.chain(["--lib".to_owned()]).collect()
     }
 
-    /// Checks that the build has the binding that it was asked for. With both bindings in one
-    /// build `rdma-sys` resolves to the other's loader, and only the dynamic section shows it.
+    /// Checks that the build has the binding that it was asked for, which its dynamic section shows.
     pub(super) fn check_linking(&self) -> Result<()> {
         let mut linked = Vec::new();
         for artifact in &self.artifacts {
@@ -116,8 +115,7 @@ impl Suite {
             let tickwire = cargo::tickwire_among(&self.artifacts);
             ensure!(
                 tickwire.map_or(!linked.is_empty(), |program| linked.contains(&program)),
-                "the rdma-sys build does not need libibverbs.so.1, so rdma-mummy-sys is in it \
-                 too: look for a dependency on tickwire that keeps its default features"
+                "the rdma-sys build does not need libibverbs.so.1, so it has the default binding"
             );
         } else {
             ensure!(linked.is_empty(), "{linked:?} would not start without libibverbs.so.1");

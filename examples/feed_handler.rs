@@ -23,8 +23,10 @@ fn main() -> Result<()> {
                 }
             }
             SubscriberEvent::Message(_) => {}
-            // After a gap, a restart or silence, any book may be out of date.
+            // After a loss, a restart or silence, any book may be out of date.
             SubscriberEvent::Gap { .. }
+            | SubscriberEvent::Refused { .. }
+            | SubscriberEvent::RunMissed { .. }
             | SubscriberEvent::Restarted { .. }
             | SubscriberEvent::Stale { .. } => {
                 eprintln!("{event:?}");

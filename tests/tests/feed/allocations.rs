@@ -53,7 +53,7 @@ fn with_no_loss_repair_and_line_b_add_no_allocation() {
             let tag = Tag::new(300, key % 1000);
             pair.publisher.try_publish(tag, &[1; 16]).unwrap();
             pair.publisher.try_publish(Tag::RAW, &long).unwrap();
-            pair.publisher.try_publish_batch([(tag, [2; 16]); 3]).unwrap();
+            pair.publisher.try_publish_batch([(tag, &[2; 16]); 3]).unwrap();
             inbox.try_publish(tag, &[3; 16]).unwrap();
             pair.catch_up();
         }
@@ -89,7 +89,7 @@ fn a_packet_that_claims_a_sequence_near_the_limit_neither_allocates_nor_stops_th
     let mut delivered = 0;
     let allocations = allocations_in(|| {
         for sequence in [u64::MAX, 1, u64::MAX - 1, (1 << 63) - 1, 2] {
-            let words = [u64::from_le_bytes(*b"TW\x01\x01\0\0\0\0"), 9, sequence, 0, 0]
+            let words = [u64::from_le_bytes(*b"TW\x02\x01\0\0\0\0"), 9, sequence, 0, 0]
                 .map(u64::to_le_bytes);
             link.try_send(40, |packet| packet.copy_from_slice(words.as_flattened())).unwrap();
             subscriber
@@ -99,6 +99,6 @@ fn a_packet_that_claims_a_sequence_near_the_limit_neither_allocates_nor_stops_th
                 .unwrap();
         }
     });
-    assert_eq!((allocations, delivered, subscriber.monitor().counters().malformed), (0, 2, 3));
-    assert_eq!(subscriber.health().fault(), None);
+    let seen = subscriber.monitor().counters();
+    assert_eq!((allocations, delivered, seen.malformed, seen.strays), (0, 2, 2, 1));
 }

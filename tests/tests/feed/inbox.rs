@@ -15,14 +15,15 @@ use crate::world::{World, payload};
 fn several_threads_feed_one_publisher_and_each_keeps_its_order() {
     const EACH: u64 = 20_000;
     let url = shm_url();
-    let mut publisher = Publisher::builder().inbox_size(256, 8).open(&url).unwrap();
+    let mut publisher =
+        Publisher::builder().inbox_capacity(256).inbox_max_len(8).open(&url).unwrap();
     let mut subscriber = Subscriber::builder().start(Start::Beginning).open(&url).unwrap();
     let inbox = &publisher.inbox();
     let mut next = [0; 3];
     std::thread::scope(|scope| {
         for thread in 0..3 {
             let send =
-                move |number: u64| inbox.try_publish(Tag::new(300, thread), &number.to_le_bytes());
+                move |number: u64| inbox.try_offer(Tag::new(300, thread), &number.to_le_bytes());
             scope.spawn(move || (0..EACH).for_each(|at| wait_until("room", || send(at).is_ok())));
         }
         wait_until("every message", || {
@@ -37,11 +38,12 @@ fn several_threads_feed_one_publisher_and_each_keeps_its_order() {
             next == [EACH; 3]
         });
     });
+    assert_eq!(publisher.monitor().counters().inbox_overflow, 0);
 }
 
 #[test]
 fn overflow_is_refused_and_reported() {
-    let mut world = World::new(|builder, _| builder.inbox_size(2, 16));
+    let mut world = World::new(|builder, _| builder.inbox_capacity(2).inbox_max_len(16));
     world.join(|builder, _| builder);
     world.settle();
     let (inbox, refused) = (world.publisher.inbox(), Rc::new(Cell::new(0)));
@@ -57,8 +59,8 @@ fn overflow_is_refused_and_reported() {
         inbox.try_publish(Tag::RAW, &[0; 17]),
         Err(SendError::TooLarge { len: 17, max: 16 })
     );
-    assert_eq!((&*world.after(5), refused.get()), ("1 2", 2));
-    assert_eq!(world.publisher.monitor().counters().inbox_overflow, 2);
+    assert_eq!((&*world.after(5), refused.get()), ("1 2 refused(3)", 3));
+    assert_eq!(world.publisher.monitor().counters().inbox_overflow, 3);
 }
 
 #[test]
@@ -90,4 +92,17 @@ fn the_end_comes_after_all_that_the_inbox_took() {
 fn an_inbox_whose_publisher_is_gone_says_so() {
     let inbox = World::new(|builder, _| builder).publisher.inbox();
     assert_eq!(inbox.try_publish(Tag::RAW, b""), Err(SendError::Closed));
+}
+
+#[test]
+fn a_publisher_that_is_far_behind_its_inbox_is_stale() {
+    let mut world = World::new(|builder, _| builder.heartbeat(10 * crate::world::MILLI));
+    world.join(|builder, _| builder);
+    world.settle();
+    let (inbox, health) = (world.publisher.inbox(), world.members[0].subscriber.health());
+    (1..=64 * 100).for_each(|at| inbox.try_publish(Tag::RAW, &payload(at, 16)).unwrap());
+    world.run(60);
+    assert_eq!(health.fault(), Some(Fault::Stale));
+    world.run(60);
+    assert_eq!(health.fault(), None);
 }

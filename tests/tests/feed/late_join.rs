@@ -52,10 +52,11 @@ fn a_snapshot_is_spliced_to_the_live_stream_with_no_hole_and_no_duplicate() {
     world.publish(10);
     world.join_with_repair(|builder| builder.start(Start::Snapshot));
     world.publish(1);
-    assert_eq!((&*world.after(1), fault(&world)), ("started(11)", Some(Fault::Gap)));
+    world.run_until("started(");
+    assert_eq!((&*world.after(0), fault(&world)), ("started(11)", Some(Fault::Gap)));
     world.run_until("snapshot(");
     world.publish(2);
-    assert_eq!(story(&mut world, 5), "snapshot(11) s9 s10 s11 s8 spliced(11) 12 13");
+    assert_eq!(story(&mut world, 5), "snapshot(11) s8 s9 s10 s11 spliced(11) 12 13");
     assert_eq!(fault(&world), None);
 }
 
@@ -86,7 +87,7 @@ fn a_snapshot_that_is_cut_short_fails_and_is_taken_again() {
     world.publish(1);
     assert!(world.after(50).contains("SnapshotFailed 5"));
     assert_eq!(fault(&world), Some(Fault::Gap));
-    assert_eq!(story(&mut world, 500), "snapshot(5) s5 s2 s3 s4 spliced(5)");
+    assert_eq!(story(&mut world, 500), "snapshot(5) s2 s3 s4 s5 spliced(5)");
     assert_eq!(fault(&world), None);
 }
 
@@ -198,4 +199,47 @@ fn a_publisher_that_takes_no_events_still_serves_its_own_snapshots() {
         world.members[0].subscriber.poll(64, |_| {}).unwrap();
     }
     assert_eq!((world.counters().snapshots, fault(&world)), (1, None));
+}
+
+#[test]
+fn a_live_subscriber_gets_what_was_published_since_it_opened_and_nothing_older() {
+    for (cut, expected) in [(0, "started(501) 501"), (30, "started(501) 501r")] {
+        let mut world = World::with_repair(|builder| builder);
+        (0..500).for_each(|_| (world.publish(1), world.run(1)).1);
+        world.run(200);
+        world.join_with_repair(|builder| builder);
+        world.members[0].host.cut(cut * MILLI);
+        (0..100).for_each(|_| (world.run(1), world.publish(1)).1);
+        let words = story(&mut world, 50).replace("down up ", "");
+        assert!(
+            words.starts_with(expected) && sequences(&words).into_iter().eq(501..=600),
+            "{words}"
+        );
+    }
+}
+
+#[test]
+fn a_subscriber_that_is_slow_to_poll_at_first_has_no_false_gap() {
+    let mut world = World::new(|builder, _| builder);
+    (0..500).for_each(|_| (world.publish(1), world.run(1)).1);
+    world.join(|builder, _| builder);
+    let member = world.members.remove(0);
+    (0..300).for_each(|_| (world.publish(1), world.run(1)).1);
+    world.members.push(member);
+    assert!(sequences(&world.after(120)).into_iter().eq(501..=800));
+    assert_eq!((world.counters().lost, fault(&world)), (0, None));
+}
+
+#[test]
+fn a_panic_while_writing_a_snapshot_does_not_end_snapshots() {
+    let mut world = World::with_repair(|builder| builder.snapshots(Snapshots::Application));
+    world.join_with_repair(|builder| builder.start(Start::Snapshot));
+    world.on_event = Box::new(|_| panic!("the callback fails on purpose"));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world.run(500))).is_err());
+    world.on_event = Box::new(|event| {
+        if let PublisherEvent::SnapshotWanted(snapshot) = event {
+            snapshot.complete();
+        }
+    });
+    assert!(world.after(600).ends_with("snapshot(0) spliced(0)"));
 }

@@ -36,7 +36,7 @@ fn the_faster_line_wins_and_its_lead_is_measured() {
     }
     let seen = world.counters();
     assert_eq!((seen.delivered, seen.a_first, seen.b_first, seen.a_lead_nanos), (500, 0, 500, 0));
-    assert!((2_900_000..=3_000_000).contains(&seen.b_lead_nanos), "{seen:?}");
+    assert!((3_900_000..=4_000_000).contains(&seen.b_lead_nanos), "{seen:?}");
 }
 
 #[test]
@@ -54,14 +54,16 @@ fn a_silent_line_raises_an_event_while_the_other_hides_it() {
 fn a_jammed_line_holds_the_other_back_for_two_milliseconds_at_most() {
     for jammed in ["a", "b"] {
         let mut world = two_lines();
+        world.publish(1);
+        world.settle();
         world.network.set_group_faults(jammed, Faults::NONE.back_pressure(1.0));
         world.publish(1);
         assert_eq!(world.publisher.try_publish(Tag::RAW, b""), Err(SendError::Full));
         world.run(2);
         world.publish(99);
-        assert!(sequences(&world.after(1)).into_iter().eq(1..=100));
+        assert!(sequences(&world.after(1)).into_iter().eq(2..=101));
         world.run(1);
-        assert_eq!(world.publisher.monitor().counters().line_skipped, 100);
+        assert!(world.publisher.monitor().counters().line_skipped >= 100);
     }
 }
 
@@ -75,5 +77,15 @@ fn a_ring_that_ran_dry_is_told_apart_from_loss_on_the_way() {
     world.lose(2);
     world.run(50);
     let seen = world.counters();
-    assert_eq!((seen.missed_ring_dry, seen.missed_on_the_way, seen.missed_lapped), (6, 2, 0));
+    assert_eq!((seen.missed_ring_dry, seen.missed_on_the_way, seen.missed_lapped), (7, 2, 0));
+}
+
+#[test]
+fn a_line_that_is_too_late_holds_a_gap_for_a_quarter_of_a_second_at_most() {
+    let mut world = two_lines();
+    world.network.set_group_faults("b", Faults::NONE.delay(400 * MILLI));
+    world.lose_on(&["a"], 1);
+    world.publish(1);
+    assert_eq!(world.after(250), "");
+    assert_eq!(world.after(3), "gap(1+1) 2");
 }

@@ -1,4 +1,4 @@
-//! Two lines, repair, late join, long messages and the inbox, through the public API alone.
+//! The health's rule, two lines, repair, late join, long messages and the inbox, through the public API alone.
 
 mod allocations;
 mod frozen;
@@ -8,7 +8,9 @@ mod lines;
 mod long_messages;
 mod real_links;
 mod repair;
+mod rule;
 mod service;
+mod tap;
 mod world;
 
 #[global_allocator]

@@ -45,10 +45,7 @@ fn long_messages_come_live_from_the_history_and_in_a_snapshot(feed: &str, recove
             publish(&mut publisher);
         }
         let first = if start == Start::Snapshot { before - 4 } else { 1 };
-        let (past, live) = seen.split_at_mut((before - first) as usize);
-        if start == Start::Snapshot {
-            past.sort_by_key(|&(at, _)| at);
-        }
+        let (past, live) = seen.split_at((before - first) as usize);
         assert!(past.iter().map(|&(at, _)| at).eq(first..before) && past[0].1 == origin);
         assert!(live.iter().copied().eq((before..before + 50).map(|at| (at, Origin::Live))));
     }

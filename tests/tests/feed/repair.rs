@@ -62,7 +62,7 @@ fn a_range_that_is_no_longer_held_is_a_gap_at_once_and_the_rest_is_repaired() {
     world.settle();
     world.lose(100_000);
     world.publish(1);
-    assert_eq!(world.after(6), "gap(1+99997) 99998r 99999r 100000r 100001");
+    assert_eq!(world.after(16), "gap(1+99997) 99998r 99999r 100000r 100001");
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_standby_takes_over_while_packets_of_the_old_run_still_arrive() {
     world.publish(1);
     let words = world.after(100).replace(" RecoveryDown RecoveryUp", "");
     assert_eq!(words, "1 2 restarted(Some(3)) 1r 2");
-    assert_eq!(world.counters().other_epoch, 5);
+    assert_eq!(world.counters().other_epoch, 7);
 }
 
 #[test]
@@ -156,4 +156,24 @@ fn one_subscriber_alone_is_held_to_its_own_cap() {
     world.publish(1);
     world.run(200);
     assert!((195..=211).contains(&world.counters().recovered), "{:?}", world.counters());
+}
+
+#[test]
+fn the_publisher_can_find_the_subscriber_that_keeps_asking() {
+    let mut world = repaired();
+    world.join_with_repair(|builder| builder);
+    world.settle();
+    for _ in 0..3 {
+        world.members[1].host.cut(MILLI);
+        world.publish(10);
+        world.run(30);
+    }
+    let shares = |world: &World| -> Vec<_> {
+        let shares = world.publisher.repair_shares().read();
+        shares.iter().map(|it| (it.is_connected, it.requests, it.repaired, it.bytes)).collect()
+    };
+    assert_eq!(shares(&world), [(true, 3, 30, 30 * 56), (true, 0, 0, 0)]);
+    world.members.remove(1).host.kill();
+    world.run(10);
+    assert_eq!(shares(&world), [(false, 3, 30, 30 * 56), (true, 0, 0, 0)]);
 }

@@ -1,5 +1,7 @@
 //! A recovery service and its subscribers when the other end is the wrong one.
 
+use std::time::Duration;
+
 use tickwire::Error;
 use tickwire::feed::{FeedError, Publisher};
 use tickwire::link::{Connection, Connector, Disconnect};
@@ -7,9 +9,9 @@ use tickwire::sim::{SimConnection, SimConnector};
 
 use crate::world::World;
 
-/// A control packet of stream 0 and epoch 10.
-fn control(version: u8, kind: u8, sequence: u64, body: &[u8]) -> Vec<u8> {
-    let words = [10, sequence, 0].map(u64::to_le_bytes).concat();
+/// A control packet of stream 0.
+fn control(run: u64, version: u8, kind: u8, sequence: u64, body: &[u8]) -> Vec<u8> {
+    let words = [run, sequence, 0].map(u64::to_le_bytes).concat();
     [&[b'T', b'W', version, kind, 0, 0, 0, 0][..], &words, body].concat()
 }
 
@@ -33,12 +35,13 @@ fn bad_and_silent_clients_are_dropped_while_a_good_one_is_repaired() {
     let mut world = World::with_repair(|builder| builder);
     world.join_with_repair(|builder| builder);
     world.settle();
-    let most = control(1, 17, 1 << 40, &4096u64.to_le_bytes());
+    let run = world.publisher.run();
+    let most = control(run, 2, 17, 1 << 40, &4096u64.to_le_bytes());
     let mistakes = [
         vec![b"hello".to_vec()],
-        vec![control(2, 16, 1, &[])],
-        vec![control(1, 17, 1, &u64::MAX.to_le_bytes())],
-        vec![control(1, 22, 1, &[])],
+        vec![control(run, 1, 16, 1, &[])],
+        vec![control(run, 2, 17, 1, &u64::MAX.to_le_bytes())],
+        vec![control(run, 2, 22, 1, &[])],
         vec![most.clone(), most],
     ];
     let mut clients = mistakes.map(|packets| {
@@ -58,13 +61,14 @@ fn bad_and_silent_clients_are_dropped_while_a_good_one_is_repaired() {
 
 #[test]
 fn a_wrong_recovery_endpoint_is_named_and_the_feed_goes_on() {
-    let mut other_stream = control(1, 16, 1, &[]);
+    let run = 10;
+    let mut other_stream = control(run, 2, 16, 1, &[]);
     other_stream[4] = 9;
     for (greeting, complaint) in [
         (b"220 mail ready".to_vec(), "is not a Tickwire recovery service"),
-        (control(2, 16, 1, &[]), "speaks wire version 2 and this build speaks 1"),
+        (control(run, 1, 16, 1, &[]), "speaks wire version 1 and this build speaks 2"),
         (other_stream, "repairs another stream than 0"),
-        (control(1, 22, 1, &[]), "it sent what was not asked for"),
+        (control(run, 2, 22, 1, &[]), "it sent what was not asked for"),
     ] {
         let mut world = World::new(|builder, _| builder);
         let mut listener = world.network.host().listen("repair");
@@ -85,8 +89,9 @@ fn the_service_of_another_publisher_is_named_and_serves_once_that_takes_over() {
     let mut world = World::new(|builder, _| builder);
     let host = world.network.host();
     let other = Publisher::builder().clock(world.network.clock()).history_size(8, 1 << 17);
-    let mut other =
-        other.epoch(11).recovery_over(host.listen("repair")).over(host.sender("b")).unwrap();
+    let (sending, hour) = (world.network.host(), Duration::from_secs(3600));
+    sending.cut(hour);
+    let mut other = other.recovery_over(host.listen("repair")).over(sending.sender("a")).unwrap();
     world.join(|it, host| it.recovery_over(host.dial("repair")));
     let mut after = |world: &mut World, millis| {
         for _ in 0..millis {
@@ -100,8 +105,8 @@ fn the_service_of_another_publisher_is_named_and_serves_once_that_takes_over() {
     let error = world.members[0].subscriber.recovery_error().unwrap();
     assert!(matches!(error, Error::Feed(FeedError::OtherPublisher { .. })), "{error}");
 
-    let same_run = Publisher::builder().clock(world.network.clock()).epoch(11);
-    world.publisher = same_run.over(host.sender("a")).unwrap();
-    assert_eq!(after(&mut world, 10), "restarted(Some(1)) RecoveryUp");
+    sending.cut(Duration::ZERO);
+    world.host.kill();
+    assert!(after(&mut world, 1000).contains("restarted(Some(1)) RecoveryUp"));
     assert!(world.members[0].subscriber.recovery_error().is_none());
 }

@@ -49,6 +49,9 @@ impl World {
         &mut self,
         options: impl FnOnce(SubscriberBuilder, &Host) -> SubscriberBuilder,
     ) {
+        // What was published before this call is to lie in the subscriber's past.
+        self.run(1);
+        self.network.advance(MILLI / 1000);
         let host = self.network.host();
         let builder = Subscriber::builder().clock(self.network.clock()).latency(false);
         let subscriber = options(builder.hold_size(2048, 1 << 17), &host).over(host.receiver("a"));
@@ -123,7 +126,7 @@ impl World {
 
 /// A message is its sequence, then `r` if repaired and `!` if superseded. In a snapshot it is `s`
 /// and the sequence that its payload was made for.
-fn word(event: SubscriberEvent<'_>) -> String {
+pub(crate) fn word(event: SubscriberEvent<'_>) -> String {
     match event {
         SubscriberEvent::Message(message) => {
             let made_for = u64::from_le_bytes(*message.payload.first_chunk().unwrap());
@@ -139,6 +142,7 @@ fn word(event: SubscriberEvent<'_>) -> String {
         SubscriberEvent::Gap { first, count, .. } => format!("gap({first}+{count})"),
         SubscriberEvent::Started { first, .. } => format!("started({first})"),
         SubscriberEvent::Restarted { unknown_from, .. } => format!("restarted({unknown_from:?})"),
+        SubscriberEvent::Refused { count, .. } => format!("refused({count})"),
         SubscriberEvent::Stale { unknown_from, .. } => format!("stale({unknown_from})"),
         SubscriberEvent::Ended { last, .. } => format!("ended({last})"),
         SubscriberEvent::SnapshotStarted { last, .. } => format!("snapshot({last})"),

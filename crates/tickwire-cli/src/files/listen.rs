@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// How long to wait for a missing message before it is lost [default: 10 with --recovery]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     hold: Option<Duration>,
-    /// Account for every sequence from 1, and not only from the first that is heard of.
+    /// Account for every sequence from 1, and not only for those published from now on.
     #[arg(long)]
     from_start: bool,
     /// Record every message and gap, with its receive time, in a capture that replay reads.
@@ -148,11 +148,28 @@ fn print_event(event: &SubscriberEvent<'_>, out: &mut Output) -> io::Result<()> 
             }
         }
         SubscriberEvent::Gap { first, count, .. } => print::lost(out, first, count),
-        SubscriberEvent::Restarted { unknown_from, .. } => {
+        SubscriberEvent::Refused { count, .. } => {
+            let text =
+                format_args!("the publisher's inbox refused {count} messages, which are lost");
+            out.event("refused", json!({ "count": count }), text)
+        }
+        SubscriberEvent::RunMissed { .. } => {
+            out.event("run_missed", json!({}), "a whole run of the publisher was missed")
+        }
+        SubscriberEvent::TwoPublishers { .. } => {
+            out.event("publishers", json!({ "two": true }), "the feed has two publishers: stop one")
+        }
+        SubscriberEvent::OnePublisher { .. } => {
+            out.event("publishers", json!({ "two": false }), "the feed has one publisher again")
+        }
+        SubscriberEvent::Restarted { first, unknown_from, .. } => {
             let tail =
                 unknown_from.map(|from| format!("; the old run's tail from {from} on is unknown"));
-            let text = format!("the publisher restarted{}", tail.unwrap_or_default());
-            out.event("restarted", json!({ "unknown_from": unknown_from }), text)
+            let text = format!(
+                "the publisher restarted: going on from {first}{}",
+                tail.unwrap_or_default()
+            );
+            out.event("restarted", json!({ "first": first, "unknown_from": unknown_from }), text)
         }
         SubscriberEvent::Stale { unknown_from, .. } => {
             let text =
@@ -194,11 +211,16 @@ fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> a
         "duplicates": counters.duplicates, "ring_dry": counters.ring_dry, "lapped": counters.lapped,
         "a_missed": counters.a_missed, "b_missed": counters.b_missed,
         "a_first": counters.a_first, "b_first": counters.b_first,
+        "refused": counters.refused, "restarts": counters.restarts, "two_publishers": counters.two_publishers,
     });
     out.event(
         "summary",
         fields,
         format_args!("delivered {delivered}, lost {lost}, recovered {recovered}"),
     )?;
+    anyhow::ensure!(
+        counters.two_publishers == 0,
+        "the feed had two publishers at once, so messages of one are missing: run only one on a stream"
+    );
     reported
 }

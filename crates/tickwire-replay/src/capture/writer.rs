@@ -118,11 +118,9 @@ impl Capture {
             {
                 self.leave_out(received, first, count);
             }
-            SubscriberEvent::Started { epoch, first, .. } => {
+            SubscriberEvent::Started { epoch, first, .. }
+            | SubscriberEvent::Restarted { epoch, first, .. } => {
                 _ = self.push(head(kind::RUN, first, epoch), &[]);
-            }
-            SubscriberEvent::Restarted { epoch, .. } => {
-                _ = self.push(head(kind::RUN, 1, epoch), &[])
             }
             _ => {}
         }

@@ -95,7 +95,6 @@ impl Clock {
     }
 
     /// A handle on the same time that threads can share.
-    #[allow(dead_code, reason = "the feed's health is to use it")]
     pub(crate) fn shared(&self) -> SharedClock {
         SharedClock(if let Source::Manual(it) = &self.source { Some(it.clone()) } else { None })
     }
@@ -134,7 +133,6 @@ pub(crate) struct SharedClock(Option<ManualClock>);
 
 impl SharedClock {
     #[inline]
-    #[allow(dead_code, reason = "the feed's health is to use it")]
     pub(crate) fn now(&self) -> Time {
         self.0.as_ref().map_or_else(|| Time::from_nanos(monotonic_nanos()), ManualClock::now)
     }

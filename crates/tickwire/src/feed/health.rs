@@ -1,9 +1,12 @@
 //! Whether a feed is fit to trade on, readable from any thread.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
+
+use super::planted;
+use crate::clock::{SharedClock, Time};
 
 /// Why a feed is not fit to trade on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,66 +15,98 @@ pub enum Fault {
     /// Messages are missing, or were lost and nothing has made up for them.
     #[error("the feed has a gap")]
     Gap,
-    /// The feed has not been heard yet, has fallen silent or has ended, or its subscriber is gone.
+    /// The feed has not been heard yet, has fallen silent or has ended, or its subscriber is
+    /// further behind than the stale time, is not being polled or is gone.
     #[error("the feed is stale")]
     Stale,
     /// The publisher says that its source is down.
     #[error("the feed's source is down")]
     SourceDown,
+    /// Two live publishers are sending on the feed's stream.
+    #[error("the feed has two publishers")]
+    TwoPublishers,
 }
 
-/// A subscriber's verdict on its feed. It changes only while the subscriber is polled.
+/// Each fault is stored as its index here.
+const FAULTS: [Fault; 4] = [Fault::Gap, Fault::Stale, Fault::SourceDown, Fault::TwoPublishers];
+
+#[derive(Debug)]
+struct Cell {
+    /// A fault's index, or else the time in nanoseconds at which the feed becomes stale.
+    state: AtomicU64,
+    clock: SharedClock,
+}
+
+/// A subscriber's verdict on its feed.
+///
+/// While it shows no fault, the subscriber has had every message that the live publisher was given
+/// since the subscriber opened or last cleared its gaps, and is no further behind than the stale
+/// time. It goes stale by itself if the subscriber is not polled.
 #[derive(Clone, Debug)]
-pub struct Health(Arc<CachePadded<AtomicU8>>);
+pub struct Health(Arc<CachePadded<Cell>>);
 
 impl Health {
-    /// What is wrong with the feed, if anything. This is one atomic load.
+    /// What is wrong with the feed, if anything. This is one atomic load and one clock read.
     #[inline]
     pub fn fault(&self) -> Option<Fault> {
-        match self.0.load(Ordering::Acquire) {
-            0 => None,
-            1 => Some(Fault::Gap),
-            2 => Some(Fault::Stale),
-            _ => Some(Fault::SourceDown),
+        let state = self.0.state.load(Ordering::Acquire);
+        if state < FAULTS.len() as u64 {
+            return Some(FAULTS[state as usize]);
         }
+        let has_expired = self.0.clock.now() >= Time::from_nanos(state);
+        (has_expired && !planted::is_on(planted::Site::Health)).then_some(Fault::Stale)
     }
-}
-
-/// What [`Health::fault`] reads back.
-#[inline]
-fn code(fault: Option<Fault>) -> u8 {
-    fault.map_or(0, |fault| fault as u8 + 1)
 }
 
 /// The writing side of a [`Health`]. Dropping it leaves the feed stale.
 #[derive(Debug)]
 pub(super) struct Verdict {
     health: Health,
-    shown: Option<Fault>,
+    has_gap: bool,
+    /// What is wrong with the run, or else until when it is fresh.
+    run: Result<Time, Fault>,
 }
 
 impl Verdict {
-    pub(super) fn new() -> Self {
-        let cell = CachePadded::new(AtomicU8::new(code(Some(Fault::Stale))));
-        Self { health: Health(Arc::new(cell)), shown: Some(Fault::Stale) }
+    pub(super) fn new(clock: SharedClock) -> Self {
+        let cell = Cell { state: AtomicU64::new(Fault::Stale as u64), clock };
+        Self { health: Health(Arc::new(cell.into())), has_gap: false, run: Err(Fault::Stale) }
     }
 
     pub(super) fn health(&self) -> Health {
         self.health.clone()
     }
 
-    /// Stores only a change, so that readers keep the cache line.
+    /// Like `set_run`, it stores only a change, so that readers keep the cache line.
     #[inline]
-    pub(super) fn show(&mut self, fault: Option<Fault>) {
-        if fault != self.shown {
-            self.shown = fault;
-            self.health.0.store(code(fault), Ordering::Release);
+    pub(super) fn set_gap(&mut self, has_gap: bool) {
+        if std::mem::replace(&mut self.has_gap, has_gap) != has_gap {
+            self.show();
         }
+    }
+
+    #[inline]
+    pub(super) fn set_run(&mut self, run: Result<Time, Fault>) {
+        if std::mem::replace(&mut self.run, run) != run {
+            self.show();
+        }
+    }
+
+    fn show(&self) {
+        let state = match self.run {
+            Err(Fault::TwoPublishers) => Fault::TwoPublishers as u64,
+            _ if self.has_gap => Fault::Gap as u64,
+            Err(fault) => fault as u64,
+            Ok(until) if until.as_nanos() < FAULTS.len() as u64 => Fault::Stale as u64,
+            Ok(until) => until.as_nanos(),
+        };
+        self.health.0.state.store(state, Ordering::Release);
     }
 }
 
 impl Drop for Verdict {
     fn drop(&mut self) {
-        self.show(Some(Fault::Stale));
+        (self.has_gap, self.run) = (false, Err(Fault::Stale));
+        self.show();
     }
 }

@@ -44,6 +44,9 @@ pub struct Message<'a> {
     pub payload: &'a [u8],
     /// When it was sent or due, by the publisher's clock. `None` if the publisher has latency off.
     pub sent: Option<Timestamp>,
+    /// When the card received it, on this host's clock. `None` if the link does not say, or if the
+    /// message did not come live.
+    pub received: Option<Time>,
     /// How it got here.
     pub origin: Origin,
     /// Whether a later message with the same key has already been delivered. Only
@@ -75,6 +78,7 @@ impl<'a> Message<'a> {
             key,
             payload,
             sent,
+            received: None,
             origin: Origin::Live,
             is_superseded: false,
         }
@@ -93,8 +97,9 @@ impl<'a> Message<'a> {
     /// The same message with its payload somewhere else.
     #[inline]
     pub(super) fn with_payload(self, payload: &[u8]) -> Message<'_> {
-        let Self { sequence, payload_type, key, sent, origin, is_superseded, payload: _ } = self;
-        Message { sequence, payload_type, key, payload, sent, origin, is_superseded }
+        let Self { sequence, payload_type, key, sent, received, origin, is_superseded, payload: _ } =
+            self;
+        Message { sequence, payload_type, key, payload, sent, received, origin, is_superseded }
     }
 }
 

@@ -42,7 +42,7 @@ pub use error::FeedError;
 pub use health::{Fault, Health};
 pub use message::{Message, Origin, Source, Tag};
 pub use publish::{Inbox, Publisher, PublisherBuilder, PublisherCounters, PublisherEvent};
-pub use recovery::{Snapshot, Snapshots};
+pub use recovery::{RepairShare, RepairShares, Snapshot, Snapshots};
 pub use subscribe::{
     Delivery, Start, Subscriber, SubscriberBuilder, SubscriberCounters, SubscriberEvent,
 };
@@ -62,6 +62,10 @@ pub enum Line {
 
 /// How often `poll` runs timers and the links' housekeeping.
 const TICK: Duration = Duration::from_millis(1);
+
+/// A message that marks cannot place before or after a subscriber's opening counts as before it, if
+/// it was published within this time of it. Otherwise every joiner of a busy feed would have a gap.
+pub(crate) const JOIN_RESOLUTION: Duration = Duration::from_millis(12);
 
 /// A builder's second link or recovery service, which is opened only when the builder is.
 #[derive(Debug)]

@@ -8,6 +8,8 @@ pub(crate) enum Site {
     HoleSplit,
     /// A snapshot is taken to cover one sequence more than it does.
     Splice,
+    /// Health does not age, so a subscriber that is not polled stays green.
+    Health,
 }
 
 #[cfg(test)]
@@ -16,12 +18,12 @@ thread_local! {
 }
 
 #[cfg(test)]
-pub(super) fn off_by_one(site: Site) -> u64 {
-    (PLANTED.get() == Some(site)).into()
+pub(super) fn is_on(site: Site) -> bool {
+    PLANTED.get() == Some(site)
 }
 
 #[cfg(not(test))]
 #[inline]
-pub(super) const fn off_by_one(_: Site) -> u64 {
-    0
+pub(super) const fn is_on(_: Site) -> bool {
+    false
 }

@@ -85,8 +85,10 @@ pub(super) struct Rig {
 impl Rig {
     pub(super) fn new(subscriber: SubscriberBuilder) -> Self {
         let (clock, sent, arriving) = (ManualClock::new(), Pipe::default(), Pipe::default());
-        let publisher = Publisher::builder().epoch(10).clock(clock.clock()).over(sent.clone());
+        let publisher = Publisher::builder().clock(clock.clock()).over(sent.clone());
         let subscriber = subscriber.clock(clock.clock()).over(arriving.clone()).unwrap();
+        // Packet 0 of a test is the heartbeat that goes ahead of message 1.
+        sent.take();
         Self { clock, publisher: publisher.unwrap(), sent, subscriber, arriving, limit: 64 }
     }
 
@@ -142,7 +144,7 @@ fn word(event: SubscriberEvent<'_>) -> String {
         }
         SubscriberEvent::Gap { first, count } => format!("gap({first}+{count})"),
         SubscriberEvent::Started { first, .. } => format!("started({first})"),
-        SubscriberEvent::Restarted { epoch, unknown_from } => {
+        SubscriberEvent::Restarted { epoch, unknown_from, .. } => {
             format!("restarted({epoch},{unknown_from:?})")
         }
         SubscriberEvent::Stale { unknown_from } => format!("stale({unknown_from})"),

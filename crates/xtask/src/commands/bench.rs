@@ -69,7 +69,7 @@ impl Part {
             Self::Journal => (ORDERS, "bench-orders", &["disk"], true),
             Self::Tails => (ORDERS, "bench-orders", &["tails"], true),
             Self::StartUp => (ORDERS, "bench-orders", &["start-up"], true),
-            Self::Feed => ("tickwire-bench-feed", "feed", &["--bench"], false),
+            Self::Feed => ("tickwire-bench-feed", "bench-feed", &[], true),
             Self::Replay => ("tickwire-bench-replay", "bench-replay", &[], true),
         };
         Recipe { package, program, arguments, has_json }
@@ -86,7 +86,7 @@ impl Part {
         let Recipe { package, program, arguments, has_json } = self.recipe();
         let mut build = Binding::Default.cargo("build");
         build.args(["--release", "--package", package]);
-        build.arg(if self == Self::Feed { "--benches" } else { "--examples" });
+        build.arg("--examples");
         let built = cargo::build(&mut build)?;
         let found = built.iter().find(|artifact| artifact.name == program);
         let mut command =

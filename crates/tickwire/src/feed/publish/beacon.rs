@@ -1,29 +1,34 @@
-//! When a publisher sends heartbeats and announces its end. It knows no link and no clock.
+//! When a publisher sends heartbeats, and what they say. It knows no link and no clock.
 
 use std::time::Duration;
 
+use super::timeline::Timeline;
 use crate::clock::Time;
 use crate::feed::Source;
-use crate::feed::wire::{ASSUMED_INTERVAL, Beat, MISSED_BEATS};
+use crate::feed::wire::{ASSUMED_INTERVAL, Beat, MAX_MARKS, MISSED_BEATS, Mark, Stamp};
 
 /// How many times the end is announced in quick succession, and how far apart.
 const END_REPEATS: u32 = 8;
 const END_SPACING: Duration = Duration::from_millis(5);
-/// A pause of this fraction of the interval brings an early heartbeat, to show a lost tail sooner.
-const PAUSE_DIVISOR: u32 = 10;
+/// Around messages, heartbeats are a tenth of the interval apart, and no further than this.
+const BUSY_INTERVAL: Duration = Duration::from_millis(10);
 /// A subscriber that joins on a message waits this long for a heartbeat. So for this long after
 /// one, heartbeats keep to the interval that it assumes.
 const ASSUMED_PATIENCE: Duration = ASSUMED_INTERVAL.saturating_mul(MISSED_BEATS);
+/// A subscriber does not take one packet's word for a new run, an end or a long jump.
+const WITNESSES: u8 = 2;
 
 #[derive(Debug)]
 pub(super) struct Beacon {
-    beat: Beat,
-    due: Time,
+    beat: Beat<'static>,
+    pub(super) timeline: Timeline,
+    opened_at: Time,
+    refused_at: Time,
     sent_at: Time,
-    /// The next sequence as the last heartbeat gave it.
-    announced: u64,
-    /// The next sequence at the last tick, and since when it has been that.
-    paused: (u64, Time),
+    /// How many heartbeats are to go at once.
+    owed: u8,
+    /// The next sequence as each of the last two heartbeats gave it, the older first.
+    announced: [u64; WITNESSES as usize],
     ends_sent: u32,
     /// How long the publisher stays after its end.
     pub(super) linger: Duration,
@@ -32,14 +37,33 @@ pub(super) struct Beacon {
 }
 
 impl Beacon {
-    pub(super) fn new(interval: Duration, linger: Duration) -> Self {
-        let beat = Beat { number: 0, interval, source: Source::Live, ended: false };
+    pub(super) fn new(
+        epoch: u64,
+        interval: Duration,
+        linger: Duration,
+        start: (Time, u64),
+    ) -> Self {
+        let beat = Beat {
+            number: 1,
+            epoch,
+            age: Duration::ZERO,
+            interval,
+            backlog: Duration::ZERO,
+            refused: 0,
+            refused_ago: Duration::ZERO,
+            source: Source::Live,
+            ended: false,
+            marks: &[],
+        };
+        let (now, first) = start;
         Self {
             beat,
-            due: Time::ZERO,
-            sent_at: Time::ZERO,
-            announced: 0,
-            paused: (0, Time::ZERO),
+            timeline: Timeline::new(now, first),
+            opened_at: now,
+            refused_at: now,
+            sent_at: now,
+            owed: WITNESSES,
+            announced: [first; 2],
             ends_sent: 0,
             linger,
             leave_at: Time::NEVER,
@@ -47,41 +71,77 @@ impl Beacon {
         }
     }
 
+    pub(super) fn epoch(&self) -> u64 {
+        self.beat.epoch
+    }
+
+    /// Makes a heartbeat due at once.
+    pub(super) fn hurry(&mut self) {
+        self.owed = self.owed.max(1);
+    }
+
     pub(super) fn set_source(&mut self, source: Source) {
         if std::mem::replace(&mut self.beat.source, source) != source {
-            self.due = Time::ZERO;
+            self.hurry();
+        }
+    }
+
+    /// Takes in how many messages the inbox has ever refused, and how long its oldest has waited.
+    pub(super) fn set_inbox(&mut self, now: Time, refused: u64, backlog: Duration) {
+        self.beat.backlog = backlog;
+        if std::mem::replace(&mut self.beat.refused, refused) != refused {
+            self.refused_at = now;
+            self.hurry();
         }
     }
 
     pub(super) fn end(&mut self, now: Time) {
         if !std::mem::replace(&mut self.beat.ended, true) {
-            (self.due, self.leave_at) = (Time::ZERO, now + self.linger);
+            (self.owed, self.leave_at) = (WITNESSES, now + self.linger);
         }
         self.has_lingered = now >= self.leave_at;
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.ends_sent >= END_REPEATS && self.has_lingered
+        self.ends_sent > END_REPEATS && self.has_lingered
     }
 
-    /// The heartbeat to send now, if one is due. It stays due until [`Self::sent`].
-    pub(super) fn poll(&mut self, now: Time, next: u64) -> Option<Beat> {
-        if next != self.paused.0 {
-            self.paused = (next, now);
+    /// Whether a heartbeat is due. It stays due until [`Self::sent`].
+    pub(super) fn is_due(&mut self, now: Time, next: u64) -> bool {
+        self.timeline.note(now, next);
+        let interval = self.beat.interval;
+        let spacing = if self.beat.ended && self.ends_sent <= END_REPEATS {
+            END_SPACING
+        } else if next != self.announced[0] {
+            BUSY_INTERVAL.min(interval / 10)
+        } else if now.since(self.timeline.changed_at()) < ASSUMED_PATIENCE {
+            ASSUMED_INTERVAL
+        } else {
+            interval
+        };
+        if self.owed == 0 && now.since(self.sent_at) >= spacing.min(interval) {
+            // A quiet feed sends a pair, so that a new subscriber need not wait another interval.
+            self.owed = if spacing < interval.min(ASSUMED_INTERVAL) { 1 } else { WITNESSES };
         }
-        let pause = now.since(self.paused.1);
-        let is_due = now >= self.due
-            || (pause >= self.beat.interval / PAUSE_DIVISOR && next != self.announced)
-            || (pause < ASSUMED_PATIENCE && now.since(self.sent_at) >= ASSUMED_INTERVAL);
-        is_due.then_some(Beat { number: self.beat.number + 1, ..self.beat })
+        self.owed > 0
+    }
+
+    /// Writes the heartbeat that is due at the front of `buffer`, and returns its length.
+    pub(super) fn write(&self, stamp: &Stamp, now: Time, next: u64, buffer: &mut [u8]) -> usize {
+        let mut marks = [Mark::default(); MAX_MARKS];
+        let beat = Beat {
+            age: now.since(self.opened_at),
+            refused_ago: now.since(self.refused_at),
+            marks: self.timeline.marks(&mut marks),
+            ..self.beat
+        };
+        stamp.beat(next, &beat, buffer)
     }
 
     pub(super) fn sent(&mut self, now: Time, next: u64) {
         self.beat.number += 1;
-        (self.announced, self.sent_at) = (next, now);
+        (self.announced, self.sent_at) = ([self.announced[1], next], now);
+        self.owed = self.owed.saturating_sub(1);
         self.ends_sent = self.ends_sent.saturating_add(self.beat.ended.into());
-        let is_hurried = self.beat.ended && self.ends_sent < END_REPEATS;
-        let interval = self.beat.interval;
-        self.due = now + if is_hurried { END_SPACING.min(interval) } else { interval };
     }
 }

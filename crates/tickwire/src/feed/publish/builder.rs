@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use super::outbox::{Outbox, Transmit};
 use super::report::LiveCounters;
-use super::{Beacon, Publisher, inbox};
+use super::{Beacon, Publisher, Rivals, inbox};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::error::{check, check_size, needs_recovery};
-use crate::feed::recovery::{Keeper, Serve, Settings, serve};
-use crate::feed::wire::{INTERVALS, MAX_PACKET, MIN_PACKET, Stamp};
+use crate::feed::recovery::{Serve, Settings, Store, serve};
+use crate::feed::wire::{HAS_OWN_EPOCH, INTERVALS, MAX_PACKET, MIN_PACKET, Stamp};
 use crate::feed::{Endpoint, MAX_MESSAGE_LEN, Snapshots};
 use crate::link::{AnyConnector, AnySender, Connector, Sender};
 use crate::memory::touched;
@@ -22,6 +22,7 @@ use crate::stats::Board;
 pub struct PublisherBuilder {
     stream: u16,
     epoch: Option<u64>,
+    run: Option<u64>,
     first_sequence: u64,
     heartbeat: Duration,
     line_b: Option<Endpoint<Box<dyn Transmit + Send>>>,
@@ -38,6 +39,7 @@ impl PublisherBuilder {
         Self {
             stream: 0,
             epoch: None,
+            run: None,
             first_sequence: 1,
             heartbeat: Duration::from_millis(100),
             line_b: None,
@@ -61,8 +63,8 @@ impl PublisherBuilder {
         self
     }
 
-    /// Names this run. Subscribers follow a higher epoch at once, and never return to one that they
-    /// have left. The default is the time of opening, in nanoseconds since 1970.
+    /// Labels this run in subscribers' events. It decides nothing, and runs may share one. The
+    /// default is the time of opening, in nanoseconds since 1970 and good to a millisecond.
     pub fn epoch(mut self, epoch: u64) -> Self {
         self.epoch = Some(epoch);
         self
@@ -75,9 +77,9 @@ impl PublisherBuilder {
         self
     }
 
-    /// Lets the simulator reach high sequences without sending all the lower ones.
-    pub(crate) fn first_sequence(mut self, sequence: u64) -> Self {
-        self.first_sequence = sequence;
+    /// Lets the simulator repeat a run's id, and reach high sequences without sending the lower.
+    pub(crate) fn simulated(mut self, run: u64, first_sequence: u64) -> Self {
+        (self.run, self.first_sequence) = (Some(run), first_sequence);
         self
     }
 
@@ -109,7 +111,7 @@ impl PublisherBuilder {
         self
     }
 
-    /// How much history is kept for repair. A message takes 32 bytes besides its payload, and both
+    /// How much history is kept for repair, in all. A message takes 32 bytes besides its payload, and both
     /// numbers are rounded up to a power of two. The default is 262,144 messages and 64 MiB, the
     /// least is 128 KiB, and the most is 2^24 messages and 4 GiB.
     pub fn history_size(mut self, messages: usize, bytes: usize) -> Self {
@@ -144,11 +146,17 @@ impl PublisherBuilder {
         self
     }
 
-    /// How many messages the [`Inbox`](super::Inbox) holds, rounded up to a power of two, and how
-    /// long each may be. The default is 16,384 of 480 bytes. Each takes 32 bytes more, rounded up
-    /// to a multiple of 64, and the most is 4 GiB in all.
-    pub fn inbox_size(mut self, messages: usize, max_len: usize) -> Self {
-        self.inbox_size = (messages, max_len);
+    /// How many messages the [`Inbox`](super::Inbox) holds, rounded up to a power of two. The
+    /// default is 16,384.
+    pub fn inbox_capacity(mut self, messages: usize) -> Self {
+        self.inbox_size.0 = messages;
+        self
+    }
+
+    /// The longest payload that the [`Inbox`](super::Inbox) takes. The default is 480 bytes. Each
+    /// place takes 32 bytes more, rounded up to a multiple of 64, and the most is 4 GiB in all.
+    pub fn inbox_max_len(mut self, bytes: usize) -> Self {
+        self.inbox_size.1 = bytes;
         self
     }
 
@@ -193,10 +201,10 @@ impl PublisherBuilder {
         )?;
         check_size("history_size", history_size, 2 * MAX_MESSAGE_LEN)?;
         check_size("snapshot_size", snapshot_size, 1)?;
-        check("inbox_size", max_len, 0..=MAX_MESSAGE_LEN)?;
-        check_size("inbox_size", (messages, 0), 0)?;
+        check("inbox_max_len", max_len, 0..=MAX_MESSAGE_LEN)?;
+        check_size("inbox_capacity", (messages, 0), 0)?;
         let (slots, slot_words) = inbox::shape(messages, max_len);
-        check_size("inbox_size", (slots, slots.saturating_mul(8 * slot_words)), 0)?;
+        check_size("inbox_capacity", (slots, slots.saturating_mul(8 * slot_words)), 0)?;
         check("recovery_rate", rates.0.min(rates.1), 10_000..=u64::MAX)?;
         if snapshots != Snapshots::None && self.recovery.is_none() {
             return Err(needs_recovery("snapshots"));
@@ -210,52 +218,60 @@ impl PublisherBuilder {
         let widths = [link.max_len(), line_b.as_ref().map_or(MAX_PACKET, |line| line.max_packet())];
         let max_packet = widths.into_iter().fold(MAX_PACKET, usize::min);
         check("over", max_packet, MIN_PACKET..=MAX_PACKET)?;
-        let stamp = Stamp::new(self.stream, self.epoch.unwrap_or_else(fresh_epoch));
+        let run = self.run.unwrap_or_else(fresh_run) | self.epoch.map_or(0, |_| HAS_OWN_EPOCH);
+        let (stamp, epoch) = (Stamp::new(self.stream, run), self.epoch.unwrap_or(run));
         let clock = self.clock.unwrap_or_default();
         let (board, counters, _): (_, LiveCounters, _) = Board::open("publisher", url, None);
         let (counters, served) = counters.split();
-        let mut keeper = None;
+        let mut store = None;
         if let Some(endpoint) = self.recovery {
             let has_thread = matches!(endpoint, Endpoint::Url(_));
             let service = endpoint.open(|url| AnyConnector::listen(url).map(serve))?;
             let run = (stamp, self.first_sequence);
-            let keeper = keeper.insert(Keeper::new(service, self.settings, run, served));
+            let store = store.insert(Store::new(service, self.settings, run, served));
             if has_thread {
-                keeper.spawn(clock.clone())?;
+                store.spawn(clock.clone())?;
             }
         }
         let linger =
-            self.linger.unwrap_or(Duration::from_secs(if keeper.is_some() { 3 } else { 0 }));
+            self.linger.unwrap_or(Duration::from_secs(if store.is_some() { 3 } else { 0 }));
+        let (outbox, long_payload) = (Outbox::new(max_packet, line_b), touched(MAX_MESSAGE_LEN));
+        let now = clock.now();
         let mut publisher = Publisher {
             link,
             stamp,
             next: self.first_sequence,
             direct_limit: 0,
+            packet_limit: 0,
             has_latency: self.latency,
             has_chores: false,
             clock,
             next_tick: Time::ZERO,
             has_ended: false,
+            has_begun: false,
+            rivals: Rivals::default(),
             link_news: [None; 2],
-            beacon: Beacon::new(self.heartbeat, linger),
-            outbox: Outbox::new(max_packet, line_b),
-            long_payload: touched(MAX_MESSAGE_LEN),
-            keeper,
+            beacon: Beacon::new(epoch, self.heartbeat, linger, (now, self.first_sequence)),
+            outbox,
+            long_payload,
+            store,
             inbox: None,
             inbox_size: self.inbox_size,
             counters,
             board,
         };
-        publisher.beat(publisher.clock.now());
-        tracing::info!(url, stream = stamp.stream, epoch = stamp.epoch, "publishing");
+        publisher.beat(now);
+        tracing::info!(url, stream = stamp.stream, epoch, "publishing");
         Ok(publisher)
     }
 }
 
-/// The time of day, moved on if this process has already used it.
-fn fresh_epoch() -> u64 {
+/// The time of day with its last millisecond random, so that runs differ even if the clock repeats.
+fn fresh_run() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
+    const RANDOM: u64 = (1 << 20) - 1;
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
-    LAST.fetch_max(now, Ordering::Relaxed);
+    let random = getrandom::u64().unwrap_or(now);
+    LAST.fetch_max(now & !RANDOM & !HAS_OWN_EPOCH | random & RANDOM, Ordering::Relaxed);
     LAST.fetch_add(1, Ordering::Relaxed)
 }

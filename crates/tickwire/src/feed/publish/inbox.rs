@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
@@ -63,10 +64,23 @@ impl Inbox {
     /// Queues one message. Give the tag a due time to have latency include the wait.
     ///
     /// # Errors
-    /// Any [`SendError`]. The message has no sequence, so subscribers will not miss it. The
-    /// publisher reports each `Full` in [`InboxOverflow`](super::PublisherEvent::InboxOverflow).
+    /// Any [`SendError`]. After `Full` or `TooLarge` the message counts as lost: the publisher gets
+    /// [`InboxOverflow`](super::PublisherEvent::InboxOverflow), and every subscriber gets
+    /// [`Refused`](crate::feed::SubscriberEvent::Refused) and a fault in its health.
     #[inline]
     pub fn try_publish(&self, tag: Tag, payload: &[u8]) -> Result<(), SendError> {
+        self.try_offer(tag, payload).inspect_err(|&cause| {
+            self.0.refused.fetch_add((cause != SendError::Closed).into(), Relaxed);
+        })
+    }
+
+    /// Like [`try_publish`](Self::try_publish), for a caller that keeps a refused message and
+    /// offers it again.
+    ///
+    /// # Errors
+    /// Any [`SendError`]. Nobody else is told.
+    #[inline]
+    pub fn try_offer(&self, tag: Tag, payload: &[u8]) -> Result<(), SendError> {
         let (queue, len) = (&*self.0, payload.len());
         if len > queue.max_len {
             return Err(SendError::TooLarge { len, max: queue.max_len });
@@ -90,7 +104,6 @@ impl Inbox {
                 return Err(SendError::Closed);
             }
             if queue.slot(tail)[0].load(Acquire) < tail {
-                queue.refused.fetch_add(1, Relaxed);
                 return Err(SendError::Full);
             }
             if queue.tail.compare_exchange_weak(tail, tail + 1, Relaxed, Relaxed).is_ok() {
@@ -117,10 +130,14 @@ pub(super) fn shape(messages: usize, max_len: usize) -> (usize, usize) {
 pub(super) struct Reader {
     queue: Arc<Queue>,
     head: u64,
+    /// Every message that was queued before this time has been popped.
+    popped_until: Time,
+    /// A later time, and the position that the queue's tail had then.
+    checkpoint: (Time, u64),
 }
 
 impl Reader {
-    pub(super) fn new((messages, max_len): (usize, usize)) -> Self {
+    pub(super) fn new((messages, max_len): (usize, usize), now: Time) -> Self {
         let (slots, slot_words) = shape(messages, max_len);
         let queue = Queue {
             words: words::touched(slots * slot_words),
@@ -132,7 +149,7 @@ impl Reader {
             source: NO_SOURCE.into(),
         };
         (0..queue.slots).for_each(|position| queue.slot(position)[0].store(position, Relaxed));
-        Self { queue: Arc::new(queue), head: 0 }
+        Self { queue: Arc::new(queue), head: 0, popped_until: now, checkpoint: (now, 0) }
     }
 
     pub(super) fn inbox(&self) -> Inbox {
@@ -168,7 +185,17 @@ impl Reader {
         (code != NO_SOURCE).then(|| Source::from_code(code))
     }
 
-    /// How many messages have ever been refused for lack of room.
+    /// No queued message has waited longer than this.
+    pub(super) fn backlog(&mut self, now: Time) -> Duration {
+        let tail = self.queue.tail.load(Relaxed) & !CLOSED;
+        if self.head >= self.checkpoint.1 {
+            self.popped_until = if self.head == tail { now } else { self.checkpoint.0 };
+            self.checkpoint = (now, tail);
+        }
+        now.since(self.popped_until)
+    }
+
+    /// How many messages have ever been refused and lost.
     pub(super) fn refused(&self) -> u64 {
         self.queue.refused.load(Relaxed)
     }

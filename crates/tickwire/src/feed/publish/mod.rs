@@ -5,7 +5,9 @@ mod builder;
 mod inbox;
 mod outbox;
 mod report;
+mod rivals;
 mod staged;
+mod timeline;
 mod upkeep;
 
 use beacon::Beacon;
@@ -15,9 +17,11 @@ use outbox::Outbox;
 use report::OwnCounters;
 pub use report::{PublisherCounters, PublisherEvent};
 
-use super::Tag;
-use super::recovery::Keeper;
+use rivals::Rivals;
+
+use super::recovery::Store;
 use super::wire::{MAX_PACKET, MESSAGE_HEAD, Stamp};
+use super::{RepairShares, Tag};
 use crate::clock::{Clock, Time};
 use crate::link::{AnySender, LinkEvent, Sender};
 use crate::stats::{Board, Monitor};
@@ -34,19 +38,24 @@ pub struct Publisher<L = AnySender> {
     next: u64,
     /// A payload shorter than this goes straight into the link. Zero sends every one the long way.
     direct_limit: usize,
+    /// A payload shorter than this can be staged as one packet with no further check.
+    packet_limit: usize,
     has_latency: bool,
     /// Whether a poll has more to do than look at the time.
     has_chores: bool,
     clock: Clock,
     next_tick: Time,
     has_ended: bool,
+    /// Whether the heartbeat that goes ahead of the first message has been dealt with.
+    has_begun: bool,
+    rivals: Rivals,
     /// Each line's change of state that the caller has had no room for.
     link_news: [Option<LinkEvent>; 2],
     beacon: Beacon,
     outbox: Outbox,
     /// Where a payload is written before it is split.
     long_payload: Box<[u8]>,
-    keeper: Option<Keeper>,
+    store: Option<Store>,
     inbox: Option<inbox::Reader>,
     inbox_size: (usize, usize),
     counters: OwnCounters,
@@ -92,8 +101,7 @@ impl<L: Sender> Publisher<L> {
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<u64, SendError> {
         if len >= self.direct_limit || len >= MAX_PACKET {
-            fill(self.stage(len)?);
-            self.commit(tag.payload_type, tag.key, tag.due, len)?;
+            self.publish_staged(tag.payload_type, tag.key, tag.due, len, fill)?;
             return Ok(self.next - 1);
         }
         let (stamp, sequence, sent) = (self.stamp, self.next, self.time_of(tag));
@@ -103,9 +111,18 @@ impl<L: Sender> Publisher<L> {
         Ok(sequence)
     }
 
-    #[inline]
-    fn time_of(&self, tag: Tag) -> i64 {
-        time_of(self.has_latency, &self.clock, tag)
+    /// What the next message's packet says about when it was sent.
+    #[inline(always)]
+    fn time_of(&mut self, tag: Tag) -> i64 {
+        if !self.has_latency {
+            return 0;
+        }
+        let time = tag.due.unwrap_or_else(|| {
+            let now = self.clock.now();
+            self.beacon.timeline.time_message(now, self.next);
+            now
+        });
+        self.clock.timestamp(time).as_nanos()
     }
 
     #[cold]
@@ -116,7 +133,8 @@ impl<L: Sender> Publisher<L> {
 
     /// A handle through which other threads can publish. The first call allocates its queue.
     pub fn inbox(&mut self) -> Inbox {
-        let reader = self.inbox.get_or_insert_with(|| inbox::Reader::new(self.inbox_size));
+        let (size, now) = (self.inbox_size, self.clock.now());
+        let reader = self.inbox.get_or_insert_with(|| inbox::Reader::new(size, now));
         if self.has_ended {
             reader.close();
         }
@@ -135,19 +153,23 @@ impl<L: Sender> Publisher<L> {
         self.next
     }
 
-    /// The number that names this run.
+    /// The number that labels this run in subscribers' events.
     pub fn epoch(&self) -> u64 {
-        self.stamp.epoch
+        self.beacon.epoch()
+    }
+
+    /// The id of this run, which no other run shares, whatever its epoch.
+    pub fn run(&self) -> u64 {
+        self.stamp.run
+    }
+
+    /// A handle to each subscriber's share of repair, for any thread. With no `recovery` it is empty.
+    pub fn repair_shares(&self) -> RepairShares {
+        self.store.as_ref().map(|store| store.shares.clone()).unwrap_or_default()
     }
 
     /// A handle to the counters, for any thread.
     pub fn monitor(&self) -> Monitor<PublisherCounters> {
         self.board.monitor()
     }
-}
-
-/// What a packet says about when it was sent.
-#[inline]
-fn time_of(has_latency: bool, clock: &Clock, tag: Tag) -> i64 {
-    if has_latency { clock.timestamp(tag.due.unwrap_or_else(|| clock.now())).as_nanos() } else { 0 }
 }

@@ -14,6 +14,7 @@ pub(super) trait Transmit {
     fn transmit(&mut self, packet: &[u8]) -> bool;
     fn max_packet(&self) -> usize;
     fn upkeep(&mut self, now: Time) -> Option<LinkEvent>;
+    fn overheard(&mut self) -> Option<&[u8]>;
 }
 
 opaque_debug!(dyn Transmit + Send);
@@ -30,6 +31,10 @@ impl<S: Sender> Transmit for S {
 
     fn upkeep(&mut self, now: Time) -> Option<LinkEvent> {
         self.maintain(now)
+    }
+
+    fn overheard(&mut self) -> Option<&[u8]> {
+        self.overhear()
     }
 }
 
@@ -107,10 +112,29 @@ impl Outbox {
 
     /// Sends the first `len` bytes of the stage. Returns false, and forgets them, if no line took
     /// any. Otherwise the rest follows at a later [`Self::flush`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&mut self, line_a: &mut impl Sender, len: usize) -> bool {
+        if len > self.max_packet {
+            return self.send_rest(line_a, len, [false; 2]);
+        }
+        let packet = &self.stage[..len];
+        let a = line_a.try_send(len, |buffer| buffer.copy_from_slice(packet)).is_ok();
+        let b = self.line_b.as_mut().is_none_or(|line| line.transmit(packet));
+        if a && b {
+            self.lines = Default::default();
+            return true;
+        }
+        self.send_rest(line_a, len, [a, b])
+    }
+
+    /// Like `send`, for pieces, or for a packet that the lines in `has_taken` already have.
+    #[cold]
+    fn send_rest(&mut self, line_a: &mut impl Sender, len: usize, has_taken: [bool; 2]) -> bool {
         let for_b = if self.line_b.is_some() { len } else { 0 };
-        (self.staged, self.lines[0].left, self.lines[1].left) = (len, len, for_b);
+        self.staged = len;
+        for ((line, left), has_taken) in self.lines.iter_mut().zip([len, for_b]).zip(has_taken) {
+            *line = if has_taken { Progress::default() } else { Progress { left, ..*line } };
+        }
         self.advance(line_a);
         let was_refused = (self.lines[0].left, self.lines[1].left) == (len, for_b);
         if was_refused {

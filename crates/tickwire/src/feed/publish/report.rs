@@ -17,12 +17,17 @@ pub enum PublisherEvent<'a> {
         /// The change.
         event: LinkEvent,
     },
-    /// The [`Inbox`](super::Inbox) refused messages: poll more often, or raise `inbox_size`.
+    /// The [`Inbox`](super::Inbox) refused messages, and subscribers are told so. Poll more often,
+    /// or raise `inbox_capacity` or `inbox_max_len`.
     #[non_exhaustive]
     InboxOverflow {
         /// How many it has refused since the last such event.
         count: u64,
     },
+    /// Another live publisher has this stream on this feed: stop one of them. It comes at most once
+    /// a second for as long as that lasts.
+    #[non_exhaustive]
+    TwoPublishers,
     /// A subscriber wants a snapshot. Write your state as of the last message published.
     SnapshotWanted(&'a mut Snapshot),
     /// A snapshot was withheld because it would not have been whole: raise `snapshot_size`.
@@ -41,8 +46,10 @@ counters! {
         full,
         /// Times that something went on one line only, because the other was jammed.
         line_skipped,
-        /// Messages that the inbox refused because it was full.
+        /// Messages that the inbox refused because it was full or they were too long.
         inbox_overflow,
+        /// Times that another live publisher of this stream was reported.
+        two_publishers,
         /// Subscribers connected to the recovery service now.
         recovery_subscribers: gauge,
         /// Connections that the recovery service dropped, as too many or for breaking its protocol.
@@ -66,12 +73,15 @@ pub(super) struct OwnCounters {
     pub(super) full: Counter,
     pub(super) line_skipped: Counter,
     pub(super) inbox_overflow: Counter,
+    pub(super) two_publishers: Counter,
 }
 
 impl LiveCounters {
     /// Gives each counter to its one writer.
     pub(super) fn split(self) -> (OwnCounters, ServiceCounters) {
-        let Self { published, heartbeats, full, line_skipped, inbox_overflow, .. } = self;
+        let Self {
+            published, heartbeats, full, line_skipped, inbox_overflow, two_publishers, ..
+        } = self;
         let service = ServiceCounters {
             subscribers: self.recovery_subscribers,
             refused: self.recovery_refused,
@@ -80,6 +90,16 @@ impl LiveCounters {
             snapshots: self.snapshots,
             bytes: self.recovery_bytes,
         };
-        (OwnCounters { published, heartbeats, full, line_skipped, inbox_overflow }, service)
+        (
+            OwnCounters {
+                published,
+                heartbeats,
+                full,
+                line_skipped,
+                inbox_overflow,
+                two_publishers,
+            },
+            service,
+        )
     }
 }

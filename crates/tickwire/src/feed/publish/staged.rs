@@ -11,16 +11,58 @@ use crate::link::Sender;
 const INBOX_TURN: usize = 64;
 
 impl<L: Sender> Publisher<L> {
+    /// Takes the tag in parts, so that the short path need not build one in memory for it.
+    #[inline(never)]
+    pub(super) fn publish_staged(
+        &mut self,
+        payload_type: u16,
+        key: u64,
+        due: Option<Time>,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<(), SendError> {
+        let tag = Tag { payload_type, key, due };
+        if len >= self.packet_limit {
+            fill(self.stage(len)?);
+            return self.commit(tag, len);
+        }
+        let (sequence, sent) = (self.next, self.time_of(tag));
+        let packet = &mut self.outbox.stage[..MESSAGE_HEAD + len];
+        fill(self.stamp.message(packet, sequence, tag, sent));
+        self.send_staged(MESSAGE_HEAD + len)?;
+        self.next = sequence + 1;
+        if let Some(store) = &mut self.store {
+            store.keep(&Message::new(
+                sequence,
+                tag,
+                sent,
+                &self.outbox.stage[MESSAGE_HEAD..][..len],
+            ));
+        }
+        Ok(())
+    }
+
     /// Lends the place for a payload of `len` bytes, which `commit` then publishes.
     #[inline(never)]
-    pub(super) fn stage(&mut self, len: usize) -> Result<&mut [u8], SendError> {
+    fn stage(&mut self, len: usize) -> Result<&mut [u8], SendError> {
         if self.has_ended {
             return Err(SendError::Closed);
         } else if len > MAX_MESSAGE_LEN {
             return Err(SendError::TooLarge { len, max: MAX_MESSAGE_LEN });
+        } else if !self.has_begun {
+            self.begin();
         }
         self.clear_stage()?;
         Ok(place(&mut self.outbox, &mut self.long_payload, len))
+    }
+
+    /// A subscriber that missed the opening heartbeats needs a second packet to trust the first
+    /// message, so one more goes ahead of it.
+    #[cold]
+    fn begin(&mut self) {
+        self.has_begun = true;
+        self.beacon.hurry();
+        self.beat(self.clock.now());
     }
 
     #[inline]
@@ -28,16 +70,8 @@ impl<L: Sender> Publisher<L> {
         if self.outbox.flush(&mut self.link) { Ok(()) } else { Err(self.count(SendError::Full)) }
     }
 
-    /// Takes the tag in parts, so that the short path need not build one in memory for it.
     #[inline(never)]
-    pub(super) fn commit(
-        &mut self,
-        payload_type: u16,
-        key: u64,
-        due: Option<Time>,
-        len: usize,
-    ) -> Result<(), SendError> {
-        let tag = Tag { payload_type, key, due };
+    fn commit(&mut self, tag: Tag, len: usize) -> Result<(), SendError> {
         let (sequence, sent, max_packet) = (self.next, self.time_of(tag), self.outbox.max_packet);
         let packed = packed_len(len, max_packet);
         let packets = &mut self.outbox.stage[..packed];
@@ -49,14 +83,14 @@ impl<L: Sender> Publisher<L> {
         }
         self.send_staged(packed)?;
         self.next += 1;
-        if let Some(keeper) = &mut self.keeper {
+        if let Some(store) = &mut self.store {
             let payload = place(&mut self.outbox, &mut self.long_payload, len);
-            keeper.keep(&Message::new(sequence, tag, sent, payload));
+            store.keep(&Message::new(sequence, tag, sent, payload));
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_staged(&mut self, len: usize) -> Result<(), SendError> {
         if !self.outbox.send(&mut self.link, len) {
             return Err(self.count(SendError::Full));
@@ -69,31 +103,48 @@ impl<L: Sender> Publisher<L> {
     /// Packs as many of `messages` as fit into one packet, at most 256, and sends it at once.
     /// Returns how many were taken from the front: offer the rest again. All carry the first's time.
     ///
-    /// It may pull one more from the iterator than it takes, so lend the messages and remove only
-    /// those taken. An iterator that drains your queue would lose that one.
+    /// The messages are only lent, by an iterator that can be cloned, so what is not taken is still
+    /// yours. Remove the others afterwards.
+    ///
+    /// ```
+    /// # use tickwire::feed::{Publisher, Tag};
+    /// # fn send(publisher: &mut Publisher, queue: &mut Vec<(Tag, Vec<u8>)>) {
+    /// let taken = publisher.try_publish_batch(queue.iter().map(|(tag, payload)| (*tag, payload)));
+    /// queue.drain(..taken.unwrap_or(0));
+    /// # }
+    /// ```
+    ///
+    /// An iterator that drains your queue does not compile.
+    ///
+    /// ```compile_fail,E0277
+    /// # use tickwire::feed::{Publisher, Tag};
+    /// # fn send(publisher: &mut Publisher, queue: &mut Vec<(Tag, &[u8])>) {
+    /// let taken = publisher.try_publish_batch(queue.drain(..));
+    /// # }
+    /// ```
     ///
     /// # Errors
     /// Any [`SendError`]. Nothing was sent, and no sequence was used.
     #[inline]
-    pub fn try_publish_batch<P: AsRef<[u8]>>(
+    pub fn try_publish_batch<'a, P: AsRef<[u8]> + ?Sized + 'a>(
         &mut self,
-        messages: impl IntoIterator<Item = (Tag, P)>,
+        messages: impl IntoIterator<Item = (Tag, &'a P), IntoIter: Clone>,
     ) -> Result<usize, SendError> {
         let mut messages = messages.into_iter();
         let Some((tag, payload)) = messages.next() else { return Ok(0) };
         self.stage(0)?;
+        let sent = self.time_of(tag);
         let mut batch = Batch::new(&mut self.outbox.stage[..self.outbox.max_packet]);
         if !batch.push(tag, payload.as_ref()) {
             return self.try_publish(tag, payload.as_ref()).map(|_| 1);
         }
         messages.all(|(tag, payload)| batch.push(tag, payload.as_ref()));
-        let sent = super::time_of(self.has_latency, &self.clock, tag);
         let (len, count) = batch.finish(&self.stamp, self.next, sent);
         self.send_staged(len)?;
-        if let Some(keeper) = &mut self.keeper
+        if let Some(store) = &mut self.store
             && let Some(records) = self.stamp.match_batch(&self.outbox.stage[..len], self.next)
         {
-            records.messages().for_each(|message| keeper.keep(&message));
+            records.messages().for_each(|message| store.keep(&message));
         }
         self.next += count as u64;
         Ok(count)
@@ -108,7 +159,7 @@ impl<L: Sender> Publisher<L> {
                 return;
             }
             inbox.copy(place(&mut self.outbox, &mut self.long_payload, len));
-            match (self.commit(tag.payload_type, tag.key, tag.due, len), &mut self.inbox) {
+            match (self.commit(tag, len), &mut self.inbox) {
                 (Ok(()), Some(inbox)) => inbox.pop(),
                 _ => return,
             }
@@ -117,15 +168,16 @@ impl<L: Sender> Publisher<L> {
 
     /// Sends a heartbeat if one is due. It waits for what is staged, which it would overtake.
     pub(super) fn beat(&mut self, now: Time) {
-        if let Some(beat) = self.beacon.poll(now, self.next)
-            && self.outbox.flush(&mut self.link)
-        {
-            let packet = self.stamp.beat(self.next, beat);
-            self.outbox.stage[..packet.len()].copy_from_slice(&packet);
-            if self.outbox.send(&mut self.link, packet.len()) {
-                self.beacon.sent(now, self.next);
-                self.counters.heartbeats.add(1);
+        if let Some(inbox) = &mut self.inbox {
+            self.beacon.set_inbox(now, inbox.refused(), inbox.backlog(now));
+        }
+        while self.beacon.is_due(now, self.next) && self.outbox.flush(&mut self.link) {
+            let len = self.beacon.write(&self.stamp, now, self.next, &mut self.outbox.stage);
+            if !self.outbox.send(&mut self.link, len) {
+                break;
             }
+            self.beacon.sent(now, self.next);
+            self.counters.heartbeats.add(1);
         }
         self.choose_path();
     }

@@ -39,20 +39,21 @@ impl<L: Sender> Publisher<L> {
     fn do_chores(&mut self) {
         self.outbox.flush(&mut self.link);
         self.drain_inbox();
-        if let Some(keeper) = &mut self.keeper {
-            keeper.copy(1);
+        if let Some(store) = &mut self.store {
+            store.copy(1);
         }
         self.choose_path();
     }
 
-    /// Works out the two fields that the short paths test.
+    /// Works out the fields that the short paths test.
     pub(super) fn choose_path(&mut self) {
-        let is_plain = self.outbox.line_b.is_none() && self.keeper.is_none();
-        let is_direct = is_plain && !self.has_ended && self.outbox.is_empty();
-        self.direct_limit = if is_direct { self.outbox.max_packet - MESSAGE_HEAD + 1 } else { 0 };
+        let is_plain = self.outbox.line_b.is_none() && self.store.is_none();
+        let is_ready = self.has_begun && !self.has_ended && self.outbox.is_empty();
+        self.packet_limit = if is_ready { self.outbox.max_packet - MESSAGE_HEAD + 1 } else { 0 };
+        self.direct_limit = if is_plain { self.packet_limit } else { 0 };
         self.has_chores = self.inbox.is_some()
             || !self.outbox.is_empty()
-            || self.keeper.as_ref().is_some_and(|keeper| keeper.is_copying());
+            || self.store.as_ref().is_some_and(|store| store.is_copying());
     }
 
     #[cold]
@@ -64,6 +65,7 @@ impl<L: Sender> Publisher<L> {
     ) -> usize {
         self.next_tick = now + TICK;
         self.tend_links(now, limit > 0);
+        self.look_for_rivals(now);
         let mut count = 0;
         for (line, news) in [Line::A, Line::B].into_iter().zip(&mut self.link_news) {
             if let Some(event) = news.take_if(|_| count < limit) {
@@ -71,7 +73,7 @@ impl<L: Sender> Publisher<L> {
                 on_event(PublisherEvent::Link { line, event });
             }
         }
-        for step in [Self::tend_inbox, Self::tend_snapshots] {
+        for step in [Self::tend_inbox, Self::tend_rivals, Self::tend_snapshots] {
             if count < limit {
                 step(self, &mut |event| {
                     count += 1;
@@ -82,8 +84,8 @@ impl<L: Sender> Publisher<L> {
         if let Some(source) = self.inbox.as_ref().and_then(|inbox| inbox.take_source()) {
             self.beacon.set_source(source);
         }
-        if let Some(keeper) = &mut self.keeper {
-            keeper.tick(now, self.next);
+        if let Some(store) = &mut self.store {
+            store.tick(now, self.next);
         }
         self.outbox.tick();
         self.counters.line_skipped.set(self.outbox.skipped);
@@ -111,12 +113,32 @@ impl<L: Sender> Publisher<L> {
         }
     }
 
+    fn look_for_rivals(&mut self, now: Time) {
+        if self.store.as_ref().is_some_and(|store| store.take_rival()) {
+            self.rivals.report(now);
+        }
+        if !self.has_ended && self.rivals.should_listen(now) {
+            self.rivals.listen(&mut self.link, &self.stamp, now);
+            if let Some(line_b) = &mut self.outbox.line_b {
+                self.rivals.listen(&mut **line_b, &self.stamp, now);
+            }
+        }
+    }
+
+    fn tend_rivals(&mut self, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
+        if self.rivals.take_news() {
+            tracing::warn!(stream = self.stamp.stream, "the feed has a second publisher");
+            self.counters.two_publishers.add(1);
+            emit(PublisherEvent::TwoPublishers);
+        }
+    }
+
     fn tend_snapshots(&mut self, emit: &mut dyn FnMut(PublisherEvent<'_>)) {
-        let Some(keeper) = &mut self.keeper else { return };
-        if std::mem::take(&mut keeper.has_overflowed) {
+        let Some(store) = &mut self.store else { return };
+        if std::mem::take(&mut store.has_overflowed) {
             emit(PublisherEvent::SnapshotOverflow);
         } else {
-            keeper.take_order(self.next, |snapshot| emit(PublisherEvent::SnapshotWanted(snapshot)));
+            store.take_order(self.next, |snapshot| emit(PublisherEvent::SnapshotWanted(snapshot)));
         }
     }
 

@@ -51,7 +51,7 @@ impl Writer {
     }
 
     /// Sequences must come in order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, message: &Message<'_>) {
         let history = &*self.history;
         let len = HEAD + message.payload.len().div_ceil(8);

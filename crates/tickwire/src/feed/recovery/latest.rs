@@ -55,7 +55,6 @@ impl Latest {
         }
     }
 
-    #[inline]
     pub(super) fn keep(&mut self, message: &Message<'_>) {
         let (name, len) = ((message.key, message.payload_type), message.payload.len());
         let Some(place) = self.places.get(&name).copied().or_else(|| self.add(message)) else {

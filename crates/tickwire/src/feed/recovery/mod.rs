@@ -1,23 +1,25 @@
 //! The publisher's side of repair and snapshots.
 //!
-//! The publishing thread's `keeper` writes the `history`. The `service` reads it, and has one
+//! The publishing thread's `store` writes the `history`. The `service` reads it, and has one
 //! `session` for each subscriber. A snapshot is ordered by the service's `shelf`, and written on
 //! the publishing thread by the application or from the `latest` messages.
 
 mod history;
-mod keeper;
 mod latest;
 mod rate;
 mod service;
 mod session;
+mod shares;
 mod shelf;
 mod snapshot;
+mod store;
 
 use std::time::Duration;
 
-pub(super) use keeper::{Keeper, Settings};
 pub(super) use service::{Serve, ServiceCounters, serve};
+pub use shares::{RepairShare, RepairShares};
 pub use snapshot::{Snapshot, Snapshots};
+pub(super) use store::{Settings, Store};
 
 use crate::link::Connection;
 

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::history::History;
 use super::rate::Cap;
 use super::session::Session;
+use super::shares::RepairShares;
 use super::shelf::Shelf;
 use crate::clock::Time;
 use crate::feed::wire::Stamp;
@@ -31,7 +33,7 @@ pub(in crate::feed) struct ServiceCounters {
 
 /// What all sessions share.
 #[derive(Debug)]
-pub(in crate::feed) struct Desk {
+pub(in crate::feed) struct Shared {
     pub(super) stamp: Stamp,
     pub(super) history: Arc<History>,
     pub(super) shelf: Shelf,
@@ -40,12 +42,15 @@ pub(in crate::feed) struct Desk {
     /// Holds a request, or a message from the history.
     pub(super) buffer: Vec<u8>,
     pub(super) counters: ServiceCounters,
+    pub(super) shares: RepairShares,
+    /// Set when a subscriber reports a second publisher, and taken by the publishing thread.
+    pub(super) has_rival: Arc<AtomicBool>,
 }
 
 /// A service on any kind of link.
 pub(in crate::feed) trait Serve: Send {
     /// Does a bounded amount of work, and returns how many packets it sent.
-    fn poll(&mut self, desk: &mut Desk, now: Time) -> usize;
+    fn poll(&mut self, shared: &mut Shared, now: Time) -> usize;
 }
 
 opaque_debug!(dyn Serve);
@@ -64,50 +69,53 @@ where
 }
 
 impl<C: Connector<Connection: Send> + Send> Serve for Service<C> {
-    fn poll(&mut self, desk: &mut Desk, now: Time) -> usize {
-        desk.buffer.resize(self.connector.max_len().max(MAX_MESSAGE_LEN), 0);
-        desk.shelf.poll(now);
-        self.accept(desk, now);
-        self.listen(desk, now);
-        desk.counters.subscribers.set(self.sessions.len() as u64);
-        let rounds = std::iter::repeat_with(|| self.round(desk, now)).take(ROUNDS);
-        rounds.take_while(|&sent| sent > 0).sum()
+    fn poll(&mut self, shared: &mut Shared, now: Time) -> usize {
+        shared.buffer.resize(self.connector.max_len().max(MAX_MESSAGE_LEN), 0);
+        shared.shelf.poll(now);
+        self.accept(shared, now);
+        self.listen(shared, now);
+        shared.counters.subscribers.set(self.sessions.len() as u64);
+        let rounds = std::iter::repeat_with(|| self.round(shared, now)).take(ROUNDS);
+        let sent = rounds.take_while(|&sent| sent > 0).sum();
+        shared.shares.set_open(self.sessions.iter().map(|session| session.share));
+        sent
     }
 }
 
 impl<C: Connector> Service<C> {
-    fn accept(&mut self, desk: &mut Desk, now: Time) {
+    fn accept(&mut self, shared: &mut Shared, now: Time) {
         for _ in 0..ROUNDS {
             let Some(Ok(connection)) = self.connector.poll() else { return };
             if self.sessions.len() < MAX_SESSIONS {
-                self.sessions.push_back(Session::new(connection, desk, now));
+                self.sessions.push_back(Session::new(connection, shared, now));
             } else {
-                desk.counters.refused.add(1);
+                shared.counters.refused.add(1);
                 self.connector.retire(connection);
             }
         }
     }
 
-    fn listen(&mut self, desk: &mut Desk, now: Time) {
+    fn listen(&mut self, shared: &mut Shared, now: Time) {
         for at in (0..self.sessions.len()).rev() {
-            if let Err(cause) = self.sessions[at].listen(desk, now)
+            if let Err(cause) = self.sessions[at].listen(shared, now)
                 && let Some(session) = self.sessions.remove(at)
             {
                 tracing::debug!("a subscriber left the recovery service: {cause}");
-                desk.counters.refused.add(matches!(cause, Disconnect::Protocol(_)).into());
+                shared.counters.refused.add(matches!(cause, Disconnect::Protocol(_)).into());
+                shared.shares.close(session.share);
                 self.connector.retire(session.connection);
             }
         }
     }
 
     /// Stops where the shared cap runs out, so that the next round begins with whoever went short.
-    fn round(&mut self, desk: &mut Desk, now: Time) -> usize {
+    fn round(&mut self, shared: &mut Shared, now: Time) -> usize {
         let mut sent = 0;
         for _ in 0..self.sessions.len() {
-            if !desk.cap.allows(now) {
+            if !shared.cap.allows(now) {
                 break;
             }
-            sent += self.sessions[0].serve(desk, now);
+            sent += self.sessions[0].serve(shared, now);
             self.sessions.rotate_left(1);
         }
         sent

@@ -3,10 +3,12 @@
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::rate::Cap;
-use super::service::Desk;
+use super::service::Shared;
+use super::shares::RepairShare;
 use super::shelf::{Answer, Edition};
 use super::snapshot::first_message;
 use super::{KEEPALIVE, send};
@@ -62,6 +64,7 @@ impl Output {
 #[derive(Debug)]
 pub(super) struct Session<C> {
     pub(super) connection: C,
+    pub(super) share: RepairShare,
     cap: Cap,
     output: Output,
     /// What has been asked for, in order, and when.
@@ -75,12 +78,13 @@ pub(super) struct Session<C> {
 }
 
 impl<C: Connection> Session<C> {
-    pub(super) fn new(connection: C, desk: &Desk, now: Time) -> Self {
+    pub(super) fn new(connection: C, shared: &Shared, now: Time) -> Self {
         let max_packet = connection.max_len().min(MAX_PACKET);
         Self {
+            share: RepairShare::new(connection.peer()),
             connection,
-            cap: Cap::new(desk.rate_each),
-            output: Output { stamp: desk.stamp, max_packet, bytes: Vec::new(), sent: 0 },
+            cap: Cap::new(shared.rate_each),
+            output: Output { stamp: shared.stamp, max_packet, bytes: Vec::new(), sent: 0 },
             wanted: VecDeque::new(),
             unanswered: 0,
             keys: HashSet::new(),
@@ -92,21 +96,22 @@ impl<C: Connection> Session<C> {
     }
 
     /// Reads requests and keeps the connection alive.
-    pub(super) fn listen(&mut self, desk: &mut Desk, now: Time) -> Result<(), Disconnect> {
+    pub(super) fn listen(&mut self, shared: &mut Shared, now: Time) -> Result<(), Disconnect> {
         if now >= self.keepalive_at {
             let mut buffer = [0; MAX_CONTROL];
-            if send(&mut self.connection, desk.stamp.control(Control::Keepalive, &mut buffer)) {
+            let keepalive = Control::Keepalive { has_rival: false };
+            if send(&mut self.connection, shared.stamp.control(keepalive, &mut buffer)) {
                 self.keepalive_at = now + KEEPALIVE;
             }
         }
         for _ in 0..TURN {
-            let Some(len) = self.connection.try_recv(&mut desk.buffer)? else { break };
+            let Some(len) = self.connection.try_recv(&mut shared.buffer)? else { break };
             self.heard_at = now;
-            match Packet::decode(&desk.buffer[..len], desk.stamp.stream) {
-                Ok(Packet { body: Body::Control(Control::Keepalive), .. }) => {}
-                Ok(Packet { body: Body::Control(control), epoch, .. })
-                    if epoch == desk.stamp.epoch =>
-                {
+            match Packet::decode(&shared.buffer[..len], shared.stamp.stream) {
+                Ok(Packet { body: Body::Control(Control::Keepalive { has_rival }), .. }) => {
+                    shared.has_rival.fetch_or(has_rival, Relaxed);
+                }
+                Ok(Packet { body: Body::Control(control), run, .. }) if run == shared.stamp.run => {
                     self.take_request(control, now).map_err(Disconnect::Protocol)?;
                 }
                 _ => return Err(Disconnect::Protocol("it is not a subscriber of this run")),
@@ -119,6 +124,7 @@ impl<C: Connection> Session<C> {
         match control {
             Control::Repair { first, count } if self.unanswered + count <= MAX_UNANSWERED => {
                 self.unanswered += count;
+                self.share.requests += 1;
                 self.wanted.push_back((first..first + count, now));
             }
             Control::Keys(keys) if self.keys.len() + keys.len() <= MAX_KEYS => {
@@ -136,36 +142,39 @@ impl<C: Connection> Session<C> {
     }
 
     /// Sends for one turn, as far as the caps and the link allow. Returns how many packets went.
-    pub(super) fn serve(&mut self, desk: &mut Desk, now: Time) -> usize {
+    pub(super) fn serve(&mut self, shared: &mut Shared, now: Time) -> usize {
         for count in 0..TURN {
             if self.output.sent == self.output.bytes.len() {
                 self.output.bytes.clear();
                 self.output.sent = 0;
-                if !self.write_snapshot(desk, now) {
-                    self.write_repair(desk, now);
+                if !self.write_snapshot(shared, now) {
+                    self.write_repair(shared, now);
                 }
             }
             let output = &mut self.output;
             let Some(packet) = output.bytes[output.sent..].chunks(output.max_packet).next() else {
                 return count;
             };
-            if !self.cap.allows(now) || !desk.cap.allows(now) || !send(&mut self.connection, packet)
+            if !self.cap.allows(now)
+                || !shared.cap.allows(now)
+                || !send(&mut self.connection, packet)
             {
                 return count;
             }
             self.cap.charge(now, packet.len());
-            desk.cap.charge(now, packet.len());
-            desk.counters.bytes.add(packet.len() as u64);
+            shared.cap.charge(now, packet.len());
+            shared.counters.bytes.add(packet.len() as u64);
+            self.share.bytes += packet.len() as u64;
             output.sent += packet.len();
         }
         TURN
     }
 
     /// Writes a snapshot's next part, if it has one. Nothing else is sent in the middle of one.
-    fn write_snapshot(&mut self, desk: &mut Desk, now: Time) -> bool {
+    fn write_snapshot(&mut self, shared: &mut Shared, now: Time) -> bool {
         match &mut self.snapshot {
             SnapshotState::Idle => return false,
-            SnapshotState::Asked { at, next } => match desk.shelf.get(now, *at, *next) {
+            SnapshotState::Asked { at, next } => match shared.shelf.get(now, *at, *next) {
                 Answer::Wait => return false,
                 Answer::Refused { is_final } => {
                     self.output.control(Control::SnapshotRefused { is_final });
@@ -189,28 +198,31 @@ impl<C: Connection> Session<C> {
                 }
                 self.output.control(Control::SnapshotEnd);
                 self.snapshot = SnapshotState::Idle;
-                desk.counters.snapshots.add(1);
+                shared.counters.snapshots.add(1);
+                self.share.snapshots += 1;
             }
         }
         true
     }
 
     /// Writes the answer for the next sequence that is wanted, if there is one.
-    fn write_repair(&mut self, desk: &mut Desk, now: Time) {
+    fn write_repair(&mut self, shared: &mut Shared, now: Time) {
         let Some((range, asked)) = self.wanted.front_mut() else { return };
-        let (first, is_early) = (range.start, range.start >= desk.history.next());
+        let (first, is_early) = (range.start, range.start >= shared.history.next());
         if is_early && now.since(*asked) < EARLY_LIMIT {
             return;
         }
-        if let Some(message) = desk.history.read(first, &mut desk.buffer) {
+        if let Some(message) = shared.history.read(first, &mut shared.buffer) {
             self.output.message(&message);
-            desk.counters.repaired.add(1);
+            shared.counters.repaired.add(1);
+            self.share.repaired += 1;
             range.start += 1;
         } else {
-            let end = if is_early { range.end } else { desk.history.oldest().max(first + 1) };
+            let end = if is_early { range.end } else { shared.history.oldest().max(first + 1) };
             range.start = end.min(range.end);
             self.output.control(Control::Gone { count: range.start - first, end });
-            desk.counters.gone.add(range.start - first);
+            shared.counters.gone.add(range.start - first);
+            self.share.gone += range.start - first;
         }
         self.unanswered -= range.start - first;
         if range.is_empty() {

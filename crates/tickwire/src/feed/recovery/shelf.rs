@@ -69,8 +69,7 @@ impl Shelf {
     /// Takes in what the publisher has written.
     pub(super) fn poll(&mut self, now: Time) {
         let Some(snapshot) = self.hatch.written.take() else { return };
-        let edition =
-            || Arc::new(Edition { next: snapshot.next, bytes: snapshot.bytes[..].into() });
+        let edition = || Arc::new(Edition { next: snapshot.next, bytes: snapshot.in_order() });
         (self.newest, self.arrived) = (snapshot.is_sound().then(edition), now);
         self.copies.extend(self.newest.as_ref().map(Arc::downgrade));
         self.buffer = Some(snapshot);

@@ -14,7 +14,8 @@ pub enum Snapshots {
     /// It offers none.
     #[default]
     None,
-    /// It keeps the last message of each key and payload type, such as each instrument's last tick.
+    /// It keeps the last message of each key and payload type, such as each instrument's last
+    /// tick, and sends them in the order in which they were published.
     LastOfEachKey,
     /// You write each one, when you get [`SnapshotWanted`](crate::feed::PublisherEvent::SnapshotWanted).
     Application,
@@ -23,6 +24,8 @@ pub enum Snapshots {
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Entry {
+    /// Zero for a message that the application wrote.
+    sequence: u64,
     key: u64,
     sent: i64,
     payload_type: u32,
@@ -79,7 +82,8 @@ impl Snapshot {
         };
         self.room = room;
         let (key, sent, payload_type) = (message.key, message.sent_nanos(), message.payload_type);
-        let entry = Entry { key, sent, payload_type: payload_type.into(), len: len as u32 };
+        let (sequence, len) = (message.sequence, len as u32);
+        let entry = Entry { sequence, key, sent, payload_type: payload_type.into(), len };
         self.bytes.extend_from_slice(entry.as_bytes());
         self.bytes.extend_from_slice(message.payload);
         Ok(())
@@ -88,6 +92,18 @@ impl Snapshot {
     /// Says that nothing is missing from it.
     pub fn complete(&mut self) {
         self.is_complete = true;
+    }
+
+    /// Its messages in the order of their publication. The application's keep the order given.
+    pub(super) fn in_order(&self) -> Box<[u8]> {
+        let (mut entries, mut rest) = (Vec::new(), &self.bytes[..]);
+        while let Ok((entry, _)) = Entry::read_from_prefix(rest) {
+            let bytes;
+            (bytes, rest) = rest.split_at(size_of::<Entry>() + entry.len as usize);
+            entries.push((entry.sequence, bytes));
+        }
+        entries.sort_by_key(|&(sequence, _)| sequence);
+        entries.into_iter().map(|(_, bytes)| bytes).collect::<Vec<_>>().concat().into()
     }
 
     pub(super) fn is_sound(&self) -> bool {

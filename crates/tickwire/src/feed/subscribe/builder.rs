@@ -5,44 +5,25 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::inputs::Inputs;
-use super::repair::{Dial, Repair, dial};
-use super::sequencer::{Policy, Sequencer};
-use super::{Meter, Subscriber};
+use super::meter::Meter;
+use super::policy::{Delivery, Policy, Start};
+use super::repair::{RecoveryLink, Repair, dial};
+use super::report::Report;
+use super::sequencer::Sequencer;
+use super::{Follower, ShortPath, Subscriber};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::Endpoint;
 use crate::feed::error::{check, check_size, needs_recovery};
+use crate::feed::health::Verdict;
 use crate::feed::wire::{MAX_KEYS, VERSION};
 use crate::link::{AnyConnector, AnyReceiver, Connector, Receiver};
 use crate::stats::Board;
 
 /// The most recovery endpoints: a publisher's and its standbys'.
 const MAX_SERVICES: usize = 4;
-
-/// Where a subscriber begins in the first run that it hears.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Start {
-    /// At the first sequence that it hears of, in a message or a heartbeat.
-    #[default]
-    Live,
-    /// At sequence 1. What the publisher's history cannot supply is a gap.
-    Beginning,
-    /// With a snapshot. It takes another after each restart and each gap.
-    Snapshot,
-}
-
-/// What a subscriber does with the messages that follow a missing one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Delivery {
-    /// It holds them until the missing one has come or is declared lost.
-    #[default]
-    InOrder,
-    /// It delivers them at once. The missing one comes later, and says whether it
-    /// [`is_superseded`](crate::feed::Message::is_superseded).
-    NewestFirst,
-}
+/// By default a hole waits up to this long for a line that is running late.
+const MAX_LAG: Duration = Duration::from_millis(250);
 
 /// Options for a [`Subscriber`].
 #[derive(Debug)]
@@ -55,7 +36,7 @@ pub struct SubscriberBuilder {
     delivery: Delivery,
     keys: Option<FxHashSet<u64>>,
     line_b: Option<Endpoint<Box<dyn Receiver + Send>>>,
-    recovery: Vec<Endpoint<Box<dyn Dial>>>,
+    recovery: Vec<Endpoint<Box<dyn RecoveryLink>>>,
     latency: bool,
     clock: Option<Clock>,
 }
@@ -130,7 +111,8 @@ impl SubscriberBuilder {
     }
 
     /// How long to wait for a missing message before declaring it lost, up to an hour. The default
-    /// is 2 ms, or 20 ms with line B, or 2 s with recovery. Zero declares a gap as soon as it shows.
+    /// is 2 ms, or 2 s with recovery. With line B alone it is 20 ms, or as long as the later line
+    /// takes to get there, up to 250 ms. Zero declares a gap as soon as it shows.
     pub fn hold_time(mut self, time: Duration) -> Self {
         self.hold_time = Some(time);
         self
@@ -145,8 +127,10 @@ impl SubscriberBuilder {
         self
     }
 
-    /// Whether to record each message's one-way latency, which costs a clock read. The default is
-    /// true. Between hosts, the figures are only as good as the synchronisation of their clocks.
+    /// Whether to record each message's one-way latency, and on RDMA its time from the card to
+    /// the callback. Each costs a clock read. The default is true.
+    ///
+    /// Between hosts, the figures are only as good as the synchronisation of their clocks.
     pub fn latency(mut self, on: bool) -> Self {
         self.latency = on;
         self
@@ -184,6 +168,7 @@ impl SubscriberBuilder {
             (false, false) => (2, (1 << 12, 1 << 20)),
         };
         let hold_time = self.hold_time.unwrap_or(Duration::from_millis(millis));
+        let late_hold_time = self.hold_time.unwrap_or(hold_time.max(MAX_LAG));
         let hold_size = self.hold_size.unwrap_or(size);
         check("hold_time", hold_time, Duration::ZERO..=Duration::from_secs(3600))?;
         check_size("hold_size", hold_size, 1)?;
@@ -193,15 +178,26 @@ impl SubscriberBuilder {
             return Err(needs_recovery("start"));
         }
         let Self { stream, start, delivery, .. } = *self;
-        Ok(Policy { stream, start, delivery, hold_time, hold_size, has_line_b, has_recovery })
+        Ok(Policy {
+            stream,
+            start,
+            delivery,
+            hold_time,
+            late_hold_time,
+            hold_size,
+            has_line_b,
+            has_recovery,
+        })
     }
 
-    fn subscribe<L>(
+    fn subscribe<L: Receiver>(
         self,
         line_a: L,
         url: Option<&str>,
         policy: Policy,
     ) -> Result<Subscriber<L>, Error> {
+        let is_rdma = |url: &str| url.starts_with("rdma:");
+        let has_rdma_b = matches!(&self.line_b, Some(Endpoint::Url(url)) if is_rdma(url));
         let open = |url: &str| Ok(Box::new(AnyReceiver::open(url)?) as Box<dyn Receiver + Send>);
         let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
         let services = self.recovery.into_iter().map(|endpoint| {
@@ -212,22 +208,20 @@ impl SubscriberBuilder {
         let services = services.collect::<Result<Vec<_>, Error>>()?;
         let keys = self.keys.iter().flatten().copied().collect();
         let repair = policy.has_recovery.then(|| Repair::new(services, keys));
-        let is_particular = self.latency || self.keys.is_some();
         let histogram = self.latency.then_some("one_way");
-        let (board, counters, recorder) = Board::open("subscriber", url, histogram);
+        let has_card = self.latency && (has_rdma_b || url.is_none_or(is_rdma));
+        let (board, counters, one_way, card_to_callback) =
+            Board::open_timed("subscriber", url, histogram, has_card);
         tracing::info!(url, stream = policy.stream, "subscribing");
+        let clock = self.clock.unwrap_or_default();
+        let meter = Meter { clock: clock.clone(), one_way, card_to_callback };
+        let report = Report::new(counters, Verdict::new(clock.shared()));
         Ok(Subscriber {
-            inputs: Inputs { line_a, line_b, repair, turn: 0 },
-            sequencer: Sequencer::new(policy, self.keys, counters),
-            meter: Meter {
-                clock: self.clock.unwrap_or_default(),
-                recorder,
-                is_particular,
-                detours: 0,
-            },
-            next_tick: Time::ZERO,
+            inputs: Inputs::new(line_a, line_b, repair),
+            short_path: ShortPath::new(meter, self.keys.is_some()),
+            follower: Follower::new(Sequencer::new(policy, self.keys, report), clock),
+            due_at: Time::ZERO,
             put_off_timers: false,
-            last_tick: Time::ZERO,
             refused_version: VERSION,
             url: url.unwrap_or("its link").to_owned(),
             board,

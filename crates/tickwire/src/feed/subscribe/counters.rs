@@ -1,5 +1,6 @@
 //! What a subscriber counts.
 
+use crate::feed::Line;
 use crate::stats::counters;
 
 counters! {
@@ -11,6 +12,8 @@ counters! {
         lost,
         /// Gaps reported.
         gaps,
+        /// Messages that the publisher's inbox refused, which never had a sequence.
+        refused,
         /// Delivered messages that came as repairs.
         recovered,
         /// Snapshots applied whole.
@@ -25,8 +28,12 @@ counters! {
         stale,
         /// Times that a new run of the publisher was followed.
         restarts,
-        /// Packets of a run that is not being followed.
+        /// Times that two live publishers were found on the stream.
+        two_publishers,
+        /// Packets that came while another run than theirs was followed.
         other_epoch,
+        /// Lone packets that claimed an end or a long jump, and that the run went on without.
+        strays,
         /// Packets of another stream.
         other_stream,
         /// Packets of another protocol, wire version or kind.
@@ -55,5 +62,13 @@ counters! {
         a_lead_nanos: gauge,
         /// Nanoseconds by which line B has lately been ahead, or 0 if it is behind.
         b_lead_nanos: gauge,
+    }
+}
+
+impl LiveCounters {
+    /// Counts messages that came first on one of two lines.
+    #[inline(always)]
+    pub(super) fn count_first(&mut self, line: Line, messages: u64) {
+        [&mut self.a_first, &mut self.b_first][line as usize].add(messages);
     }
 }

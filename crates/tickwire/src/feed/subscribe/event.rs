@@ -24,18 +24,44 @@ pub enum SubscriberEvent<'a> {
     /// The subscriber has heard its feed for the first time.
     #[non_exhaustive]
     Started {
-        /// The publisher's run.
+        /// The publisher's label for its run.
         epoch: u64,
+        /// The run's id, which no other run shares.
+        run: u64,
         /// The first sequence that will be accounted for.
         first: u64,
     },
-    /// The publisher restarted, or a standby took over. Sequences begin again at 1.
+    /// The publisher restarted, or a standby took over. Sequences begin again at `first`.
     #[non_exhaustive]
     Restarted {
-        /// The new run.
+        /// The publisher's label for the new run.
         epoch: u64,
+        /// The new run's id, which no other run shares.
+        run: u64,
+        /// The first sequence that will be accounted for. It is 1, unless there have been two
+        /// publishers at once: a run that was displaced goes on from where it was left.
+        first: u64,
         /// The old run may have sent messages from this sequence on. `None` if it ended cleanly.
         unknown_from: Option<u64>,
+    },
+    /// A run came and went unfollowed since this subscriber opened. The health shows a gap.
+    #[non_exhaustive]
+    RunMissed {
+        /// The publisher's label for that run, if anything of it was heard.
+        epoch: Option<u64>,
+    },
+    /// Two live publishers are sending on the stream. The one that opened first is followed.
+    #[non_exhaustive]
+    TwoPublishers,
+    /// Only one publisher has been heard for the stale time, after there were two.
+    #[non_exhaustive]
+    OnePublisher,
+    /// The publisher's inbox refused messages, so they have no sequences and are in no snapshot.
+    /// The health shows a gap until [`clear_gaps`](super::Subscriber::clear_gaps).
+    #[non_exhaustive]
+    Refused {
+        /// How many it has refused since the last such event.
+        count: u64,
     },
     /// Nothing but old packets has been heard for five heartbeat intervals.
     #[non_exhaustive]
@@ -94,19 +120,4 @@ pub enum SubscriberEvent<'a> {
         /// The change.
         event: LinkEvent,
     },
-}
-
-/// The caller's callback, and how many more events it will take in this poll.
-pub(super) struct Outlet<'a> {
-    pub(super) room: usize,
-    pub(super) callback: &'a mut dyn FnMut(SubscriberEvent<'_>),
-}
-
-impl Outlet<'_> {
-    /// The caller has checked that there is room.
-    #[inline]
-    pub(super) fn emit(&mut self, event: SubscriberEvent<'_>) {
-        self.room -= 1;
-        (self.callback)(event);
-    }
 }

@@ -1,14 +1,20 @@
 //! A subscriber's links, read in turn whenever the short path will not do.
 
-use super::event::{Outlet, SubscriberEvent};
+use super::SubscriberEvent;
+use super::follower::Follower;
 use super::repair::Repair;
-use super::sequencer::{Sequencer, Via};
+use super::report::Handler;
+use super::runs::Phase;
+use super::sequencer::Via;
 use crate::clock::Time;
-use crate::feed::{Line, opaque_debug};
+use crate::feed::{Line, TICK, opaque_debug};
 use crate::link::Receiver;
 
 /// The most packets that one poll reads without delivering them, so that a flood cannot hold it.
 pub(super) const MAX_PACKETS: usize = 1024;
+/// Before any run is followed, a poll reads further, to find the heartbeat behind a backlog.
+const MAX_FIRST_PACKETS: usize = 1 << 16;
+const LINES: u8 = 0b11;
 
 opaque_debug!(dyn Receiver + Send);
 
@@ -18,48 +24,92 @@ pub(super) struct Inputs<L> {
     pub(super) line_b: Option<Box<dyn Receiver + Send>>,
     pub(super) repair: Option<Repair>,
     /// Which of the three is read next. It lasts from poll to poll, so that none is starved.
-    pub(super) turn: u8,
+    turn: u8,
+    last_tick: Time,
+    next_tick: Time,
+    /// The lines have not been found empty since the last tick.
+    is_drain_due: bool,
 }
 
 impl<L: Receiver> Inputs<L> {
-    /// Whether line A is all that needs reading.
+    pub(super) fn new(
+        line_a: L,
+        line_b: Option<Box<dyn Receiver + Send>>,
+        repair: Option<Repair>,
+    ) -> Self {
+        let (last_tick, next_tick) = (Time::ZERO, Time::ZERO);
+        Self { line_a, line_b, repair, turn: 0, last_tick, next_tick, is_drain_due: false }
+    }
+
+    /// Whether the recovery connection needs reading.
     #[inline]
-    pub(super) fn is_plain(&self) -> bool {
-        self.line_b.is_none() && !self.repair.as_ref().is_some_and(Repair::should_read)
+    pub(super) fn is_repairing(&self) -> bool {
+        self.repair.as_ref().is_some_and(Repair::should_read)
+    }
+
+    pub(super) fn next_tick(&self) -> Time {
+        self.next_tick
+    }
+
+    /// When `poll` must next be called, even if the short path finds nothing amiss.
+    pub(super) fn due_at(&self) -> Time {
+        if self.is_drain_due { Time::ZERO } else { self.next_tick }
+    }
+
+    /// Reads the links, and once a tick runs the timers.
+    pub(super) fn poll(&mut self, follower: &mut Follower, out: &mut Handler<'_>) {
+        let now = follower.now;
+        if follower.runs.phase == Phase::Waiting {
+            // The very first packet is judged by whether its link is exact.
+            follower.explain(Line::A, self.line_a.losses());
+        }
+        let was_empty = self.read(follower, out);
+        let is_tick = now >= self.next_tick;
+        if !follower.sequencer.report.can_tick() || !(is_tick || (was_empty && self.is_drain_due)) {
+            return;
+        }
+        tend_line(&mut self.line_a, Line::A, follower);
+        if let Some(line_b) = &mut self.line_b {
+            tend_line(&mut **line_b, Line::B, follower);
+        }
+        if is_tick {
+            self.next_tick = now + TICK;
+            follower.tick(std::mem::replace(&mut self.last_tick, now));
+            self.repair.iter_mut().for_each(|repair| repair.tick(follower));
+        }
+        // Tending a link can bring old packets to light, so it must be empty before and after.
+        self.is_drain_due = !(self.read(follower, out) && was_empty);
+        if !self.is_drain_due {
+            follower.drained_at = now;
+        }
     }
 
     /// Reads until every link is empty or the caller has had enough, then asks for repairs.
-    pub(super) fn read(&mut self, sequencer: &mut Sequencer, out: &mut Outlet<'_>) {
-        let should_read = self.repair.as_ref().is_some_and(Repair::should_read);
-        let mut open = 1 | u8::from(self.line_b.is_some()) << 1 | u8::from(should_read) << 2;
+    /// Returns whether the lines were found empty.
+    fn read(&mut self, follower: &mut Follower, out: &mut Handler<'_>) -> bool {
+        let mut open =
+            1 | u8::from(self.line_b.is_some()) << 1 | u8::from(self.is_repairing()) << 2;
         let mut packets = 0;
-        while sequencer.resume(out) && open != 0 && packets < MAX_PACKETS {
+        while follower.resume(open & LINES == 0, out) && open != 0 {
+            let is_first = follower.runs.phase == Phase::Waiting;
+            if packets >= if is_first { MAX_FIRST_PACKETS } else { MAX_PACKETS } {
+                break;
+            }
             while open & 1 << self.turn == 0 {
                 self.turn = (self.turn + 1) % 3;
             }
             let had_packet = match (self.turn, &mut self.line_b, &mut self.repair) {
-                (1, Some(line_b), _) => read_line(&mut **line_b, Line::B, sequencer, out),
-                (2, _, Some(repair)) => repair.read(sequencer, out),
-                _ => read_line(&mut self.line_a, Line::A, sequencer, out),
+                (1, Some(line_b), _) => read_line(&mut **line_b, Line::B, follower, out),
+                (2, _, Some(repair)) => repair.read(follower, out),
+                _ => read_line(&mut self.line_a, Line::A, follower, out),
             };
             open &= !(u8::from(!had_packet) << self.turn);
             (self.turn, packets) = ((self.turn + 1) % 3, packets + 1);
         }
         if let Some(repair) = &mut self.repair {
-            repair.ask(sequencer);
+            repair.ask(follower);
         }
-    }
-
-    pub(super) fn tick(&mut self, sequencer: &mut Sequencer, now: Time, read_at: Time) {
-        tend_line(&mut self.line_a, Line::A, sequencer, now);
-        if let Some(line_b) = &mut self.line_b {
-            tend_line(&mut **line_b, Line::B, sequencer, now);
-        }
-        sequencer.tick(now, read_at);
-        if let Some(repair) = &mut self.repair {
-            repair.tick(sequencer, now);
-            repair.ask(sequencer);
-        }
+        open & LINES == 0
     }
 }
 
@@ -68,24 +118,23 @@ impl<L: Receiver> Inputs<L> {
 fn read_line(
     link: &mut (impl Receiver + ?Sized),
     line: Line,
-    sequencer: &mut Sequencer,
-    out: &mut Outlet<'_>,
+    follower: &mut Follower,
+    out: &mut Handler<'_>,
 ) -> bool {
-    let had_packet = link.try_recv().map(|bytes| sequencer.offer(bytes, Via::Line(line), out));
-    if sequencer.lines.needs_explaining(line) {
-        sequencer.explain(line, link.losses());
+    let packet = link.try_recv_timed();
+    let had_packet = packet.is_some();
+    if let Some((bytes, received)) = packet {
+        follower.offer(bytes, Via::Line(line), received, out);
     }
-    had_packet.is_some()
+    if follower.lines.needs_explaining(line) || follower.has_other_packets() {
+        follower.explain(line, link.losses());
+    }
+    had_packet
 }
 
-fn tend_line(
-    link: &mut (impl Receiver + ?Sized),
-    line: Line,
-    sequencer: &mut Sequencer,
-    now: Time,
-) {
-    if let Some(event) = link.maintain(now) {
-        sequencer.notify(SubscriberEvent::Link { line, event });
+fn tend_line(link: &mut (impl Receiver + ?Sized), line: Line, follower: &mut Follower) {
+    if let Some(event) = link.maintain(follower.now) {
+        follower.notify(SubscriberEvent::Link { line, event });
     }
-    sequencer.explain(line, link.losses());
+    follower.explain(line, link.losses());
 }

@@ -9,7 +9,7 @@ use crate::feed::Line;
 use crate::link::Losses;
 
 /// Each new measure of the lead counts for this fraction of the average.
-const SMOOTHING: i64 = 16;
+const SMOOTHING: i64 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct State {
@@ -29,9 +29,9 @@ struct State {
 pub(super) struct Lines {
     states: [State; 2],
     has_two: bool,
-    /// The time of the last poll. It is kept up only with two lines.
-    pub(super) now: Time,
-    /// A packet that has come on one line only: which line, the packet's end, and when.
+    /// The line that brought the first packet of all.
+    first: Option<Line>,
+    /// A heartbeat that has come on one line only: which line, its number, and when.
     probe: Option<(Line, u64, Time)>,
     /// How far A is ahead of B, on average.
     lead_nanos: i64,
@@ -39,17 +39,57 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn new(has_two: bool) -> Self {
-        Self { states: Default::default(), has_two, now: Time::ZERO, probe: None, lead_nanos: 0 }
+        Self { states: Default::default(), has_two, first: None, probe: None, lead_nanos: 0 }
     }
 
-    pub(super) fn restart(&mut self, next: u64) {
-        self.states.iter_mut().for_each(|state| (state.next, state.heard) = (next, true));
+    /// Starts on a run that was first heard at `reached`, and is accounted for from `first`.
+    /// Returns whether the only line has been lapped with no hole to show for it.
+    pub(super) fn restart(&mut self, reached: u64, first: u64) -> bool {
+        let was_lapped = |state: &State| state.reported.lapped != state.explained.lapped;
+        let is_unexplained = !self.has_two && was_lapped(&self.states[0]);
+        for state in &mut self.states {
+            (state.next, state.heard) = (if was_lapped(state) { first } else { reached }, true);
+            if reached == first {
+                state.explained = state.reported;
+            }
+        }
         self.probe = None;
+        is_unexplained
     }
 
-    /// Line A has brought everything up to `next`.
-    pub(super) fn keep_up(&mut self, next: u64) {
-        self.states[0].next = next;
+    /// The sequence that each line should bring next.
+    pub(super) fn next(&self) -> [u64; 2] {
+        self.states.map(|state| state.next)
+    }
+
+    /// Each line has brought everything up to its `next`.
+    pub(super) fn keep_up(&mut self, next: [u64; 2]) {
+        for (state, next) in self.states.iter_mut().zip(next) {
+            state.heard |= next > state.next;
+            state.next = state.next.max(next);
+        }
+    }
+
+    /// Every line that is not silent has got past the sequences below this.
+    pub(super) fn passed(&self) -> u64 {
+        let live = self.states.iter().filter(|state| self.has_two && !state.is_silent);
+        live.map(|state| state.next).min().unwrap_or(u64::MAX)
+    }
+
+    /// Notes a packet that may be the first of all, and returns what its link last reported.
+    pub(super) fn note_first(&mut self, line: Line) -> Losses {
+        self.first.get_or_insert(line);
+        self.states[line as usize].reported
+    }
+
+    /// What the link that brought the first packet has last reported.
+    pub(super) fn losses_of_first(&self) -> Losses {
+        self.states[self.first.unwrap_or(Line::A) as usize].reported
+    }
+
+    /// Whether a link has dropped packets for lack of room, and no hole has shown for them yet.
+    pub(super) fn has_unexplained_drops(&self) -> bool {
+        self.states.iter().any(|state| state.reported.ring_dry != state.explained.ring_dry)
     }
 
     /// Notes a packet that holds `sequences`. Returns whether it ends a silence of its line.
@@ -61,43 +101,28 @@ impl Lines {
         counters: &mut LiveCounters,
     ) -> bool {
         let state = &mut self.states[line as usize];
-        let (missed, is_new) =
-            (sequences.start.saturating_sub(state.next), sequences.end > state.next);
+        let missed = sequences.start.saturating_sub(state.next);
         if missed > 0 {
             state.unexplained = state.unexplained.saturating_add(missed);
             [&mut counters.a_missed, &mut counters.b_missed][line as usize].add(missed);
         }
         (state.next, state.heard) = (state.next.max(sequences.end), true);
-        let was_silent = std::mem::take(&mut state.is_silent);
-        if self.has_two && is_new && !sequences.is_empty() {
-            self.time(line, sequences.end);
-        }
-        was_silent
+        std::mem::take(&mut state.is_silent)
     }
 
-    /// Times one packet at a time, from its first copy to its second.
-    #[inline]
-    fn time(&mut self, line: Line, end: u64) {
+    /// Times one heartbeat at a time, from its first copy to its second.
+    pub(super) fn time(&mut self, line: Line, number: u64, is_first_copy: bool, now: Time) {
         match self.probe {
-            None if end > self.states[1 - line as usize].next => {
-                self.probe = Some((line, end, self.now))
-            }
-            Some((leader, probed, since)) if leader != line && end >= probed => {
-                if end == probed {
+            None if self.has_two && is_first_copy => self.probe = Some((line, number, now)),
+            Some((leader, probed, since)) if leader != line && number >= probed => {
+                if number == probed {
                     let sign = if leader == Line::A { 1 } else { -1 };
                     self.lead_nanos +=
-                        (sign * self.now.nanos_since(since) - self.lead_nanos) / SMOOTHING;
+                        (sign * now.nanos_since(since) - self.lead_nanos) / SMOOTHING;
                 }
                 self.probe = None;
             }
             _ => {}
-        }
-    }
-
-    #[inline]
-    pub(super) fn count_first(&self, line: Line, counters: &mut LiveCounters) {
-        if self.has_two {
-            [&mut counters.a_first, &mut counters.b_first][line as usize].add(1);
         }
     }
 

@@ -1,7 +1,5 @@
-//! What the short path may have to do besides deliver: time a message, filter it, or unpack a batch.
+//! Times live messages on their way to the callback.
 
-use super::SubscriberEvent;
-use super::sequencer::Sequencer;
 use crate::clock::Clock;
 use crate::feed::Message;
 use crate::latency::Recorder;
@@ -9,53 +7,26 @@ use crate::latency::Recorder;
 #[derive(Debug)]
 pub(super) struct Meter {
     pub(super) clock: Clock,
-    pub(super) recorder: Option<Recorder>,
-    /// Whether each message has to be timed or filtered.
-    pub(super) is_particular: bool,
-    /// Counts packets that were not one delivered message.
-    pub(super) detours: usize,
+    pub(super) one_way: Option<Recorder>,
+    pub(super) card_to_callback: Option<Recorder>,
 }
 
 impl Meter {
+    pub(super) fn is_on(&self) -> bool {
+        self.one_way.is_some()
+    }
+
     #[inline]
     pub(super) fn record(&mut self, message: &Message<'_>) {
-        if let Some(recorder) = &mut self.recorder
+        if let Some(received) = message.received
+            && let Some(recorder) = &mut self.card_to_callback
+        {
+            recorder.record(self.clock.now().nanos_since(received));
+        }
+        if let Some(recorder) = &mut self.one_way
             && let Some(sent) = message.sent
         {
-            recorder.record(self.clock.timestamp(self.clock.now()).nanos_since(sent));
+            recorder.record(self.clock.timestamp_now().nanos_since(sent));
         }
-    }
-
-    /// Returns whether the message is to be delivered, and times it if so.
-    #[inline(always)]
-    pub(super) fn passes(&mut self, sequencer: &mut Sequencer, message: &Message<'_>) -> bool {
-        let is_wanted = sequencer.wants_key(message.key);
-        if is_wanted {
-            self.record(message);
-        } else {
-            sequencer.counters.filtered.add(1);
-        }
-        is_wanted
-    }
-
-    /// Delivers a batch that is next in order and fits `room`. Returns how many events that made.
-    #[inline(never)]
-    pub(super) fn read_batch(
-        &mut self,
-        sequencer: &mut Sequencer,
-        packet: &[u8],
-        room: usize,
-        on_event: &mut impl FnMut(SubscriberEvent<'_>),
-    ) -> Option<usize> {
-        let batch = sequencer.stamp.match_batch(packet, sequencer.tracker.head);
-        let mut count = 0;
-        for message in batch.filter(|batch| batch.len() <= room)?.messages() {
-            sequencer.tracker.head = message.sequence + 1;
-            if !self.is_particular || self.passes(sequencer, &message) {
-                count += 1;
-                on_event(SubscriberEvent::Message(message));
-            }
-        }
-        Some(count)
     }
 }

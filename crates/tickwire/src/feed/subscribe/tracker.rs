@@ -20,8 +20,7 @@ struct Hole {
 /// Every sequence below `head` has been admitted once, lies in one hole, or was taken as lost.
 #[derive(Debug)]
 pub(super) struct Tracker {
-    /// One past the highest sequence heard of.
-    pub(super) head: u64,
+    head: u64,
     /// Sorted, disjoint and never empty ranges below `head`.
     holes: VecDeque<Hole>,
     max_holes: usize,
@@ -34,6 +33,12 @@ impl Tracker {
         let blank = Hole { first: 0, end: 0, noticed: Time::NEVER };
         // One spare, for a message that a run has left half sent.
         Self { head: 1, holes: reserved(max_holes + 1, blank).into(), max_holes, given_up: 0 }
+    }
+
+    /// One past the highest sequence heard of.
+    #[inline]
+    pub(super) fn head(&self) -> u64 {
+        self.head
     }
 
     /// Starts a run in which `first` is the first sequence to account for.
@@ -127,7 +132,7 @@ impl Tracker {
                 (false, true) => self.holes[at].end -= 1,
                 (false, false) => {
                     self.holes[at].end = sequence;
-                    let first = sequence + 1 + planted::off_by_one(planted::Site::HoleSplit);
+                    let first = sequence + 1 + u64::from(planted::is_on(planted::Site::HoleSplit));
                     self.holes.insert(at + 1, Hole { first: first.min(hole.end - 1), ..hole });
                 }
             }
@@ -150,10 +155,10 @@ impl Tracker {
         new.for_each(|hole| hole.noticed = now);
     }
 
-    /// Gives up the holes that were `patience` old at `read_at`.
-    pub(super) fn expire(&mut self, read_at: Time, patience: Duration) {
+    /// Gives up the holes that were `patience` old at `read_at`, as far as they lie below `end`.
+    pub(super) fn expire(&mut self, read_at: Time, patience: Duration, end: u64) {
         let expired = self.holes.iter().take_while(|hole| hole.noticed + patience <= read_at);
-        self.give_up_below(expired.last().map_or(0, |hole| hole.end));
+        self.give_up_below(expired.last().map_or(0, |hole| hole.end.min(end)));
     }
 
     /// Whether `take_lost` has a range to give.
@@ -238,7 +243,7 @@ mod tests {
                     Step::Tick => {
                         now += Duration::from_millis(1);
                         tracker.date(now);
-                        tracker.expire(now, Duration::from_millis(3));
+                        tracker.expire(now, Duration::from_millis(3), u64::MAX);
                     }
                 }
                 if tracker.is_full() {
@@ -267,9 +272,9 @@ mod tests {
         tracker.admit(3);
         tracker.date(at(10));
         tracker.date(at(12));
-        tracker.expire(at(14), patience);
+        tracker.expire(at(14), patience, u64::MAX);
         assert_eq!(tracker.take_lost(), None);
-        tracker.expire(at(15), patience);
+        tracker.expire(at(15), patience, u64::MAX);
         assert_eq!(tracker.take_lost(), Some(1..3));
     }
 }

@@ -14,7 +14,7 @@ fn a_refused_message_uses_no_sequence() {
     let (max, len) = (publisher.max_len(), publisher.max_len() + 1);
     let too_large = SendError::TooLarge { len, max };
     assert_eq!(publisher.try_publish(Tag::RAW, &vec![0; len]), Err(too_large));
-    assert_eq!(publisher.try_publish_batch([(Tag::RAW, vec![0; len])]), Err(too_large));
+    assert_eq!(publisher.try_publish_batch([(Tag::RAW, &vec![0; len])]), Err(too_large));
     sent.is_full.store(true, Relaxed);
     assert_eq!(publisher.try_publish(Tag::RAW, b"x"), Err(SendError::Full));
     assert_eq!(publisher.try_publish_batch([(Tag::RAW, b"x")]), Err(SendError::Full));
@@ -30,7 +30,8 @@ fn a_refused_message_uses_no_sequence() {
 #[test]
 fn a_batch_takes_what_fits_one_packet_and_sends_it_at_once() {
     let mut rig = Rig::new(Subscriber::builder());
-    let messages = (1..100u64).map(|at| (Tag::new(300, at), at.to_le_bytes()));
+    let payloads: Vec<_> = (1..100u64).map(u64::to_le_bytes).collect();
+    let messages = (1..).zip(&payloads).map(|(at, payload)| (Tag::new(300, at), payload));
     assert_eq!(rig.publisher.try_publish_batch(messages), Ok(11));
     let packets = rig.publish(0);
     assert_eq!(packets.len(), 2);
@@ -69,11 +70,15 @@ fn an_option_outside_its_limits_is_named() {
 #[test]
 fn the_inbox_is_limited_by_the_memory_that_it_would_take() {
     let open = |messages, max_len| {
-        let opened = Publisher::builder().inbox_size(messages, max_len).over(Pipe::default());
+        let opened = Publisher::builder()
+            .inbox_capacity(messages)
+            .inbox_max_len(max_len)
+            .over(Pipe::default());
         opened.map(drop).map_err(|error| error.to_string())
     };
-    let refusal =
-        |bytes: u64| Err(format!("bad option `inbox_size`: {bytes} is not from 0 to 4294967296"));
+    let refusal = |bytes: u64| {
+        Err(format!("bad option `inbox_capacity`: {bytes} is not from 0 to 4294967296"))
+    };
     assert_eq!(open(1 << 23, 480), Ok(()));
     assert_eq!(open((1 << 23) + 1, 480), refusal(8 << 30));
     assert_eq!(open(1 << 23, 481), refusal(576 << 23));

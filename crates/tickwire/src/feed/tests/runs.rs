@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::feed::testing::Rig;
 use crate::feed::{Fault, Publisher, Source, Subscriber};
 
-/// A subscriber that has had messages 1 and 2 of epoch 10.
+/// A subscriber that has had messages 1 and 2.
 fn running() -> Rig {
     let mut rig = Rig::new(Subscriber::builder());
     let packets = rig.publish(2);
@@ -58,9 +58,9 @@ fn the_end_is_announced_several_times_and_comes_after_the_last_gap() {
     let mut rig = running();
     rig.publish(2);
     rig.publisher.end();
-    assert_eq!(rig.wait(30, false), "");
+    assert_eq!(rig.wait(25, false), "");
     assert!(!rig.publisher.is_finished());
-    assert_eq!(rig.wait(10, true), "gap(3+2) ended(4)");
+    assert_eq!(rig.wait(15, true), "gap(3+2) ended(4)");
     assert!(rig.publisher.is_finished() && rig.subscriber.has_ended());
     assert_eq!(rig.wait(1000, false), "");
     rig.restart(4);
@@ -82,11 +82,11 @@ fn a_restart_is_followed_at_once_while_old_packets_still_arrive() {
     let old = rig.publish(3);
     rig.restart(11);
     let new = rig.publish(2);
-    let events = rig.deliver([&old[1], &new[1], &old[0], &new[0], &old[2], &new[2]]);
+    let events = rig.deliver([&old[1], &new[3], &new[0], &old[0], &old[2], &new[4]]);
     assert_eq!(events, "gap(3+1) 4 restarted(11,Some(5)) 1 2");
     assert_eq!(rig.wait(600, false), "stale(3)");
     assert_eq!(rig.deliver(&old), "");
-    assert_eq!(rig.subscriber.monitor().counters().other_epoch, 5);
+    assert_eq!(rig.subscriber.monitor().counters().other_epoch, 6);
 }
 
 #[test]
@@ -102,18 +102,52 @@ fn a_restart_with_an_unknown_tail_is_unfit_to_trade_on_until_it_is_cleared() {
 }
 
 #[test]
-fn a_standby_with_a_lower_epoch_is_followed_only_once_the_feed_is_stale() {
+fn the_end_of_a_second_publisher_is_not_the_end_of_the_feed() {
     let mut rig = running();
-    let old = rig.publish(1);
-    rig.restart(7);
-    assert_eq!(rig.wait(490, true), "");
-    assert_eq!(rig.wait(200, true), "stale(3) restarted(7,Some(3))");
-    let new = rig.publish(1);
-    assert_eq!(rig.deliver([&old[0], &new[0]]), "1");
+    let builder = Publisher::builder().epoch(7).clock(rig.clock.clock());
+    rig.clock.advance(Duration::from_millis(1));
+    builder.over(rig.sent.clone()).unwrap().end();
+    assert_eq!(rig.wait(1, true), "restarted(7,Some(3))");
+    let packets = rig.publish(1);
+    let events = rig.deliver(packets) + &rig.wait(300, true);
+    assert_eq!(events, format!("restarted({},Some(1)) 3", rig.publisher.epoch()));
+    assert!(!rig.subscriber.has_ended());
 }
 
 #[test]
-fn an_epoch_stays_left_after_hundreds_of_restarts() {
+fn an_older_run_that_only_lingers_is_reported_and_not_followed() {
+    let mut rig = Rig::new(Subscriber::builder());
+    rig.publish(2);
+    rig.publisher.end();
+    rig.wait(5, false);
+    let builder = Publisher::builder().clock(rig.clock.clock());
+    let mut old = std::mem::replace(&mut rig.publisher, builder.over(rig.sent.clone()).unwrap());
+    assert_eq!(rig.wait(1, true), "started(1)");
+    let events: String = (0..20).map(|_| (old.poll(8, |_| {}), rig.wait(1, true)).1).collect();
+    assert_eq!(events, format!("RunMissed{{epoch:Some({})}}", old.epoch()));
+    assert_eq!(rig.subscriber.health().fault(), Some(Fault::Gap));
+}
+
+#[test]
+fn heartbeats_that_the_network_delays_do_not_keep_the_health_fresh() {
+    let mut rig = running();
+    let mut delayed = std::collections::VecDeque::new();
+    for millis in 1..=3000 {
+        rig.clock.advance(Duration::from_millis(1));
+        rig.publisher.poll(8, |_| {}).unwrap();
+        delayed.push_back(rig.sent.take());
+        // The path loses a quarter of its speed, so the feed falls ever further behind.
+        if millis % 4 != 0 {
+            assert_eq!(rig.deliver(delayed.pop_front().unwrap()), "");
+        }
+        let fault = rig.subscriber.health().fault();
+        assert!(millis > 1500 || fault.is_none(), "{millis}");
+        assert!(millis < 2020 || fault == Some(Fault::Stale), "{millis}");
+    }
+}
+
+#[test]
+fn an_old_packet_is_not_followed_after_hundreds_of_restarts() {
     let mut rig = running();
     let old = rig.publish(1);
     for epoch in 11..300 {

@@ -27,12 +27,17 @@ fn loss_before_the_first_message_is_found_by_the_opening_heartbeat() {
 
 #[test]
 fn a_late_subscriber_begins_where_it_was_asked_to() {
-    let mut rig = Rig::new(Subscriber::builder());
-    let packets = rig.publish(4);
-    assert_eq!(rig.deliver(&packets[3..]), "started(3) 3 4");
-    let mut rig = from_the_beginning();
-    assert_eq!(rig.deliver(&packets[3..]), "started(1)");
-    assert_eq!(rig.wait(5, false), "gap(1+2) 3 4");
+    for (start, expected) in
+        [(Start::Live, "started(3) 3 4"), (Start::Beginning, "started(1) gap(1+2) 3 4")]
+    {
+        let mut rig = from_the_beginning();
+        rig.publish(2);
+        rig.wait(2, false);
+        let builder = Subscriber::builder().start(start).clock(rig.clock.clock());
+        rig.subscriber = builder.over(rig.arriving.clone()).unwrap();
+        let packets = rig.publish(2);
+        assert_eq!(format!("{} {}", rig.deliver(packets), rig.wait(15, true)).trim(), expected);
+    }
 }
 
 #[test]
@@ -73,49 +78,35 @@ fn a_packet_that_claims_a_huge_sequence_does_not_stop_the_feed() {
     assert_eq!(rig.deliver(&packets[..2]), "started(1) 1");
     let claims = [u64::MAX, 1 << 63, 1 << 40, 0];
     assert_eq!(rig.deliver(claims.map(|claim| with_sequence(&packets[0], claim))), "");
+    let claims = [u64::MAX, 1 << 63, 1 << 41, 0];
     assert_eq!(rig.deliver(claims.map(|claim| with_sequence(&packets[1], claim))), "");
     assert_eq!(rig.deliver(&packets[2..]) + &rig.wait(50, true), "2");
-    assert_eq!(rig.subscriber.monitor().counters().malformed, 9);
+    let seen = rig.subscriber.monitor().counters();
+    assert_eq!((seen.malformed, seen.strays), (7, 1));
 }
 
 #[test]
-fn after_a_false_jump_that_is_believed_the_feed_is_stale_until_it_gets_there() {
+fn a_long_jump_is_believed_only_when_a_second_packet_agrees() {
     let mut rig = from_the_beginning();
-    let packets = rig.publish(1);
-    let claim = with_sequence(&packets[0], 1000);
-    assert_eq!(rig.deliver([&packets[0], &packets[1], &claim]), "started(1) 1");
-    assert_eq!(rig.wait(5, true), "gap(2+998)");
-    rig.subscriber.clear_gaps();
-    let real = rig.publish(500);
-    assert_eq!(rig.deliver(real) + &rig.wait(2000, true), "stale(1000)");
-    assert_eq!(rig.subscriber.health().fault(), Some(Fault::Stale));
-    let real = rig.publish(499);
-    assert_eq!(rig.deliver(real), "Resumed 1000");
+    let packets = rig.publish(1002);
+    assert_eq!(rig.deliver([0, 1, 1000, 1000].map(|at| &packets[at])), "started(1) 1");
+    assert_eq!(rig.subscriber.health().fault(), Some(Fault::Gap));
+    assert_eq!(rig.deliver([&packets[2]]), "2");
+    assert_eq!(rig.subscriber.health().fault(), None);
+    assert_eq!(rig.deliver(&packets[1001..]) + &rig.wait(5, false), "gap(3+998) 1001 1002");
 }
 
 #[test]
 fn the_sequence_passes_two_to_the_thirty_second() {
     let mut rig = Rig::new(Subscriber::builder());
-    let builder = Publisher::builder().first_sequence((1 << 32) - 2).clock(rig.clock.clock());
+    let builder = Publisher::builder().simulated(5, (1 << 32) - 2).clock(rig.clock.clock());
     rig.publisher = builder.over(rig.sent.clone()).unwrap();
     let packets = rig.publish(5);
     assert_eq!(
-        rig.deliver([2, 3, 5, 6].map(|at| &packets[at])),
+        rig.deliver([2, 3, 4, 6, 7].map(|at| &packets[at])),
         "started(4294967294) 4294967294 4294967295"
     );
     assert_eq!(rig.wait(5, true), "gap(4294967296+1) 4294967297 4294967298");
-}
-
-#[test]
-fn a_real_jump_of_billions_is_believed_once_the_feed_is_stale() {
-    let mut rig = from_the_beginning();
-    rig.limit = 1;
-    let opening = rig.publish(0);
-    let far = with_sequence(&opening[0], (1 << 33) + 1);
-    assert_eq!(rig.deliver([&opening[0], &far]), "started(1)");
-    assert_eq!(rig.wait(510, false), "stale(1)");
-    assert_eq!(rig.deliver([&far]), "Resumed");
-    assert_eq!(rig.wait(5, false), "gap(1+8589934592)");
 }
 
 #[test]
@@ -123,10 +114,10 @@ fn another_wire_version_is_refused_by_name_unless_a_run_is_live() {
     let mut rig = from_the_beginning();
     let packets = rig.publish(1);
     let [mut second, mut third] = [packets[0].clone(), packets[0].clone()];
-    (second[2], third[2]) = (2, 3);
+    (second[2], third[2]) = (1, 3);
     rig.arriving.put([&second]);
     let error = rig.subscriber.poll(8, |_| {}).unwrap_err();
-    assert!(matches!(error, Error::WireVersion { ours: 1, theirs: 2, .. }), "{error}");
+    assert!(matches!(error, Error::WireVersion { ours: 2, theirs: 1, .. }), "{error}");
     assert_eq!(rig.deliver([&packets[0], &third, &packets[1]]), "started(1) 1");
     assert_eq!(rig.wait(5, true), "");
 }
@@ -136,7 +127,7 @@ fn health_shows_a_gap_until_it_is_filled_or_cleared() {
     let mut rig = from_the_beginning();
     let (health, packets) = (rig.subscriber.health(), rig.publish(4));
     assert_eq!(health.fault(), Some(Fault::Stale));
-    rig.deliver([&packets[2]]);
+    rig.deliver([&packets[0], &packets[2]]);
     assert_eq!(health.fault(), Some(Fault::Gap));
     rig.deliver([&packets[1]]);
     assert_eq!(health.fault(), None);
@@ -200,7 +191,8 @@ proptest! {
         rig.limit = limit;
         for size in batches {
             let sequences = (rig.publisher.next_sequence()..).take(size as usize);
-            let messages = sequences.map(|at| (Tag::new(300, at), at.to_le_bytes()));
+            let payloads: Vec<_> = sequences.clone().map(u64::to_le_bytes).collect();
+            let messages = sequences.zip(&payloads).map(|(at, it)| (Tag::new(300, at), it));
             prop_assert_eq!(rig.publisher.try_publish_batch(messages), Ok(size as usize));
         }
         let (packets, mut words) = (rig.publish(2), vec![]);

@@ -15,7 +15,10 @@ pub(in crate::feed) const MAX_UNANSWERED: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::feed) enum Control<'a> {
-    Keepalive,
+    /// A subscriber sets `has_rival` while it hears this run and another at once.
+    Keepalive {
+        has_rival: bool,
+    },
     /// Asks for messages. Each is answered once, in order: by itself, or by a `Gone`.
     Repair {
         first: u64,
@@ -52,7 +55,7 @@ impl<'a> Control<'a> {
             (1..=MAX_UNANSWERED).contains(&count).then_some(count)
         };
         Some(match kind {
-            kind::KEEPALIVE => Self::Keepalive,
+            kind::KEEPALIVE => Self::Keepalive { has_rival: flag },
             kind::REPAIR => Self::Repair { first: sequence, count: count()? },
             kind::GONE => Self::Gone { count: count()?, end: sequence },
             kind::KEYS => Self::Keys(<[U64]>::ref_from_bytes(body).ok()?),
@@ -73,7 +76,7 @@ impl Stamp {
         buffer: &'a mut [u8; MAX_CONTROL],
     ) -> &'a [u8] {
         let (kind, flag, sequence, body): (_, _, _, &[U64]) = match control {
-            Control::Keepalive => (kind::KEEPALIVE, false, 1, &[]),
+            Control::Keepalive { has_rival } => (kind::KEEPALIVE, has_rival, 1, &[]),
             Control::Repair { first, count } => (kind::REPAIR, false, first, &[count.into()]),
             Control::Gone { count, end } => (kind::GONE, false, end, &[count.into()]),
             Control::Keys(keys) => (kind::KEYS, false, 1, keys),

@@ -1,14 +1,12 @@
 //! Reading packets. Nothing here trusts its input.
 
-use std::time::Duration;
-
 use zerocopy::FromBytes;
 
 use super::{
-    Beat, BeatBody, Control, DETAIL_SHIFT, Header, INTERVALS, MAGIC, MAX_BATCH, MAX_PACKET,
-    MessageHead, Piece, RecordHead, SEQUENCE_LIMIT, Stamp, VERSION, kind, lead,
+    Beat, Control, DETAIL_SHIFT, Header, MAGIC, MAX_BATCH, MAX_PACKET, MessageHead, Piece,
+    RecordHead, SEQUENCE_LIMIT, Stamp, VERSION, kind, lead,
 };
-use crate::feed::{Message, Source, Tag};
+use crate::feed::{Message, Tag};
 
 /// Why some bytes are not a packet that this subscriber can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +20,7 @@ pub(in crate::feed) enum Refusal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::feed) struct Packet<'a> {
-    pub(in crate::feed) epoch: u64,
+    pub(in crate::feed) run: u64,
     /// The first sequence that it holds, or the next one if it holds none.
     pub(in crate::feed) sequence: u64,
     pub(in crate::feed) body: Body<'a>,
@@ -33,8 +31,16 @@ pub(in crate::feed) enum Body<'a> {
     Message(Message<'a>),
     Batch(Records<'a>),
     Piece(Piece<'a>),
-    Beat(Beat),
+    Beat(Beat<'a>),
     Control(Control<'a>),
+}
+
+/// Tells apart the packets of one run. Copies of a packet have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::feed) struct PacketId {
+    pub(in crate::feed) sequence: u64,
+    beat: Option<u64>,
+    piece: usize,
 }
 
 impl<'a> Packet<'a> {
@@ -52,17 +58,31 @@ impl<'a> Packet<'a> {
         let body = match kind {
             kind::MESSAGE => message(bytes).map(Body::Message),
             kind::BATCH => Records::check(header, rest).map(Body::Batch),
-            kind::HEARTBEAT | kind::END => beat(rest, kind == kind::END).map(Body::Beat),
+            kind::HEARTBEAT | kind::END => Beat::decode(rest, kind == kind::END).map(Body::Beat),
             kind::PIECE => Piece::decode(bytes).map(Body::Piece),
             kind::KEEPALIVE..=kind::SNAPSHOT_REFUSED => {
                 Control::decode(kind, header, rest).map(Body::Control)
             }
             _ => return Err(Refusal::Foreign),
         };
-        let (epoch, sequence) = (header.epoch.get(), header.sequence.get());
+        let (run, sequence) = (header.run.get(), header.sequence.get());
         let possible = (1..SEQUENCE_LIMIT).contains(&sequence) && bytes.len() <= MAX_PACKET;
         let body = body.filter(|_| possible).ok_or(Refusal::Malformed)?;
-        Ok(Self { epoch, sequence, body })
+        Ok(Self { run, sequence, body })
+    }
+
+    pub(in crate::feed) fn id(&self) -> PacketId {
+        let (beat, piece) = match &self.body {
+            Body::Beat(beat) => (Some(beat.number), 0),
+            Body::Piece(piece) => (None, piece.index),
+            _ => (None, 0),
+        };
+        PacketId { sequence: self.sequence, beat, piece }
+    }
+
+    #[inline]
+    pub(in crate::feed) fn is_end(&self) -> bool {
+        matches!(&self.body, Body::Beat(beat) if beat.ended)
     }
 
     /// One past the last sequence that it holds, or holds the last piece of.
@@ -104,7 +124,7 @@ impl Stamp {
     #[inline]
     fn matches(&self, header: &Header, lead: u64, sequence: u64) -> bool {
         (header.lead.get() ^ lead) << (u64::BITS - DETAIL_SHIFT) == 0
-            && header.epoch.get() == self.epoch
+            && header.run.get() == self.run
             && header.sequence.get() == sequence
     }
 }
@@ -128,14 +148,6 @@ impl MessageHead {
 fn message(bytes: &[u8]) -> Option<Message<'_>> {
     let (head, payload) = MessageHead::ref_from_prefix(bytes).ok()?;
     Some(head.message(payload))
-}
-
-fn beat(bytes: &[u8], ended: bool) -> Option<Beat> {
-    let (body, _added_later) = BeatBody::ref_from_prefix(bytes).ok()?;
-    let interval = Duration::from_micros(body.interval_micros.get().into());
-    let source = Source::from_code(body.source);
-    let beat = Beat { number: body.number.get(), interval, source, ended };
-    INTERVALS.contains(&interval).then_some(beat)
 }
 
 /// The messages of a batch that has been checked whole.

@@ -3,31 +3,29 @@
 use zerocopy::IntoBytes;
 
 use super::{
-    Beat, BeatBody, DETAIL_SHIFT, HEADER, Header, MAX_BATCH, MESSAGE_HEAD, MessageHead, RecordHead,
-    kind, lead,
+    DETAIL_SHIFT, HEADER, Header, MAX_BATCH, MESSAGE_HEAD, MessageHead, RecordHead, kind, lead,
 };
 use crate::feed::Tag;
-
-const BEAT: usize = HEADER + size_of::<BeatBody>();
 
 /// The words that every packet of one run shares, worked out once.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::feed) struct Stamp {
     pub(super) message_lead: u64,
-    pub(in crate::feed) epoch: u64,
+    /// The id of the run, which no other run shares.
+    pub(in crate::feed) run: u64,
     pub(in crate::feed) stream: u16,
 }
 
 impl Stamp {
-    pub(in crate::feed) const fn new(stream: u16, epoch: u64) -> Self {
-        Self { message_lead: lead(kind::MESSAGE, stream), epoch, stream }
+    pub(in crate::feed) const fn new(stream: u16, run: u64) -> Self {
+        Self { message_lead: lead(kind::MESSAGE, stream), run, stream }
     }
 
     #[inline]
     pub(super) fn header(&self, lead: u64, detail: u16, sequence: u64, sent: i64) -> Header {
         Header {
             lead: (lead | u64::from(detail) << DETAIL_SHIFT).into(),
-            epoch: self.epoch.into(),
+            run: self.run.into(),
             sequence: sequence.into(),
             sent: sent.into(),
         }
@@ -46,21 +44,6 @@ impl Stamp {
         let (head, payload) = packet.split_at_mut(MESSAGE_HEAD);
         head.copy_from_slice(MessageHead { header, key: tag.key.into() }.as_bytes());
         payload
-    }
-
-    pub(in crate::feed) fn beat(&self, next: u64, beat: Beat) -> [u8; BEAT] {
-        let kind = if beat.ended { kind::END } else { kind::HEARTBEAT };
-        let body = BeatBody {
-            number: beat.number.into(),
-            interval_micros: u32::try_from(beat.interval.as_micros()).unwrap_or(u32::MAX).into(),
-            source: beat.source.code(),
-            reserved: [0; 3],
-        };
-        let header = self.header(lead(kind, self.stream), 0, next, 0);
-        let mut packet = [0; BEAT];
-        packet[..HEADER].copy_from_slice(header.as_bytes());
-        packet[HEADER..].copy_from_slice(body.as_bytes());
-        packet
     }
 }
 

@@ -1,5 +1,6 @@
 //! The layout of a feed's packets, as `docs/wire-feed.md` describes it.
 
+mod beat;
 mod control;
 mod decode;
 mod encode;
@@ -9,20 +10,19 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use zerocopy::little_endian::{I64, U16, U32, U64};
+use zerocopy::little_endian::{I64, U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+pub(super) use beat::{
+    ASSUMED_INTERVAL, Beat, HAS_OWN_EPOCH, INTERVALS, MAX_MARKS, MISSED_BEATS, Mark,
+};
 pub(super) use control::{Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_KEYS, MAX_UNANSWERED};
-pub(super) use decode::{Body, Packet, Refusal};
+pub(super) use decode::{Body, Packet, PacketId, Refusal};
 pub(super) use encode::{Batch, Stamp};
 pub(super) use piece::{MAX_PIECES, Piece, packed_len};
 
-use super::Source;
-
 const MAGIC: [u8; 2] = *b"TW";
-pub(super) const VERSION: u8 = 1;
+pub(super) const VERSION: u8 = 2;
 
 const HEADER: usize = size_of::<Header>();
 /// The bytes in front of the payload in a one-message packet.
@@ -35,9 +35,6 @@ pub(super) const MAX_PACKET: usize = 1 << 16;
 pub(super) const MAX_BATCH: usize = 256;
 /// No run gets this far, so sums of sequences and counts cannot overflow.
 const SEQUENCE_LIMIT: u64 = 1 << 63;
-/// The shortest and longest heartbeat intervals.
-pub(super) const INTERVALS: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(1)..=Duration::from_secs(60);
 
 mod kind {
     pub(super) const MESSAGE: u8 = 1;
@@ -61,7 +58,7 @@ mod kind {
 struct Header {
     /// Magic, version, kind, stream and a 16-bit detail, as one word so that it compares as one.
     lead: U64,
-    epoch: U64,
+    run: U64,
     sequence: U64,
     sent: I64,
 }
@@ -80,30 +77,6 @@ struct RecordHead {
     key: U64,
     payload_type: U16,
     len: U16,
-}
-
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
-#[repr(C)]
-struct BeatBody {
-    number: U64,
-    interval_micros: U32,
-    source: u8,
-    reserved: [u8; 3],
-}
-
-/// Heartbeat intervals of silence that make a feed stale.
-pub(super) const MISSED_BEATS: u32 = 5;
-/// The interval that a subscriber assumes until a heartbeat states it.
-pub(super) const ASSUMED_INTERVAL: Duration = Duration::from_secs(1);
-
-/// What a heartbeat or an end says, besides the next sequence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Beat {
-    /// Rises with each one, so that a late copy cannot bring back an old source state.
-    pub(super) number: u64,
-    pub(super) interval: Duration,
-    pub(super) source: Source,
-    pub(super) ended: bool,
 }
 
 const DETAIL_SHIFT: u32 = 48;

@@ -3,10 +3,22 @@
 use std::time::Duration;
 
 use super::*;
-use crate::feed::{Message, Tag};
+use crate::feed::{Message, Source, Tag};
 
 const STAMP: Stamp = Stamp::new(7, 0x1122_3344_5566_7788);
 const SENT: i64 = 1_600_000_000_123_456_789;
+pub(super) const BEAT: Beat<'static> = Beat {
+    number: 3,
+    epoch: 77,
+    age: Duration::from_secs(9),
+    interval: Duration::from_millis(100),
+    backlog: Duration::from_millis(2),
+    refused: 6,
+    refused_ago: Duration::from_secs(4),
+    source: Source::Closed,
+    ended: false,
+    marks: &[],
+};
 
 fn sample(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/stored/feed/{name}.bin", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -14,7 +26,7 @@ fn sample(name: &str) -> Vec<u8> {
 
 fn body(bytes: &[u8], sequence: u64) -> Body<'_> {
     let packet = Packet::decode(bytes, STAMP.stream).unwrap();
-    assert_eq!((packet.epoch, packet.sequence), (STAMP.epoch, sequence));
+    assert_eq!((packet.run, packet.sequence), (STAMP.run, sequence));
     packet.body
 }
 
@@ -54,7 +66,7 @@ fn piece() {
 #[test]
 fn control() {
     for (name, sequence, control) in [
-        ("keepalive", 1, Control::Keepalive),
+        ("keepalive", 1, Control::Keepalive { has_rival: true }),
         ("repair", 5, Control::Repair { first: 5, count: 3 }),
         ("gone", 7, Control::Gone { count: 2, end: 7 }),
         ("keys", 1, Control::Keys(&[42.into(), 43.into()])),
@@ -71,9 +83,15 @@ fn control() {
 #[test]
 fn heartbeat_and_end() {
     for (name, number, ended) in [("heartbeat", 3, false), ("end", 4, true)] {
-        let interval = Duration::from_millis(100);
-        let beat = Beat { number, interval, source: Source::Closed, ended };
+        let marks = &[Mark::new(BEAT.age, 7), Mark::new(BEAT.backlog, 0)];
+        let (beat, mut written) = (Beat { number, ended, marks, ..BEAT }, [0; MIN_PACKET]);
         assert_eq!(body(&sample(name), 8), Body::Beat(beat));
-        assert_eq!(sample(name), STAMP.beat(8, beat));
+        let len = STAMP.beat(8, &beat, &mut written);
+        assert_eq!(sample(name), written[..len]);
     }
+}
+
+#[test]
+fn version_one_is_refused_by_name() {
+    assert_eq!(Packet::decode(&sample("version_1"), STAMP.stream), Err(Refusal::Version(1)));
 }

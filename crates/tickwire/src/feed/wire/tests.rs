@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::feed::testing::seeded;
-use crate::feed::{MAX_MESSAGE_LEN, Message, Tag};
+use crate::feed::{MAX_MESSAGE_LEN, Message, Source, Tag};
 
 fn payload() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(any::<u8>(), 0..40)
@@ -35,22 +35,22 @@ proptest! {
 
     #[test]
     fn a_message_reads_back(
-        (stream, epoch, sent) in any::<(u16, u64, i64)>(),
+        (stream, run, sent) in any::<(u16, u64, i64)>(),
         sequence in 1..SEQUENCE_LIMIT,
         tag in tag(),
         payload in payload(),
     ) {
-        let stamp = Stamp::new(stream, epoch);
+        let stamp = Stamp::new(stream, run);
         let mut bytes = vec![0; MESSAGE_HEAD + payload.len()];
         stamp.message(&mut bytes, sequence, tag, sent).copy_from_slice(&payload);
         let message = Message::new(sequence, tag, sent, &payload);
         let body = Body::Message(message);
-        prop_assert_eq!(Packet::decode(&bytes, stream), Ok(Packet { epoch, sequence, body }));
+        prop_assert_eq!(Packet::decode(&bytes, stream), Ok(Packet { run, sequence, body }));
         prop_assert_eq!(Packet::decode(&bytes, !stream), Err(Refusal::OtherStream));
         prop_assert_eq!(stamp.match_message(&bytes, sequence), Some(message));
         prop_assert_eq!(stamp.match_message(&bytes, sequence + 1), None);
-        prop_assert_eq!(Stamp::new(!stream, epoch).match_message(&bytes, sequence), None);
-        prop_assert_eq!(Stamp::new(stream, !epoch).match_message(&bytes, sequence), None);
+        prop_assert_eq!(Stamp::new(!stream, run).match_message(&bytes, sequence), None);
+        prop_assert_eq!(Stamp::new(stream, !run).match_message(&bytes, sequence), None);
     }
 
     #[test]
@@ -74,9 +74,14 @@ proptest! {
         source in prop::sample::select(vec![Source::Live, Source::Closed, Source::Down]),
         added_later in payload(),
     ) {
-        let beat = Beat { number, interval: Duration::from_micros(micros), source, ended };
-        let bytes = [&Stamp::new(3, 9).beat(5, beat)[..], &added_later].concat();
-        let packet = Packet { epoch: 9, sequence: 5, body: Body::Beat(beat) };
+        let interval = Duration::from_micros(micros);
+        let marks = &[Mark::new(interval, 2); MAX_MARKS][..added_later.len() / 2];
+        let beat = Beat { number, interval, source, ended, marks, ..super::stored::BEAT };
+        let mut buffer = [0; MIN_PACKET];
+        let len = Stamp::new(3, 9).beat(5, &beat, &mut buffer);
+        prop_assert!((0..len).all(|cut| Packet::decode(&buffer[..cut], 3).is_err()));
+        let bytes = [&buffer[..len], &added_later].concat();
+        let packet = Packet { run: 9, sequence: 5, body: Body::Beat(beat) };
         prop_assert_eq!(Packet::decode(&bytes, 3), Ok(packet));
     }
 
@@ -140,7 +145,7 @@ proptest! {
         *at.get_mut(&mut bytes) = byte;
         let quick = stamp.match_batch(&bytes, 5).map(Body::Batch);
         let quick = quick.or(stamp.match_message(&bytes, 5).map(Body::Message));
-        let full = Packet::decode(&bytes, 3).ok().filter(|it| (it.epoch, it.sequence) == (9, 5));
+        let full = Packet::decode(&bytes, 3).ok().filter(|it| (it.run, it.sequence) == (9, 5));
         let full = full.map(|it| it.body).filter(|it| matches!(it, Body::Batch(_) | Body::Message(_)));
         prop_assert_eq!(quick, full);
     }

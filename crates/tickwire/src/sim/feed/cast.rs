@@ -4,18 +4,26 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::checker::Checker;
+use super::listener::Listener;
 use crate::Error;
-use crate::feed::{Delivery, Health, Publisher, Snapshots, Start, Subscriber};
-use crate::sim::{Host, Network, SimReceiver, SimSender};
+use crate::feed::{Delivery, Publisher, Snapshots, Start, Subscriber};
+use crate::sim::{Host, Network, SimSender};
 
 pub(super) const LINES: [&str; 2] = ["a", "b"];
 /// Generated messages have keys below this.
 pub(super) const KEYS: u64 = 12;
+pub(super) const INBOX_MAX_LEN: usize = 8;
+/// The most milliseconds of delay, and of jitter, in any weather.
+pub(super) const MAX_DELAY: u64 = 2;
+pub(super) const MAX_JITTER: u64 = 4;
+const HEARTBEAT: Duration = Duration::from_millis(10);
 
 /// What holds for a whole scenario.
 #[derive(Debug)]
 pub(super) struct Plan {
-    pub(super) has_line_b: bool,
+    has_line_b: bool,
+    /// How late line B is in most weathers.
+    pub(super) lag: Duration,
     has_recovery: bool,
     /// Buffers and waits are ample and the publisher never dies, so nothing may be lost.
     pub(super) is_lossless: bool,
@@ -25,18 +33,6 @@ pub(super) struct Plan {
     is_generated: bool,
 }
 
-#[derive(Debug)]
-pub(super) struct Listener {
-    pub(super) number: usize,
-    pub(super) host: Host,
-    pub(super) subscriber: Subscriber<SimReceiver>,
-    pub(super) health: Health,
-    pub(super) start: Start,
-    /// The most events that it takes in one poll.
-    pub(super) limit: usize,
-    pub(super) checker: Checker,
-}
-
 fn pick<T: Copy>(network: &Network, choices: &[T]) -> T {
     choices[network.random(0..=choices.len() as u64 - 1) as usize]
 }
@@ -44,8 +40,10 @@ fn pick<T: Copy>(network: &Network, choices: &[T]) -> T {
 impl Plan {
     pub(super) fn draw(network: &Network, scenario: &super::FeedScenario<'_>) -> Self {
         let has_recovery = network.chance(0.8) || scenario.start == Some(Start::Snapshot);
+        let has_line_b = network.chance(0.4);
         Self {
-            has_line_b: network.chance(0.4),
+            has_line_b,
+            lag: Duration::from_millis(if has_line_b { pick(network, &[0, 0, 15, 30]) } else { 0 }),
             has_recovery,
             is_lossless: has_recovery && network.chance(0.3),
             start: scenario.start,
@@ -59,15 +57,16 @@ impl Plan {
         if self.is_generated { 1 << 20 } else { 8 << 20 }
     }
 
-    /// Runs take turns at two recovery endpoints, as a publisher and its standby would.
+    /// There are two recovery endpoints, as a publisher and its standby would have.
     pub(super) fn publisher(
         &self,
         network: &Network,
         host: &Host,
-        (run, epoch, first): (usize, u64, u64),
+        (endpoint, run, first): (usize, u64, u64),
     ) -> Result<Publisher<SimSender>, Error> {
-        let mut builder = Publisher::builder().clock(network.clock()).epoch(epoch);
-        builder = builder.first_sequence(first).heartbeat(Duration::from_millis(10));
+        let mut builder = Publisher::builder().clock(network.clock()).epoch(network.random(1..=3));
+        builder = builder.simulated(run, first).heartbeat(HEARTBEAT);
+        builder = builder.inbox_capacity(2).inbox_max_len(INBOX_MAX_LEN);
         if self.has_line_b {
             builder = builder.line_b_over(host.sender(LINES[1]));
         }
@@ -77,7 +76,7 @@ impl Plan {
                 history = (pick(network, &[16, 128, 4096]), 128 << 10);
                 rate = pick(network, &[self.ample_bytes() as u64 / 5, rate]);
             }
-            builder = builder.recovery_over(host.listen(LINES[run % 2]));
+            builder = builder.recovery_over(host.listen(LINES[endpoint]));
             builder = builder.history_size(history.0, history.1).recovery_rate(rate, 2 * rate);
             builder = builder.snapshots(Snapshots::LastOfEachKey);
             builder = builder.snapshot_size(4096, self.ample_bytes());
@@ -117,7 +116,12 @@ impl Plan {
         }
         let subscriber = builder.over(host.receiver(LINES[0]))?;
         let (health, limit) = (subscriber.health(), pick(network, &[1, 3, 64]));
-        let checker = Checker::new(delivery, keys);
+        // The time that a packet takes at its quickest cannot be seen from either end.
+        let transit = Duration::from_millis(MAX_DELAY + MAX_JITTER).max(self.lag);
+        let mut checker = Checker::new(delivery, keys, network.now(), 5 * HEARTBEAT + transit);
+        if self.is_lossless {
+            checker.safe_from = 1;
+        }
         Ok(Listener { number, host, subscriber, health, start, limit, checker })
     }
 }

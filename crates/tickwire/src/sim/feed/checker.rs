@@ -1,31 +1,13 @@
-//! Holds one subscriber's events against what was really published.
+//! Holds one subscriber's events and health against what was really published.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use crate::feed::{Delivery, Message, Origin, SubscriberEvent};
+use super::truth::{Run, Truth};
+use crate::clock::Time;
+use crate::feed::{Delivery, JOIN_RESOLUTION, Message, Origin, SubscriberEvent};
 
-/// What one run of the publisher has sent.
-#[derive(Debug)]
-pub(super) struct Run {
-    pub(super) first: u64,
-    /// Each message's key, payload type and payload.
-    pub(super) messages: Vec<(u64, u16, Vec<u8>)>,
-    pub(super) has_ended: bool,
-}
-
-impl Run {
-    pub(super) fn next(&self) -> u64 {
-        self.first + self.messages.len() as u64
-    }
-
-    fn get(&self, sequence: u64) -> Option<&(u64, u16, Vec<u8>)> {
-        self.messages.get(usize::try_from(sequence.checked_sub(self.first)?).ok()?)
-    }
-}
-
-/// Every run, by epoch.
-pub(super) type Truth = BTreeMap<u64, Run>;
-type Book = BTreeMap<(u64, u16), Vec<u8>>;
+type Book = Vec<((u64, u16), Vec<u8>)>;
 type Verdict = Result<(), String>;
 
 fn ensure(is_so: bool, otherwise: &str) -> Verdict {
@@ -36,28 +18,71 @@ fn ensure(is_so: bool, otherwise: &str) -> Verdict {
 pub(super) struct Checker {
     delivery: Delivery,
     keys: Option<BTreeSet<u64>>,
-    /// Every epoch followed, the current one last.
-    epochs: Vec<u64>,
+    /// The run that is followed, and the first sequence that is accounted for in it.
+    followed: Option<(u64, u64)>,
+    /// How far each run that has been left was accounted for.
+    left: BTreeMap<u64, u64>,
+    /// The subscriber must have had what was published after this: it opened or cleared its gaps.
+    since: Time,
+    /// How far behind a subscriber with no fault may be.
+    stale_time: Duration,
+    /// The last snapshot of the followed run stood for the sequences below this.
+    covered: u64,
     /// Everything below `low` is accounted for, and so is what is in `above`.
     low: u64,
     above: BTreeSet<u64>,
     newest: BTreeMap<u64, u64>,
     snapshot: Option<Book>,
     pub(super) has_ended: bool,
-    /// Whether a gap has been reported since the last snapshot.
+    /// Whether a gap has been reported since the last snapshot, and not cleared.
     pub(super) has_lost: bool,
-    /// No gap may reach this sequence of this epoch.
-    pub(super) safe_from: Option<(u64, u64)>,
+    /// No gap may reach this sequence.
+    pub(super) safe_from: u64,
 }
 
 impl Checker {
-    pub(super) fn new(delivery: Delivery, keys: Option<BTreeSet<u64>>) -> Self {
-        Self { delivery, keys, ..Self::default() }
+    pub(super) fn new(
+        delivery: Delivery,
+        keys: Option<BTreeSet<u64>>,
+        since: Time,
+        stale_time: Duration,
+    ) -> Self {
+        Self { delivery, keys, since, stale_time, safe_from: u64::MAX, ..Self::default() }
+    }
+
+    pub(super) fn clear_gaps(&mut self, now: Time) {
+        (self.since, self.has_lost) = (now, false);
+    }
+
+    /// The rule: a subscriber with no fault has had every message that the live publisher was given
+    /// since it opened or last cleared its gaps, and is no further behind than the stale time.
+    pub(super) fn may_be_green(&self, truth: &Truth, now: Time) -> Verdict {
+        let (id, first) = self.followed.ok_or("it follows no run")?;
+        let run = &truth[&id];
+        let is_overdue = |time: Time| now.since(time) > self.stale_time;
+        ensure(!is_overdue(run.alive_at), "its run has been dead for longer than the stale time")?;
+        ensure(!self.has_lost && !self.has_ended, "it has lost messages, or its run has ended")?;
+        let due = run.first + run.messages.partition_point(|sent| is_overdue(sent.at)) as u64;
+        ensure(
+            self.first_unaccounted(run, due).is_none(),
+            "it is behind by more than the stale time",
+        )?;
+        let owed = run.next_at(self.since + JOIN_RESOLUTION).max(self.covered);
+        ensure(
+            owed >= first.min(due),
+            "it began after a message that was published since it opened",
+        )?;
+        let mut refusals = run.refusals.iter();
+        ensure(
+            !refusals.any(|&at| at > self.since && is_overdue(at)),
+            "the inbox has refused a message",
+        )
     }
 
     /// Whether it follows this run, and has accounted for all of it.
-    pub(super) fn has_caught_up(&self, epoch: u64, run: &Run) -> bool {
-        self.epochs.last() == Some(&epoch) && self.first_unaccounted(run, run.next()).is_none()
+    pub(super) fn has_caught_up(&self, id: u64, run: &Run) -> bool {
+        self.followed.is_some_and(|(followed, _)| followed == id)
+            && self.first_unaccounted(run, run.next()).is_none()
     }
 
     fn wants(&self, key: u64) -> bool {
@@ -65,7 +90,7 @@ impl Checker {
     }
 
     fn first_unaccounted(&self, run: &Run, end: u64) -> Option<u64> {
-        let is_filtered = |sequence| run.get(sequence).is_some_and(|sent| !self.wants(sent.0));
+        let is_filtered = |sequence| run.get(sequence).is_some_and(|sent| !self.wants(sent.key));
         (self.low..end).find(|sequence| !self.above.contains(sequence) && !is_filtered(*sequence))
     }
 
@@ -81,9 +106,9 @@ impl Checker {
     }
 
     pub(super) fn observe(&mut self, event: &SubscriberEvent<'_>, truth: &Truth) -> Verdict {
-        let Some(run) = self.epochs.last().and_then(|epoch| truth.get(epoch)) else {
+        let Some(run) = self.followed.and_then(|(id, _)| truth.get(&id)) else {
             return match *event {
-                SubscriberEvent::Started { epoch, first } => self.follow(epoch, first, truth),
+                SubscriberEvent::Started { run, first, .. } => self.follow(run, first, truth),
                 SubscriberEvent::Link { .. } | SubscriberEvent::RecoveryDown => Ok(()),
                 _ => Err("it comes before any start".to_owned()),
             };
@@ -91,9 +116,8 @@ impl Checker {
         match *event {
             SubscriberEvent::Message(message) if message.origin == Origin::Snapshot => {
                 let book = self.snapshot.as_mut().ok_or("no snapshot has started")?;
-                let old =
-                    book.insert((message.key, message.payload_type), message.payload.to_vec());
-                ensure(old.is_none(), "the snapshot has that key twice")
+                book.push(((message.key, message.payload_type), message.payload.to_vec()));
+                Ok(())
             }
             SubscriberEvent::SnapshotEnded { last } => self.splice(run, last + 1),
             SubscriberEvent::SnapshotFailed => {
@@ -120,20 +144,27 @@ impl Checker {
                 ensure(!std::mem::replace(&mut self.has_ended, true), "it had already ended")?;
                 self.settle(run, last + 1)
             }
-            SubscriberEvent::Restarted { epoch, unknown_from } => {
+            SubscriberEvent::Restarted { run: id, first, unknown_from, .. } => {
                 ensure(unknown_from.is_none() == self.has_ended, "it misstates the old run's end")?;
                 self.settle(run, unknown_from.unwrap_or(self.low))?;
                 ensure(self.above.is_empty(), "it calls a delivered message unknown")?;
-                self.follow(epoch, 1, truth)
+                self.left.extend(self.followed.map(|(left, _)| (left, self.low)));
+                self.has_lost |= unknown_from.is_some();
+                self.follow(id, first, truth)
             }
+            SubscriberEvent::TwoPublishers => {
+                ensure(truth.values().any(|run| run.had_rival), "there never were two")
+            }
+            SubscriberEvent::Refused { .. } => ensure(!run.refusals.is_empty(), "none was refused"),
             SubscriberEvent::Started { .. } => Err("it had already started".to_owned()),
             _ => Ok(()),
         }
     }
 
-    fn follow(&mut self, epoch: u64, first: u64, truth: &Truth) -> Verdict {
-        ensure(truth.contains_key(&epoch) && !self.epochs.contains(&epoch), "that run was left")?;
-        self.epochs.push(epoch);
+    fn follow(&mut self, id: u64, first: u64, truth: &Truth) -> Verdict {
+        ensure(truth.contains_key(&id), "there is no such run")?;
+        ensure(self.left.get(&id).is_none_or(|&low| low == first), "it was left elsewhere")?;
+        (self.followed, self.covered) = (Some((id, first)), 0);
         (self.low, self.has_ended) = (first, false);
         self.newest.clear();
         Ok(())
@@ -141,8 +172,7 @@ impl Checker {
 
     fn deliver(&mut self, run: &Run, message: &Message<'_>) -> Verdict {
         let Message { sequence, key, payload_type, payload, .. } = *message;
-        let sent =
-            run.get(sequence).map(|(key, payload_type, data)| (*key, *payload_type, &data[..]));
+        let sent = run.get(sequence).map(|sent| (sent.key, sent.payload_type, &sent.payload[..]));
         ensure(sent == Some((key, payload_type, payload)), "that is not what was published")?;
         ensure(self.wants(key), "its key was not asked for")?;
         let newest = self.newest.entry(key).or_default();
@@ -154,8 +184,7 @@ impl Checker {
 
     fn lose(&mut self, run: &Run, first: u64, end: u64) -> Verdict {
         ensure(first < end && end <= run.next(), "that range was never published")?;
-        let safe = self.safe_from.filter(|(epoch, _)| self.epochs.last() == Some(epoch));
-        ensure(safe.is_none_or(|(_, from)| end <= from), "nothing should have been lost")?;
+        ensure(end <= self.safe_from, "nothing should have been lost")?;
         self.settle(run, first)?;
         ensure(self.above.range(..end).next().is_none(), "it covers a delivered message")?;
         (self.low, self.has_lost) = (end, true);
@@ -170,11 +199,13 @@ impl Checker {
             "the snapshot is at an impossible sequence",
         )?;
         let covered = run.messages.iter().take(next.saturating_sub(run.first) as usize);
-        let wanted = covered.filter(|sent| self.wants(sent.0));
-        let expected: Book =
-            wanted.map(|(key, kind, data)| ((*key, *kind), data.clone())).collect();
-        ensure(book == expected, "the snapshot is not the last message of each key")?;
-        (self.low, self.has_lost) = (next, false);
+        let wanted = covered.filter(|sent| self.wants(sent.key));
+        let mut names = BTreeSet::new();
+        let lasts = wanted.rev().filter(|sent| names.insert((sent.key, sent.payload_type)));
+        let expected = lasts.map(|sent| ((sent.key, sent.payload_type), sent.payload.clone()));
+        let is_right = expected.eq(book.into_iter().rev());
+        ensure(is_right, "the snapshot is not the last message of each key, in order")?;
+        (self.low, self.covered, self.has_lost) = (next, next, false);
         self.above.clear();
         Ok(())
     }

@@ -2,9 +2,13 @@
 
 mod cast;
 mod checker;
+mod listener;
 mod script;
+mod source;
+mod strays;
 #[cfg(test)]
 mod tests;
+mod truth;
 
 use crate::feed::{Delivery, Start, SubscriberEvent, Tag};
 
@@ -14,8 +18,10 @@ type Payloads<'a> = Box<dyn FnMut(u64, &mut Vec<u8>) -> Tag + 'a>;
 /// A publisher and a few subscribers, put through faults that are drawn from a seed.
 ///
 /// The seed picks the lines, buffer sizes and subscribers' options, then loss, bursts, duplication,
-/// reordering, delay, partitions, stalls and restarts. A checker holds each event against what was
-/// published. Once the faults stop, every subscriber must catch up and lose nothing more.
+/// reordering, delay, a late line, partitions, stalls, stray packets, inbox overflow, restarts,
+/// handovers and a second publisher. A checker holds each event, and each subscriber's health at
+/// every step, against what was published. Once the faults stop, every subscriber must catch up
+/// with the live publisher and lose nothing more.
 ///
 /// ```
 /// use tickwire::feed::{SubscriberEvent, Tag};

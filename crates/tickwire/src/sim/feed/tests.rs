@@ -20,7 +20,11 @@ fn kind(event: SubscriberEvent<'_>) -> &'static str {
         SubscriberEvent::Message(message) if message.payload.len() > 1024 => "split",
         SubscriberEvent::Message(message) if message.origin == Origin::Repair => "repaired",
         SubscriberEvent::Gap { .. } => "gap",
+        SubscriberEvent::Restarted { first: 2.., .. } => "return",
+        SubscriberEvent::Restarted { unknown_from: None, .. } => "handover",
         SubscriberEvent::Restarted { .. } => "restart",
+        SubscriberEvent::TwoPublishers => "two publishers",
+        SubscriberEvent::Refused { .. } => "refusal",
         SubscriberEvent::Stale { .. } => "stale",
         SubscriberEvent::LineSilent { .. } => "silent line",
         SubscriberEvent::SnapshotEnded { .. } => "snapshot",
@@ -31,14 +35,14 @@ fn kind(event: SubscriberEvent<'_>) -> &'static str {
 }
 
 #[test]
-fn a_thousand_seeds_account_for_each_sequence_once_and_catch_up() {
+fn a_thousand_seeds_keep_the_rule_and_account_for_each_sequence_once() {
     let mut seen = BTreeMap::<_, u64>::new();
     for seed in seeds() {
         let outcome =
             FeedScenario::new(seed).run(|_, event| *seen.entry(kind(event)).or_default() += 1);
         outcome.unwrap_or_else(|violation| panic!("{violation}"));
     }
-    let is_varied = seen.len() == 12 && seen.values().all(|&count| count >= 20);
+    let is_varied = seen.len() == 16 && seen.values().all(|&count| count >= 20);
     assert!(is_varied || seeds().count() < 1000, "the seeds have grown tame: {seen:?}");
 }
 
@@ -79,11 +83,15 @@ fn a_seed_repeats_its_events() {
 
 #[test]
 fn the_checker_catches_each_planted_bug_and_names_a_seed_that_repeats_it() {
-    for site in [Site::HoleSplit, Site::Splice] {
+    for (site, complaint) in [
+        (Site::HoleSplit, "was passed over in silence"),
+        (Site::Splice, "was passed over in silence"),
+        (Site::Health, "shows no fault, but"),
+    ] {
         let run = |seed| FeedScenario::new(seed).run(|_, _| {});
         PLANTED.set(Some(site));
         let caught = (0..20).find_map(|seed| run(seed).err()).expect("a violation");
-        assert!(caught.problem.contains("was passed over in silence"), "{caught}");
+        assert!(caught.problem.contains(complaint), "{caught}");
         assert!(caught.to_string().contains(&format!("FeedScenario::new({})", caught.seed)));
         assert_eq!(run(caught.seed).as_ref(), Err(&caught));
         PLANTED.set(None);

@@ -1,17 +1,18 @@
 //! The subscriber's side of recovery: it keeps a connection to each service, and uses the right one.
 
-mod dialler;
-mod talk;
+mod exchange;
+mod link;
 
 use std::time::Duration;
 
-pub(super) use dialler::{Dial, dial};
-use talk::Talk;
+use exchange::Exchange;
+pub(super) use link::{RecoveryLink, dial};
 use zerocopy::little_endian::U64;
 
-use super::event::{Outlet, SubscriberEvent};
-use super::run::Phase;
-use super::sequencer::Sequencer;
+use super::SubscriberEvent;
+use super::follower::Follower;
+use super::report::Handler;
+use super::runs::Phase;
 use crate::Error;
 use crate::clock::Time;
 use crate::feed::FeedError;
@@ -26,9 +27,9 @@ const HANDOVER: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 struct Service {
     name: String,
-    link: Box<dyn Dial>,
+    link: Box<dyn RecoveryLink>,
     buffer: Box<[u8]>,
-    talk: Option<Talk>,
+    exchange: Option<Exchange>,
     dial_at: Time,
 }
 
@@ -47,12 +48,12 @@ pub(super) struct Repair {
 }
 
 impl Repair {
-    pub(super) fn new(links: Vec<(String, Box<dyn Dial>)>, mut keys: Vec<u64>) -> Self {
-        let service = |(name, link): (String, Box<dyn Dial>)| Service {
+    pub(super) fn new(links: Vec<(String, Box<dyn RecoveryLink>)>, mut keys: Vec<u64>) -> Self {
+        let service = |(name, link): (String, Box<dyn RecoveryLink>)| Service {
             name,
             buffer: touched(link.max_len()),
             link,
-            talk: None,
+            exchange: None,
             dial_at: Time::ZERO,
         };
         keys.sort_unstable();
@@ -69,21 +70,23 @@ impl Repair {
 
     #[inline]
     pub(super) fn should_read(&self) -> bool {
-        self.services.iter().any(|service| service.talk.as_ref().is_some_and(Talk::should_read))
+        self.services
+            .iter()
+            .any(|service| service.exchange.as_ref().is_some_and(Exchange::should_read))
     }
 
     /// Takes in one packet, and returns whether there was one. The sequencer must be ready for it.
     #[inline]
-    pub(super) fn read(&mut self, sequencer: &mut Sequencer, out: &mut Outlet<'_>) -> bool {
+    pub(super) fn read(&mut self, follower: &mut Follower, out: &mut Handler<'_>) -> bool {
         for service in &mut self.services {
-            match service.read(sequencer, out, self.now) {
+            match service.read(follower, out, self.now) {
                 Ok(false) => {}
                 Ok(true) => return true,
                 Err(error) => {
                     if !matches!(error, Error::Disconnected(_)) {
                         service.dial_at = self.now + PAUSE;
                     }
-                    service.hang_up(sequencer);
+                    service.hang_up(follower);
                     self.error = Some(error);
                     return true;
                 }
@@ -93,31 +96,40 @@ impl Repair {
     }
 
     #[inline]
-    pub(super) fn ask(&mut self, sequencer: &mut Sequencer) {
-        for Service { link, talk, .. } in &mut self.services {
-            if let Some(talk) = talk.as_mut().filter(|talk| talk.serves(sequencer)) {
-                return talk.ask(&mut **link, sequencer, &self.keys, self.now);
+    pub(super) fn ask(&mut self, follower: &mut Follower) {
+        for Service { link, exchange, .. } in &mut self.services {
+            if let Some(exchange) = exchange.as_mut().filter(|exchange| exchange.serves(follower)) {
+                exchange.ask(&mut **link, follower, &self.keys, self.now);
+                return self.tell(true, follower);
             }
         }
     }
 
-    pub(super) fn tick(&mut self, sequencer: &mut Sequencer, now: Time) {
+    pub(super) fn tick(&mut self, follower: &mut Follower) {
+        let now = follower.now;
         self.now = now;
         for service in &mut self.services {
-            if let Err(error) = service.tick(sequencer, now) {
+            if let Err(error) = service.tick(follower, now) {
                 self.error = Some(error);
             }
         }
-        let talks = self.services.iter().filter_map(|service| service.talk.as_ref());
-        let is_up = { talks }.any(|talk| talk.serves(sequencer));
-        self.look_for_stranger(!is_up && sequencer.run.phase == Phase::Live);
+        let exchanges = self.services.iter().filter_map(|service| service.exchange.as_ref());
+        let is_up = { exchanges }.any(|exchange| exchange.serves(follower));
+        self.look_for_stranger(!is_up && follower.runs.phase == Phase::Live);
+        self.tell(is_up, follower);
+    }
+
+    /// Tells the caller when the followed run's service comes or goes.
+    #[inline]
+    fn tell(&mut self, is_up: bool, follower: &mut Follower) {
+        follower.is_served = is_up;
         // A service that is not there yet is no news, and nor is one that left after its feed.
         let is_wrong =
             self.error.as_ref().is_some_and(|error| !matches!(error, Error::Unreachable { .. }));
         let is_news = is_up || self.is_up.is_some() || is_wrong;
-        if is_news && self.is_up != Some(is_up) && sequencer.run.phase != Phase::Ended {
+        if is_news && self.is_up != Some(is_up) && follower.runs.phase != Phase::Ended {
             self.is_up = Some(is_up);
-            sequencer.notify(if is_up {
+            follower.notify(if is_up {
                 SubscriberEvent::RecoveryUp
             } else {
                 SubscriberEvent::RecoveryDown
@@ -131,7 +143,8 @@ impl Repair {
     /// Names a service that stays with another run while the live one `is_unserved`. It is kept
     /// connected, since it may be a standby's.
     fn look_for_stranger(&mut self, is_unserved: bool) {
-        let has_spoken = |service: &&Service| service.talk.as_ref().is_some_and(Talk::has_spoken);
+        let has_spoken =
+            |service: &&Service| service.exchange.as_ref().is_some_and(Exchange::has_spoken);
         match self.services.iter().find(has_spoken).filter(|_| is_unserved) {
             None => self.wrong_at = self.now + HANDOVER,
             Some(Service { name, .. }) if self.now >= self.wrong_at => {
@@ -147,46 +160,49 @@ impl Service {
     #[inline]
     fn read(
         &mut self,
-        sequencer: &mut Sequencer,
-        out: &mut Outlet<'_>,
+        follower: &mut Follower,
+        out: &mut Handler<'_>,
         now: Time,
     ) -> Result<bool, Error> {
-        let Some(talk) = self.talk.as_mut().filter(|talk| talk.should_read()) else {
+        let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.should_read())
+        else {
             return Ok(false);
         };
-        if talk.is_obsolete(sequencer) {
-            self.hang_up(sequencer);
+        if exchange.is_obsolete(follower) {
+            self.hang_up(follower);
             return Ok(false);
         }
         let Some(len) = self.link.recv(&mut self.buffer).map_err(Error::Disconnected)? else {
-            return talk.found_nothing(now).map(|()| false).map_err(Error::Disconnected);
+            return exchange.found_nothing(now).map(|()| false).map_err(Error::Disconnected);
         };
-        let (bytes, stream) = (&self.buffer[..len], sequencer.stamp.stream);
+        let (bytes, stream) = (&self.buffer[..len], follower.stamp().stream);
         let packet = Packet::decode(bytes, stream).map_err(|it| explain(it, &self.name, stream))?;
-        if let Some(via) = talk.hear(&packet, sequencer).map_err(Error::Disconnected)? {
-            sequencer.offer(bytes, via, out);
+        if let Some(via) = exchange.hear(&packet, follower).map_err(Error::Disconnected)? {
+            follower.offer(bytes, via, None, out);
         }
         Ok(true)
     }
 
-    fn tick(&mut self, sequencer: &mut Sequencer, now: Time) -> Result<(), Error> {
-        if self.talk.is_none() && now >= self.dial_at && self.link.connect().transpose()?.is_some()
+    fn tick(&mut self, follower: &mut Follower, now: Time) -> Result<(), Error> {
+        if self.exchange.is_none()
+            && now >= self.dial_at
+            && self.link.connect().transpose()?.is_some()
         {
-            self.talk = Some(Talk::new(now));
+            self.exchange = Some(Exchange::new(now));
         }
-        match &mut self.talk {
-            Some(talk) if talk.is_obsolete(sequencer) => self.hang_up(sequencer),
-            Some(talk) => talk.tick(&mut *self.link, sequencer, now),
+        match &mut self.exchange {
+            Some(exchange) if exchange.is_obsolete(follower) => self.hang_up(follower),
+            Some(exchange) => exchange.tick(&mut *self.link, follower, now),
             None => {}
         }
         Ok(())
     }
 
     #[cold]
-    fn hang_up(&mut self, sequencer: &mut Sequencer) {
+    fn hang_up(&mut self, follower: &mut Follower) {
         self.link.hang_up();
-        if self.talk.take().is_some_and(|talk| talk.has_snapshot(sequencer)) {
-            sequencer.fail_snapshot();
+        if self.exchange.take().is_some_and(|exchange| exchange.has_snapshot(follower)) {
+            follower.sequencer.fail_snapshot();
         }
     }
 }

@@ -1,21 +1,22 @@
 //! The publishing thread's share of recovery: it keeps each message, and writes snapshots.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::history::Writer;
 use super::latest::Latest;
 use super::rate::Cap;
-use super::service::{Desk, Serve, ServiceCounters};
+use super::service::{Serve, ServiceCounters, Shared};
+use super::shares::RepairShares;
 use super::shelf::Shelf;
 use super::snapshot::{Hatch, Snapshot, Snapshots};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::Message;
 use crate::feed::wire::Stamp;
-use crate::thread::spawn_background;
+use crate::thread::BackgroundThread;
 
 /// The service's thread rests this long when it has nothing to send, and less while it has lately.
 const REST: Duration = Duration::from_millis(1);
@@ -35,18 +36,20 @@ pub(in crate::feed) struct Settings {
 }
 
 #[derive(Debug)]
-pub(in crate::feed) struct Keeper {
+pub(in crate::feed) struct Store {
     history: Writer,
     latest: Option<Latest>,
     hatch: Arc<Hatch>,
     /// The service, while it runs inside the publisher's poll.
-    inline: Option<(Box<dyn Serve>, Desk)>,
-    thread: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
+    inline: Option<(Box<dyn Serve>, Shared)>,
+    thread: Option<(BackgroundThread, Arc<AtomicBool>)>,
     /// A snapshot was withheld because it did not fit, and the caller has not been told.
     pub(in crate::feed) has_overflowed: bool,
+    pub(in crate::feed) shares: RepairShares,
+    has_rival: Arc<AtomicBool>,
 }
 
-impl Keeper {
+impl Store {
     pub(in crate::feed) fn new(
         service: Box<dyn Serve>,
         settings: Settings,
@@ -57,7 +60,8 @@ impl Keeper {
         let history = Writer::new(first, history_size.0, history_size.1);
         let hatch = Arc::<Hatch>::default();
         let buffer = (snapshots != Snapshots::None).then(|| Box::new(Snapshot::new(snapshot_size)));
-        let desk = Desk {
+        let (shares, has_rival) = (RepairShares::default(), Arc::<AtomicBool>::default());
+        let shared = Shared {
             stamp,
             history: history.history.clone(),
             shelf: Shelf::new(hatch.clone(), buffer),
@@ -65,22 +69,33 @@ impl Keeper {
             cap: Cap::new(rates.1),
             buffer: Vec::new(),
             counters,
+            shares: shares.clone(),
+            has_rival: has_rival.clone(),
         };
         let latest = (snapshots == Snapshots::LastOfEachKey).then(|| Latest::new(snapshot_size));
-        let inline = Some((service, desk));
-        Self { history, latest, hatch, inline, thread: None, has_overflowed: false }
+        let inline = Some((service, shared));
+        Self {
+            history,
+            latest,
+            hatch,
+            inline,
+            thread: None,
+            has_overflowed: false,
+            shares,
+            has_rival,
+        }
     }
 
     /// Moves the service to a thread of its own, where its system calls delay no message.
     pub(in crate::feed) fn spawn(&mut self, clock: Clock) -> Result<(), Error> {
-        let Some((mut service, mut desk)) = self.inline.take() else { return Ok(()) };
+        let Some((mut service, mut shared)) = self.inline.take() else { return Ok(()) };
         let stop = Arc::new(AtomicBool::new(false));
         let is_stopped = stop.clone();
-        let thread = spawn_background("tickwire-repair", move || {
+        let thread = BackgroundThread::spawn("tickwire-repair", move || {
             let mut busy_until = Time::ZERO;
             while !is_stopped.load(Ordering::Relaxed) {
                 let now = clock.now();
-                if service.poll(&mut desk, now) > 0 {
+                if service.poll(&mut shared, now) > 0 {
                     busy_until = now + LATELY;
                 } else {
                     std::thread::sleep(if now < busy_until { SHORT_REST } else { REST });
@@ -91,7 +106,7 @@ impl Keeper {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::feed) fn keep(&mut self, message: &Message<'_>) {
         self.history.push(message);
         if let Some(latest) = &mut self.latest {
@@ -107,10 +122,17 @@ impl Keeper {
         match &mut self.latest {
             Some(latest) => latest.begin(snapshot),
             None => {
-                write(&mut snapshot);
+                // There is one buffer, so a panic must not take it along.
+                let written = catch_unwind(AssertUnwindSafe(|| write(&mut snapshot)));
                 self.hand_over(snapshot);
+                written.unwrap_or_else(|panic| resume_unwind(panic));
             }
         }
+    }
+
+    /// Whether a subscriber has reported a second publisher since the last call.
+    pub(in crate::feed) fn take_rival(&self) -> bool {
+        self.has_rival.swap(false, Ordering::Relaxed)
     }
 
     pub(in crate::feed) fn is_copying(&self) -> bool {
@@ -134,17 +156,16 @@ impl Keeper {
             self.take_order(next, |_| {});
         }
         self.copy(STEPS_AT_A_TICK);
-        if let Some((service, desk)) = &mut self.inline {
-            service.poll(desk, now);
+        if let Some((service, shared)) = &mut self.inline {
+            service.poll(shared, now);
         }
     }
 }
 
-impl Drop for Keeper {
+impl Drop for Store {
     fn drop(&mut self) {
-        if let Some((thread, stop)) = self.thread.take() {
+        if let Some((_, stop)) = &self.thread {
             stop.store(true, Ordering::Relaxed);
-            let _ = thread.join();
         }
     }
 }

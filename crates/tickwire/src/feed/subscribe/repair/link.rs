@@ -4,7 +4,7 @@ use crate::Error;
 use crate::feed::{opaque_debug, recovery};
 use crate::link::{Connection, Connector, Disconnect};
 
-pub(in crate::feed::subscribe) trait Dial: Send {
+pub(in crate::feed::subscribe) trait RecoveryLink: Send {
     fn max_len(&self) -> usize;
     /// The outcome of an attempt to connect, if one has finished.
     fn connect(&mut self) -> Option<Result<(), Error>>;
@@ -14,21 +14,21 @@ pub(in crate::feed::subscribe) trait Dial: Send {
     fn hang_up(&mut self);
 }
 
-opaque_debug!(dyn Dial);
+opaque_debug!(dyn RecoveryLink);
 
 struct Dialler<C: Connector> {
     connection: Option<C::Connection>,
     connector: C,
 }
 
-pub(in crate::feed::subscribe) fn dial<C>(connector: C) -> Box<dyn Dial>
+pub(in crate::feed::subscribe) fn dial<C>(connector: C) -> Box<dyn RecoveryLink>
 where
     C: Connector<Connection: Send> + Send + 'static,
 {
     Box::new(Dialler { connection: None, connector })
 }
 
-impl<C: Connector<Connection: Send> + Send> Dial for Dialler<C> {
+impl<C: Connector<Connection: Send> + Send> RecoveryLink for Dialler<C> {
     fn max_len(&self) -> usize {
         self.connector.max_len()
     }

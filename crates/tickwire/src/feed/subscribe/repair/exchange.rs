@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use zerocopy::little_endian::U64;
 
-use super::Dial;
+use super::RecoveryLink;
 use crate::clock::Time;
 use crate::feed::recovery::KEEPALIVE;
-use crate::feed::subscribe::run::Phase;
-use crate::feed::subscribe::sequencer::{Sequencer, Splice, Via};
+use crate::feed::subscribe::follower::Follower;
+use crate::feed::subscribe::runs::Phase;
+use crate::feed::subscribe::sequencer::Via;
 use crate::feed::wire::{Body, Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_UNANSWERED, Packet};
 use crate::link::Disconnect;
 
@@ -26,9 +27,9 @@ enum Snapshot {
 }
 
 #[derive(Debug)]
-pub(super) struct Talk {
+pub(super) struct Exchange {
     /// The run that the service belongs to, once it has spoken.
-    epoch: Option<u64>,
+    run: Option<u64>,
     /// Every missing sequence below this has been asked for.
     asked_to: u64,
     unanswered: u64,
@@ -39,14 +40,15 @@ pub(super) struct Talk {
     is_read_due: bool,
     next_read: Time,
     keepalive_at: Time,
+    has_told_of_rival: bool,
     heard: bool,
     last_heard: Time,
 }
 
-impl Talk {
+impl Exchange {
     pub(super) fn new(now: Time) -> Self {
         Self {
-            epoch: None,
+            run: None,
             asked_to: 0,
             unanswered: 0,
             keys_sent: 0,
@@ -55,6 +57,7 @@ impl Talk {
             is_read_due: true,
             next_read: now,
             keepalive_at: now,
+            has_told_of_rival: false,
             heard: false,
             last_heard: now,
         }
@@ -62,12 +65,12 @@ impl Talk {
 
     /// Whether the service belongs to the run that is being followed.
     #[inline]
-    pub(super) fn serves(&self, sequencer: &Sequencer) -> bool {
-        self.epoch == Some(sequencer.stamp.epoch) && sequencer.run.phase != Phase::Waiting
+    pub(super) fn serves(&self, follower: &Follower) -> bool {
+        self.run.is_some_and(|run| follower.runs.follows(run))
     }
 
     pub(super) fn has_spoken(&self) -> bool {
-        self.epoch.is_some()
+        self.run.is_some()
     }
 
     #[inline]
@@ -76,25 +79,27 @@ impl Talk {
     }
 
     /// Whether the end of this connection is also the end of a snapshot.
-    pub(super) fn has_snapshot(&self, sequencer: &Sequencer) -> bool {
-        self.snapshot != Snapshot::Idle && self.serves(sequencer)
+    pub(super) fn has_snapshot(&self, follower: &Follower) -> bool {
+        self.snapshot != Snapshot::Idle && self.serves(follower)
     }
 
     /// Whether answers are on their way that nobody wants: their run or their snapshot is over.
-    pub(super) fn is_obsolete(&self, sequencer: &Sequencer) -> bool {
-        (self.is_used && !self.serves(sequencer))
-            || (self.snapshot != Snapshot::Idle && sequencer.splice == Splice::Off)
+    pub(super) fn is_obsolete(&self, follower: &Follower) -> bool {
+        (self.is_used && !self.serves(follower))
+            || (self.snapshot != Snapshot::Idle && !follower.sequencer.splice.is_on())
     }
 
-    pub(super) fn tick(&mut self, link: &mut dyn Dial, sequencer: &Sequencer, now: Time) {
+    pub(super) fn tick(&mut self, link: &mut dyn RecoveryLink, follower: &Follower, now: Time) {
         if std::mem::take(&mut self.heard) {
             self.last_heard = now;
         }
         if now >= self.next_read {
             (self.is_read_due, self.next_read) = (true, now + IDLE_READ);
         }
-        if now >= self.keepalive_at && send(link, sequencer, Control::Keepalive) {
-            self.keepalive_at = now + KEEPALIVE;
+        let has_rival = self.run.is_some_and(|run| follower.runs.is_one_of_two(run, now));
+        let is_due = now >= self.keepalive_at || has_rival != self.has_told_of_rival;
+        if is_due && send(link, follower, Control::Keepalive { has_rival }) {
+            (self.keepalive_at, self.has_told_of_rival) = (now + KEEPALIVE, has_rival);
         }
     }
 
@@ -109,13 +114,13 @@ impl Talk {
     pub(super) fn hear(
         &mut self,
         packet: &Packet<'_>,
-        sequencer: &mut Sequencer,
+        follower: &mut Follower,
     ) -> Result<Option<Via>, Disconnect> {
         self.heard = true;
-        let is_same_run = *self.epoch.get_or_insert(packet.epoch) == packet.epoch;
+        let is_same_run = *self.run.get_or_insert(packet.run) == packet.run;
         let control = match packet.body {
-            Body::Control(Control::Keepalive) if is_same_run => return Ok(None),
-            _ if !is_same_run || !self.serves(sequencer) => return Err(OUT_OF_TURN),
+            Body::Control(Control::Keepalive { .. }) if is_same_run => return Ok(None),
+            _ if !is_same_run || !self.serves(follower) => return Err(OUT_OF_TURN),
             Body::Control(control) => control,
             Body::Message(_) | Body::Piece(_) if self.snapshot == Snapshot::Coming => {
                 return Ok(Some(Via::Snapshot));
@@ -129,20 +134,22 @@ impl Talk {
         match (control, self.snapshot) {
             (Control::Gone { count, end }, _) => {
                 self.answered(count)?;
-                sequencer.hear_gone(end);
+                follower.sequencer.hear_gone(end, follower.now);
             }
             (Control::SnapshotBegin { next }, Snapshot::Asked { next: least }) if next >= least => {
                 self.snapshot = Snapshot::Coming;
-                sequencer.begin_snapshot(next);
+                follower.sequencer.begin_snapshot(next);
             }
             (Control::SnapshotEnd, Snapshot::Coming) => {
                 self.snapshot = Snapshot::Idle;
-                sequencer.end_snapshot();
+                follower.sequencer.end_snapshot();
             }
             (Control::SnapshotRefused { is_final }, Snapshot::Asked { .. }) => {
                 // Repairs that came while the snapshot was awaited may have found no room.
                 (self.snapshot, self.asked_to) = (Snapshot::Idle, 0);
-                sequencer.hear_refusal(is_final);
+                let splice = &mut follower.sequencer.splice;
+                (splice.is_hopeless, splice.is_wanted) = (is_final, !is_final);
+                follower.sequencer.fail_snapshot();
             }
             _ => return Err(OUT_OF_TURN),
         }
@@ -157,45 +164,51 @@ impl Talk {
     /// Asks for a snapshot if one is wanted, and otherwise for what is missing.
     pub(super) fn ask(
         &mut self,
-        link: &mut dyn Dial,
-        sequencer: &mut Sequencer,
+        link: &mut dyn RecoveryLink,
+        follower: &mut Follower,
         keys: &[U64],
         now: Time,
     ) {
         self.is_used = true;
         if self.snapshot != Snapshot::Idle {
             return;
-        } else if sequencer.should_ask_for_snapshot(now) {
-            return self.ask_for_snapshot(link, sequencer, keys);
+        } else if follower.sequencer.splice.should_ask(now) && follower.runs.phase != Phase::Ended {
+            return self.ask_for_snapshot(link, follower, keys);
         }
         // With two lines, a hole waits for a tick: the other line will probably fill it.
-        let only_dated = sequencer.policy.has_line_b;
+        let only_dated = follower.sequencer.policy.has_line_b;
         while self.unanswered <= MAX_UNANSWERED / 2
-            && let Some(hole) = sequencer.tracker.missing_from(self.asked_to, only_dated)
+            && let Some(hole) = follower.sequencer.tracker.missing_from(self.asked_to, only_dated)
         {
             let (first, count) = (hole.start, (hole.end - hole.start).min(MAX_UNANSWERED / 2));
-            if !send(link, sequencer, Control::Repair { first, count }) {
+            if !send(link, follower, Control::Repair { first, count }) {
                 return;
             }
             (self.asked_to, self.unanswered) = (first + count, self.unanswered + count);
         }
     }
 
-    fn ask_for_snapshot(&mut self, link: &mut dyn Dial, sequencer: &mut Sequencer, keys: &[U64]) {
+    fn ask_for_snapshot(
+        &mut self,
+        link: &mut dyn RecoveryLink,
+        follower: &mut Follower,
+        keys: &[U64],
+    ) {
         for some in keys[self.keys_sent..].chunks(KEYS_PER_PACKET) {
-            if !send(link, sequencer, Control::Keys(some)) {
+            if !send(link, follower, Control::Keys(some)) {
                 return;
             }
             self.keys_sent += some.len();
         }
-        let (next, is_filtered) = (sequencer.tracker.head, sequencer.keys.is_some());
-        if send(link, sequencer, Control::Snapshot { next, is_filtered }) {
+        let (next, is_filtered) =
+            (follower.sequencer.tracker.head(), follower.sequencer.keys.is_some());
+        if send(link, follower, Control::Snapshot { next, is_filtered }) {
             self.snapshot = Snapshot::Asked { next };
-            sequencer.await_snapshot();
+            follower.sequencer.await_snapshot();
         }
     }
 }
 
-fn send(link: &mut dyn Dial, sequencer: &Sequencer, control: Control<'_>) -> bool {
-    link.send(sequencer.stamp.control(control, &mut [0; MAX_CONTROL]))
+fn send(link: &mut dyn RecoveryLink, follower: &Follower, control: Control<'_>) -> bool {
+    link.send(follower.stamp().control(control, &mut [0; MAX_CONTROL]))
 }

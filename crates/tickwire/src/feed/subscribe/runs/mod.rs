@@ -1,0 +1,359 @@
+//! The choice of run: which publisher a subscriber follows. It knows no link and no clock.
+//!
+//! ```text
+//!            a second packet             it is chosen            another is chosen
+//! OnProbation ------------> Confirmed ---------------> followed ------------------> Left
+//!                               |                          ^                        |  ^
+//!                               |                          +--- it proves alive ----+  |
+//!                               +------------- it is older than the followed run ------+
+//! ```
+//!
+//! A newcomer is followed at once, because its predecessor has probably died. If that proves to be
+//! alive after all there are two publishers, and the one that opened first is followed.
+
+mod join;
+mod pulse;
+
+use std::time::Duration;
+
+use join::Join;
+pub(super) use pulse::Arrival;
+use pulse::Pulse;
+
+use super::Start;
+use crate::clock::Time;
+use crate::feed::wire::{Beat, Body, HAS_OWN_EPOCH, Packet, PacketId};
+use crate::link::Losses;
+
+/// How many runs are remembered besides the followed one.
+const REMEMBERED: usize = 64;
+/// A run proves alive by a heartbeat that was sent this long after it was left. That allows for
+/// two runs being heard over paths of different lengths.
+const OVERLAP: Duration = Duration::from_millis(100);
+/// How long a confirmed run may wait for its first heartbeat.
+const HEARTBEAT_WAIT: Duration = Duration::from_millis(500);
+/// How long a sign of loss at first contact waits for a fresher heartbeat to clear it.
+const SECOND_OPINION: Duration = Duration::from_millis(25);
+
+/// The state of the followed run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// No run has been followed yet.
+    Waiting,
+    Live,
+    Stale,
+    /// The end was heard, and the caller has not been told yet.
+    Ending,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    /// Only this packet has been heard, and it may be a stray.
+    OnProbation(PacketId),
+    Confirmed {
+        at: Time,
+    },
+    /// If it is followed again, it is accounted for from `first`.
+    Left {
+        at: Time,
+        first: u64,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Run {
+    pub(super) id: u64,
+    pub(super) pulse: Pulse,
+    /// It means nothing while the run is followed.
+    standing: Standing,
+    heard_at: Time,
+    join: Join,
+    /// How many of its inbox's refusals have been dealt with.
+    refused: u64,
+}
+
+impl Run {
+    fn new(id: u64, sequence: u64, standing: Standing, now: Time) -> Self {
+        let (pulse, join) = (Pulse::default(), Join::new(sequence));
+        Self { id, pulse, standing, heard_at: now, join, refused: 0 }
+    }
+
+    pub(super) fn epoch(&self) -> u64 {
+        self.pulse.beat().map_or(self.id, |beat| beat.epoch)
+    }
+
+    fn is_silent(&self, now: Time) -> bool {
+        self.heard_at + self.pulse.patience() <= now
+    }
+
+    /// Whether it has been left, and has shown since then that it is still publishing.
+    fn has_proved_alive(&self, now: Time) -> bool {
+        let alive_at = self.pulse.alive_at();
+        matches!(self.standing, Standing::Left { at, .. } if alive_at > at + OVERLAP)
+            && now < alive_at + self.pulse.patience()
+            && !self.pulse.has_ended()
+    }
+}
+
+/// A run that should be followed next.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Choice {
+    index: usize,
+    /// The first sequence to account for.
+    pub(super) first: u64,
+    /// When it was confirmed, or `None` if it had been left.
+    pub(super) confirmed_at: Option<Time>,
+}
+
+/// What the links know when a choice is made.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Links {
+    pub(super) now: Time,
+    /// Of the line that brought the first packet.
+    pub(super) losses: Losses,
+    pub(super) is_drained: bool,
+    /// Little more can be queued.
+    pub(super) is_crowded: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Runs {
+    pub(super) phase: Phase,
+    pub(super) followed: Run,
+    /// In the order in which they were first heard or last left.
+    others: Vec<Run>,
+    start: Start,
+    opened_at: Time,
+    /// Whether the followed run has been heard since the last tick.
+    is_heard: bool,
+    /// There are two publishers until this time.
+    rivalry_until: Time,
+}
+
+impl Runs {
+    pub(super) fn new(start: Start, now: Time) -> Self {
+        Self {
+            phase: Phase::Waiting,
+            followed: Run::new(0, 1, Standing::Confirmed { at: now }, now),
+            others: Vec::with_capacity(REMEMBERED),
+            start,
+            opened_at: now,
+            is_heard: false,
+            rivalry_until: Time::ZERO,
+        }
+    }
+
+    #[inline]
+    pub(super) fn follows(&self, id: u64) -> bool {
+        id == self.followed.id && self.phase != Phase::Waiting
+    }
+
+    /// Notes a sign of life from the followed run, and returns whether it had been stale.
+    #[inline]
+    pub(super) fn hear_followed(&mut self) -> bool {
+        let was_stale = self.phase == Phase::Stale;
+        self.is_heard = true;
+        if was_stale {
+            self.phase = Phase::Live;
+        }
+        was_stale
+    }
+
+    /// Takes in a heartbeat of the followed run, and returns whether it is the newest.
+    pub(super) fn hear_beat(&mut self, beat: &Beat<'_>, next: u64, arrival: Arrival) -> bool {
+        if beat.ended && matches!(self.phase, Phase::Live | Phase::Stale) {
+            self.phase = Phase::Ending;
+        }
+        self.followed.pulse.hear(beat, next, arrival)
+    }
+
+    /// How many more of the followed run's refused messages concern this subscriber.
+    pub(super) fn take_refused(&mut self) -> u64 {
+        let Run { pulse, refused, .. } = &mut self.followed;
+        let Some(beat) = pulse.beat() else { return 0 };
+        let count = beat.refused.saturating_sub(std::mem::replace(refused, beat.refused));
+        let is_ours =
+            self.start != Start::Live || pulse.may_be_since(beat.refused_ago, self.opened_at);
+        if is_ours { count } else { 0 }
+    }
+
+    /// Takes in a packet of another run, and returns whether it may be wanted later. A link that
+    /// `is_exact` has one writer, so the first packet that it brings is no stray.
+    pub(super) fn hear_other(
+        &mut self,
+        packet: &Packet<'_>,
+        arrival: Arrival,
+        is_exact: bool,
+    ) -> bool {
+        let (now, id) = (arrival.by, packet.id());
+        let known = self.others.iter().position(|run| run.id == packet.run);
+        let index = known.unwrap_or_else(|| {
+            self.remember(Run::new(packet.run, packet.sequence, Standing::OnProbation(id), now))
+        });
+        let run = &mut self.others[index];
+        (run.heard_at, run.join.first_heard) = (now, run.join.first_heard.min(packet.sequence));
+        if let Body::Beat(beat) = &packet.body
+            && run.pulse.hear(beat, packet.sequence, arrival)
+        {
+            run.join.hear(beat, packet.sequence, &run.pulse, self.opened_at);
+        }
+        match run.standing {
+            Standing::OnProbation(first)
+                if first != id || (is_exact && self.phase == Phase::Waiting) =>
+            {
+                run.standing = Standing::Confirmed { at: now };
+                true
+            }
+            Standing::Left { .. } => !run.pulse.has_ended(),
+            _ => true,
+        }
+    }
+
+    /// A full table forgets a stray if it has one, and otherwise the run heard least lately.
+    fn remember(&mut self, run: Run) -> usize {
+        let worth = |run: &Run| (!matches!(run.standing, Standing::OnProbation(_)), run.heard_at);
+        if self.others.len() == REMEMBERED {
+            let least = (0..REMEMBERED).min_by_key(|&at| worth(&self.others[at]));
+            self.others.remove(least.unwrap_or(0));
+        }
+        self.others.push(run);
+        self.others.len() - 1
+    }
+
+    /// Leaves the newcomers that are older than the followed run, since they are no takeover.
+    /// Returns the epoch of one that has published since the subscriber opened.
+    pub(super) fn pass_over_older(&mut self, now: Time) -> Option<u64> {
+        for run in &mut self.others {
+            if matches!(run.standing, Standing::Confirmed { .. })
+                && run.pulse.is_older_than(&self.followed.pulse)
+            {
+                let first = if self.start == Start::Beginning { 1 } else { run.join.first_due };
+                run.standing = Standing::Left { at: now, first };
+                if run.join.has_published {
+                    return Some(run.epoch());
+                }
+            }
+        }
+        None
+    }
+
+    /// The run to follow in place of the present one, if there is one.
+    pub(super) fn choose(&self, links: Links) -> Option<Choice> {
+        let mut others = self.others.iter().enumerate();
+        let newcomer = others.clone().find_map(|(index, run)| {
+            let Standing::Confirmed { at } = run.standing else { return None };
+            let first = self.first_of_newcomer(run, at, links)?;
+            Some(Choice { index, first, confirmed_at: Some(at) })
+        });
+        newcomer.or_else(|| {
+            others.find_map(|(index, run)| {
+                let Standing::Left { first, .. } = run.standing else { return None };
+                let wins =
+                    self.phase != Phase::Live || run.pulse.seems_older_than(&self.followed.pulse);
+                (wins && run.has_proved_alive(links.now)).then_some(Choice {
+                    index,
+                    first,
+                    confirmed_at: None,
+                })
+            })
+        })
+    }
+
+    /// Where to begin in a run that was confirmed `at` some time, or `None` if it is too early to say.
+    fn first_of_newcomer(&self, run: &Run, at: Time, links: Links) -> Option<u64> {
+        let Run { pulse, join, .. } = run;
+        let has_waited = |wait| links.is_crowded || links.now >= at + wait;
+        let has_beat = pulse.beat().is_some() || has_waited(HEARTBEAT_WAIT);
+        let is_lapped = links.losses.lapped > 0;
+        let missed_from = Some(join.first_due.min(join.first_heard));
+        if !has_beat && run.id & HAS_OWN_EPOCH != 0 {
+            None
+        } else if self.phase != Phase::Waiting || self.start == Start::Beginning {
+            Some(1)
+        } else if self.start == Start::Snapshot || join.first_heard == 1 {
+            Some(join.first_heard)
+        } else if is_lapped {
+            missed_from.filter(|_| has_beat || links.is_drained)
+        } else if links.losses.is_exact {
+            Some(join.first_heard)
+        } else if pulse.beat().is_none() {
+            missed_from.filter(|_| has_beat)
+        } else if join.has_missed(pulse, self.opened_at) {
+            missed_from.filter(|_| has_waited(SECOND_OPINION))
+        } else {
+            Some(join.first_heard)
+        }
+    }
+
+    /// Leaves the present run, which has been accounted for below `head`, for the chosen one.
+    /// Returns the lowest sequence of the new run that the lines are expected to bring.
+    pub(super) fn follow(&mut self, choice: Choice, head: u64, now: Time) -> u64 {
+        let mut left = std::mem::replace(&mut self.followed, self.others.remove(choice.index));
+        if choice.confirmed_at.is_none() {
+            let pulse = &self.followed.pulse;
+            let is_rivalry =
+                pulse.seems_older_than(&left.pulse) && pulse.overlaps(&left.pulse, OVERLAP);
+            self.rivalry_until = if is_rivalry { now + left.pulse.patience() } else { Time::ZERO };
+        }
+        if self.phase != Phase::Waiting {
+            left.standing = Standing::Left { at: now, first: head };
+            self.remember(left);
+        }
+        (self.phase, self.is_heard, self.followed.heard_at) = (Phase::Live, true, now);
+        self.followed.join.first_heard.max(choice.first)
+    }
+
+    /// Returns whether the followed run has just gone stale. Silence is judged as of `read_at`,
+    /// which came before a read of the links, so a subscriber that was frozen blames nobody.
+    pub(super) fn tick(&mut self, now: Time, read_at: Time) -> bool {
+        if std::mem::take(&mut self.is_heard) {
+            self.followed.heard_at = now;
+        }
+        let is_stray = |run: &Run| matches!(run.standing, Standing::OnProbation(_));
+        self.others.retain(|run| !(is_stray(run) && run.is_silent(read_at)));
+        let went_stale = self.phase == Phase::Live && self.followed.is_silent(read_at);
+        if went_stale {
+            self.phase = Phase::Stale;
+        }
+        let until = self.rivals(now).map(|run| run.pulse.alive_at() + run.pulse.patience()).max();
+        self.rivalry_until = self.rivalry_until.max(until.unwrap_or_default());
+        went_stale
+    }
+
+    pub(super) fn has_two_publishers(&self, now: Time) -> bool {
+        now < self.rivalry_until
+    }
+
+    /// Whether this run is one of two that are both known to be publishing.
+    pub(super) fn is_one_of_two(&self, id: u64, now: Time) -> bool {
+        self.rivals(now).any(|run| run.id == id || self.follows(id))
+    }
+
+    /// The live runs that have been publishing at the same time as the followed one.
+    fn rivals(&self, now: Time) -> impl Iterator<Item = &Run> {
+        let overlaps = |run: &Run| run.pulse.overlaps(&self.followed.pulse, OVERLAP);
+        self.others.iter().filter(move |run| {
+            self.phase == Phase::Live && run.has_proved_alive(now) && overlaps(run)
+        })
+    }
+
+    pub(super) fn has_newcomer(&self) -> bool {
+        self.others.iter().any(|run| matches!(run.standing, Standing::Confirmed { .. }))
+    }
+
+    /// Whether a run that was left may still be alive, so that the followed one's end is not the feed's.
+    pub(super) fn is_contested(&self, now: Time) -> bool {
+        self.others.iter().any(|run| {
+            matches!(run.standing, Standing::Left { .. })
+                && !run.pulse.has_ended()
+                && !run.is_silent(now)
+        })
+    }
+
+    /// Whether no other run can come to be followed without being heard again.
+    pub(super) fn is_settled(&self, now: Time) -> bool {
+        let is_left = |run: &Run| matches!(run.standing, Standing::Left { .. });
+        self.others.iter().all(is_left) && !self.is_contested(now)
+    }
+}

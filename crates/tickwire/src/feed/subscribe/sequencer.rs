@@ -1,0 +1,358 @@
+//! Accounts for each sequence of one run exactly once: messages come in any order, and go to the
+//! caller as messages, gaps and snapshots. It knows no link, no clock and no other run.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::SubscriberEvent;
+use super::assembly::Assembly;
+use super::hold::Hold;
+use super::newest::Newest;
+use super::policy::{Delivery, Policy, Start};
+use super::report::{Handler, Report};
+use super::splice::Splice;
+use super::tracker::Tracker;
+use crate::clock::Time;
+use crate::feed::wire::Piece;
+use crate::feed::{Line, Message, Origin, planted};
+
+/// The most separate holes that are waited for at once.
+const MAX_HOLES: usize = 4096;
+/// A snapshot fails when it has made no progress for this long, or for the hold time if longer.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How a packet came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Via {
+    Line(Line),
+    Repair,
+    Snapshot,
+}
+
+#[derive(Debug)]
+pub(super) struct Sequencer {
+    pub(super) policy: Policy,
+    pub(super) tracker: Tracker,
+    /// The only keys that the caller wants, if it has named any.
+    pub(super) keys: Option<Box<FxHashSet<u64>>>,
+    hold: Hold,
+    /// Present for newest-first delivery.
+    newest: Option<Newest>,
+    assembly: Assembly,
+    pub(super) splice: Splice,
+    /// A late joiner is being repaired up to the live stream. While that makes progress, nothing is
+    /// given up, and what cannot be held is left to be repaired too.
+    is_catching_up: bool,
+    /// When the recovery service last sent anything, or `NEVER` if it has since the last tick.
+    pub(super) progress_at: Time,
+    /// Whether a gap has been declared, and not made up for.
+    pub(super) has_lost: bool,
+    pub(super) report: Report,
+}
+
+impl Sequencer {
+    pub(super) fn new(policy: Policy, keys: Option<FxHashSet<u64>>, report: Report) -> Self {
+        let (messages, bytes) = policy.hold_size;
+        Self {
+            policy,
+            tracker: Tracker::new(MAX_HOLES),
+            keys: keys.map(Box::new),
+            hold: Hold::new(messages, bytes),
+            newest: (policy.delivery == Delivery::NewestFirst).then(|| Newest::new(messages)),
+            assembly: Assembly::new(),
+            splice: Splice::default(),
+            is_catching_up: false,
+            progress_at: Time::ZERO,
+            has_lost: false,
+            report,
+        }
+    }
+
+    /// Starts on a run from its sequence `first`. The last one must be complete.
+    pub(super) fn restart(&mut self, first: u64) {
+        self.tracker.restart(first);
+        self.newest.iter_mut().for_each(Newest::clear);
+        (self.is_catching_up, self.progress_at) = (self.policy.has_recovery, Time::NEVER);
+        self.splice.restart();
+        if self.policy.start == Start::Snapshot {
+            (self.splice.is_wanted, self.has_lost) = (true, true);
+            self.await_snapshot();
+        }
+    }
+
+    /// Gives up all that is missing, so that `release` completes the run.
+    pub(super) fn abandon(&mut self) {
+        self.fail_snapshot();
+        self.own_up_to_pieces();
+        self.assembly.clear();
+        self.tracker.give_up_below(u64::MAX);
+    }
+
+    /// A message of which some pieces came has been heard of, though no later packet says so.
+    pub(super) fn own_up_to_pieces(&mut self) {
+        if self.assembly.has_begun(self.tracker.head()) {
+            self.tracker.extend(self.tracker.head() + 1);
+        }
+    }
+
+    /// Whether every sequence heard of has been accounted for.
+    #[inline]
+    pub(super) fn is_complete(&self) -> bool {
+        !self.is_waiting() && self.hold.first().is_none()
+    }
+
+    #[inline]
+    fn is_waiting(&self) -> bool {
+        self.tracker.first_missing().is_some() || self.splice.is_on()
+    }
+
+    /// Whether missing messages are left to the recovery service, however long they have waited.
+    #[inline]
+    fn is_deferring(&self) -> bool {
+        self.is_catching_up || self.splice.is_on()
+    }
+
+    #[inline]
+    pub(super) fn judge(&mut self) {
+        self.report.verdict.set_gap(self.has_lost || self.is_waiting());
+    }
+
+    #[inline]
+    pub(super) fn wants_key(&self, key: u64) -> bool {
+        self.keys.as_ref().is_none_or(|keys| keys.contains(&key))
+    }
+
+    /// Notes that every sequence below `next` has been published.
+    #[inline]
+    pub(super) fn announce(&mut self, next: u64) {
+        if self.is_deferring() { self.tracker.extend(next) } else { self.tracker.announce(next) }
+    }
+
+    /// Runs the timers as of `read_at`, which came before a read of the links. Every line that is
+    /// not silent has got past the sequences below `passed`.
+    pub(super) fn tick(&mut self, now: Time, read_at: Time, passed: u64) {
+        let Policy { hold_time, late_hold_time, .. } = self.policy;
+        self.progress_at = self.progress_at.min(now);
+        self.tracker.date(now);
+        if self.progress_at + SNAPSHOT_PATIENCE.max(hold_time) <= read_at {
+            self.fail_snapshot();
+        }
+        self.splice.tick(now);
+        self.is_catching_up &= self.is_waiting() && self.progress_at + hold_time > read_at;
+        if !self.is_deferring() {
+            self.tracker.expire(read_at, hold_time, passed);
+            self.tracker.expire(read_at, late_hold_time, u64::MAX);
+        }
+    }
+
+    /// Delivers, holds or drops one message. Returns false if it must be offered again.
+    #[inline]
+    pub(super) fn admit(
+        &mut self,
+        mut message: Message<'_>,
+        via: Via,
+        out: &mut Handler<'_>,
+    ) -> bool {
+        match via {
+            Via::Line(_) => {}
+            Via::Repair => message.origin = Origin::Repair,
+            Via::Snapshot => return self.apply(message, out),
+        }
+        let sequence = message.sequence;
+        while self.release(out) {
+            if !self.tracker.wants(sequence) {
+                self.report.counters.duplicates.add(1);
+                return true;
+            }
+            let is_next = self.tracker.first_missing().unwrap_or(self.tracker.head()) == sequence;
+            let is_due = !self.splice.is_on() && (is_next || self.newest.is_some());
+            let is_wanted = self.wants_key(message.key);
+            if !self.should_defer(sequence, is_next)
+                && (is_due || !is_wanted || self.hold.push(message))
+            {
+                self.count_arrival(sequence, via);
+                self.tracker.admit(sequence);
+                if !is_wanted {
+                    self.report.counters.filtered.add(1);
+                } else if is_due {
+                    self.judge();
+                    let wall = self.tracker.first_missing();
+                    deliver(message, wall, &mut self.newest, &mut self.report, out);
+                }
+                return true;
+            } else if self.is_deferring() {
+                self.tracker.extend(sequence + 1);
+                return true;
+            }
+            self.tracker.give_up_oldest_below(sequence);
+        }
+        false
+    }
+
+    /// Adds a piece to its message, and admits that once it is whole.
+    pub(super) fn assemble(&mut self, piece: &Piece<'_>, via: Via, out: &mut Handler<'_>) -> bool {
+        if via != Via::Snapshot && !self.tracker.wants(piece.part.sequence) {
+            self.report.counters.duplicates.add(piece.is_last().into());
+            return true;
+        }
+        let Some(whole) = self.assembly.add(piece, matches!(via, Via::Line(_))) else {
+            return true;
+        };
+        let was_taken = self.admit(piece.part.with_payload(whole.payload()), via, out);
+        self.assembly.put_back(whole, was_taken);
+        was_taken
+    }
+
+    /// Whether to treat a message as if it had not come, and leave it to the recovery service.
+    #[inline]
+    fn should_defer(&self, sequence: u64, is_next: bool) -> bool {
+        // A held message that later ones of its key have overtaken could no longer be marked so.
+        let is_overtaken =
+            self.newest.is_some() && self.splice.asked_at.is_some_and(|at| sequence < at);
+        is_overtaken || (!is_next && self.is_deferring() && self.tracker.is_nearly_full())
+    }
+
+    #[inline]
+    fn count_arrival(&mut self, sequence: u64, via: Via) {
+        let Via::Line(line) = via else { return };
+        let counters = &mut self.report.counters;
+        if self.policy.has_line_b {
+            counters.count_first(line, 1);
+        }
+        if sequence < self.tracker.head() {
+            counters.reordered.add(1);
+        }
+    }
+
+    /// Delivers notices, then held messages and gaps in order. Returns whether the caller has room
+    /// for more, in which case there is room for another hole and another key.
+    #[inline]
+    pub(super) fn release(&mut self, out: &mut Handler<'_>) -> bool {
+        let is_idle = self.is_complete() && self.report.notices.is_empty();
+        if is_idle { out.room > 0 } else { self.release_slowly(out) }
+    }
+
+    fn release_slowly(&mut self, out: &mut Handler<'_>) -> bool {
+        while out.room > 0 {
+            self.keep_within_limits();
+            self.judge();
+            let wall = self.tracker.first_missing();
+            let may_overtake = self.newest.is_some() && !self.tracker.has_lost();
+            let is_due = |first| may_overtake || wall.is_none_or(|wall| first < wall);
+            if let Some(notice) = self.report.notices.pop_front() {
+                out.emit(notice);
+            } else if self.splice.is_on() {
+                return true;
+            } else if self.hold.first().is_some_and(is_due)
+                && let Some(message) = self.hold.pop()
+            {
+                deliver(message, wall, &mut self.newest, &mut self.report, out);
+            } else if let Some(lost) = self.tracker.take_lost() {
+                let count = lost.end - lost.start;
+                self.lose();
+                self.report.counters.gaps.add(1);
+                self.report.counters.lost.add(count);
+                out.emit(SubscriberEvent::Gap { first: lost.start, count });
+            } else {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Notes a loss that only a snapshot or the caller can make up for.
+    pub(super) fn lose(&mut self) {
+        self.has_lost = true;
+        self.splice.is_wanted |= self.policy.start == Start::Snapshot && !self.splice.is_hopeless;
+    }
+
+    /// Gives up whatever there is no time or room to wait for.
+    fn keep_within_limits(&mut self) {
+        let Some(wall) = self.tracker.first_missing() else { return };
+        let is_crowded = self.newest.as_mut().is_some_and(|newest| !newest.make_room(wall));
+        if is_crowded || (self.policy.hold_time.is_zero() && !self.is_deferring()) {
+            self.tracker.give_up_below(u64::MAX);
+        } else if self.tracker.is_full() {
+            self.fail_snapshot();
+            self.tracker.give_up_oldest_below(u64::MAX);
+        }
+    }
+
+    /// The recovery service no longer has the sequences below `end`.
+    pub(super) fn hear_gone(&mut self, end: u64, now: Time) {
+        // A late joiner that is still losing ground after the hold time would trail for ever.
+        self.is_catching_up &= now < self.tracker.waiting_since() + self.policy.hold_time;
+        self.progress_at = Time::NEVER;
+        self.tracker.give_up_below(end);
+    }
+
+    pub(super) fn await_snapshot(&mut self) {
+        (self.splice.asked_at, self.progress_at) = (Some(self.tracker.head()), Time::NEVER);
+    }
+
+    pub(super) fn begin_snapshot(&mut self, next: u64) {
+        (self.splice.applying, self.progress_at) = (Some(next), Time::NEVER);
+        // Half a snapshot leaves a book worse than it found it.
+        self.has_lost = true;
+        self.report.notify(SubscriberEvent::SnapshotStarted { last: next - 1 });
+    }
+
+    /// Delivers one of a snapshot's messages. Returns false if it must be offered again.
+    fn apply(&mut self, message: Message<'_>, out: &mut Handler<'_>) -> bool {
+        let has_room = self.release(out);
+        if let Some(next) = self.splice.applying
+            && has_room
+            && self.wants_key(message.key)
+        {
+            let (sequence, origin) = (next - 1, Origin::Snapshot);
+            out.emit(SubscriberEvent::Message(Message { sequence, origin, ..message }));
+        }
+        has_room
+    }
+
+    pub(super) fn end_snapshot(&mut self) {
+        let Some(next) = self.splice.applying else { return };
+        let covered = next + u64::from(planted::is_on(planted::Site::Splice));
+        self.tracker.cover(covered);
+        while self.hold.first().is_some_and(|first| first < covered) {
+            self.hold.pop();
+        }
+        (self.splice, self.has_lost) = (Splice::default(), false);
+        self.report.counters.snapshots.add(1);
+        self.go_live(SubscriberEvent::SnapshotEnded { last: next - 1 });
+    }
+
+    /// Goes on without the snapshot, if one was awaited, and asks again later.
+    pub(super) fn fail_snapshot(&mut self) {
+        if self.splice.is_on() {
+            self.splice.fail();
+            self.go_live(SubscriberEvent::SnapshotFailed);
+        }
+    }
+
+    /// Holes have waited for the snapshot, so their repair gets its full time from now.
+    fn go_live(&mut self, event: SubscriberEvent<'static>) {
+        (self.is_catching_up, self.progress_at) = (true, Time::NEVER);
+        self.report.notify(event);
+    }
+}
+
+/// `wall` is the lowest sequence that is still missing.
+#[inline]
+fn deliver(
+    mut message: Message<'_>,
+    wall: Option<u64>,
+    newest: &mut Option<Newest>,
+    report: &mut Report,
+    out: &mut Handler<'_>,
+) {
+    if let Some(newest) = newest {
+        message.is_superseded = newest.is_superseded(message.key, message.sequence, wall);
+    }
+    report.counters.delivered.add(1);
+    if message.origin == Origin::Repair {
+        report.counters.recovered.add(1);
+    }
+    out.emit(SubscriberEvent::Message(message));
+}

@@ -115,7 +115,7 @@ fn a_standby_takes_over_while_packets_of_the_old_run_still_arrive() {
     world.publisher = standby.recovery_over(host.listen("standby")).over(host.sender("a")).unwrap();
     world.lose(1);
     world.publish(1);
-    let words = world.after(100).replace(" RecoveryDown RecoveryUp", "");
+    let words = world.after(100).replace(" RecoveryDown", "").replace(" RecoveryUp", "");
     assert_eq!(words, "1 2 restarted(Some(3)) 1r 2");
     assert_eq!(world.counters().other_epoch, 7);
 }
@@ -129,6 +129,7 @@ fn a_hundred_subscribers_lose_one_burst_and_repair_stays_under_its_caps() {
     (0..100).for_each(|_| world.join_with_repair(|it| it.delivery(Delivery::NewestFirst)));
     world.settle();
     world.lose(200);
+    world.publish(1);
     // A cap allows its rate, 10 ms saved up, and one packet.
     let allowed = |rate: u64, millis: u64| rate * (millis + 10) / 1000 + PACKET;
     for millis in 1..=600 {

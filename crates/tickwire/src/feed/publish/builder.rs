@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use super::outbox::{Outbox, Transmit};
+use super::outbox::{LineB, Outbox};
 use super::report::LiveCounters;
 use super::{Beacon, Publisher, Rivals, inbox};
 use crate::Error;
@@ -25,7 +25,7 @@ pub struct PublisherBuilder {
     run: Option<u64>,
     first_sequence: u64,
     heartbeat: Duration,
-    line_b: Option<Endpoint<Box<dyn Transmit + Send>>>,
+    line_b: Option<Endpoint<LineB>>,
     recovery: Option<Endpoint<Box<dyn Serve>>>,
     settings: Settings,
     linger: Option<Duration>,
@@ -91,7 +91,7 @@ impl PublisherBuilder {
 
     /// Like [`line_b`](Self::line_b), on a link that you have made.
     pub fn line_b_over(mut self, link: impl Sender + Send + 'static) -> Self {
-        self.line_b = Some(Endpoint::Made(Box::new(link)));
+        self.line_b = Some(Endpoint::Made(LineB::Made(Box::new(link))));
         self
     }
 
@@ -213,9 +213,10 @@ impl PublisherBuilder {
     }
 
     fn start<L: Sender>(self, link: L, url: Option<&str>) -> Result<Publisher<L>, Error> {
-        let open = |url: &str| Ok(Box::new(AnySender::open(url)?) as Box<dyn Transmit + Send>);
-        let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
-        let widths = [link.max_len(), line_b.as_ref().map_or(MAX_PACKET, |line| line.max_packet())];
+        let open = |url: &str| Ok(LineB::Opened(Box::new(AnySender::open(url)?)));
+        let mut line_b = self.line_b.map(|line| line.open(open)).transpose()?;
+        let widths =
+            [link.max_len(), line_b.as_mut().map_or(MAX_PACKET, |line| line.link().max_packet())];
         let max_packet = widths.into_iter().fold(MAX_PACKET, usize::min);
         check("over", max_packet, MIN_PACKET..=MAX_PACKET)?;
         let run = self.run.unwrap_or_else(fresh_run) | self.epoch.map_or(0, |_| HAS_OWN_EPOCH);

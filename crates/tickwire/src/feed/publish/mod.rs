@@ -101,7 +101,12 @@ impl<L: Sender> Publisher<L> {
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<u64, SendError> {
         if len >= self.direct_limit || len >= MAX_PACKET {
-            self.publish_staged(tag.payload_type, tag.key, tag.due, len, fill)?;
+            if len < self.packet_limit && len < MAX_PACKET {
+                self.publish_staged(tag, len, fill)?;
+            } else {
+                fill(self.stage(len)?);
+                self.commit(tag.payload_type, tag.key, tag.due, len)?;
+            }
             return Ok(self.next - 1);
         }
         let (stamp, sequence, sent) = (self.stamp, self.next, self.time_of(tag));

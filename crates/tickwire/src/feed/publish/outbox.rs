@@ -3,7 +3,7 @@
 use crate::clock::Time;
 use crate::feed::wire::{MIN_PACKET, packed_len};
 use crate::feed::{MAX_MESSAGE_LEN, opaque_debug};
-use crate::link::{LinkEvent, Sender};
+use crate::link::{AnySender, LinkEvent, Sender};
 use crate::memory::touched;
 
 /// A line that has had no room at this many ticks in a row no longer holds the other one back.
@@ -20,7 +20,7 @@ pub(super) trait Transmit {
 opaque_debug!(dyn Transmit + Send);
 
 impl<S: Sender> Transmit for S {
-    #[inline]
+    #[inline(always)]
     fn transmit(&mut self, packet: &[u8]) -> bool {
         self.try_send(packet.len(), |buffer| buffer.copy_from_slice(packet)).is_ok()
     }
@@ -35,6 +35,22 @@ impl<S: Sender> Transmit for S {
 
     fn overheard(&mut self) -> Option<&[u8]> {
         self.overhear()
+    }
+}
+
+/// A link from a URL is called directly, so that a packet's length can stay a constant.
+#[derive(Debug)]
+pub(super) enum LineB {
+    Opened(Box<AnySender>),
+    Made(Box<dyn Transmit + Send>),
+}
+
+impl LineB {
+    pub(super) fn link(&mut self) -> &mut dyn Transmit {
+        match self {
+            Self::Opened(link) => &mut **link,
+            Self::Made(link) => &mut **link,
+        }
     }
 }
 
@@ -65,14 +81,14 @@ pub(super) struct Outbox {
     pub(super) stage: Box<[u8]>,
     staged: usize,
     pub(super) max_packet: usize,
-    pub(super) line_b: Option<Box<dyn Transmit + Send>>,
+    pub(super) line_b: Option<LineB>,
     lines: [Progress; 2],
     /// Times that a jammed line was passed over.
     pub(super) skipped: u64,
 }
 
 impl Outbox {
-    pub(super) fn new(max_packet: usize, line_b: Option<Box<dyn Transmit + Send>>) -> Self {
+    pub(super) fn new(max_packet: usize, line_b: Option<LineB>) -> Self {
         let stage = touched(packed_len(MAX_MESSAGE_LEN, MIN_PACKET));
         Self { stage, staged: 0, max_packet, line_b, lines: Default::default(), skipped: 0 }
     }
@@ -106,7 +122,7 @@ impl Outbox {
         let staged = &self.stage[..self.staged];
         self.lines[0].advance(line_a, staged, self.max_packet);
         if let Some(line_b) = &mut self.line_b {
-            self.lines[1].advance(&mut **line_b, staged, self.max_packet);
+            self.lines[1].advance(line_b.link(), staged, self.max_packet);
         }
     }
 
@@ -118,8 +134,12 @@ impl Outbox {
             return self.send_rest(line_a, len, [false; 2]);
         }
         let packet = &self.stage[..len];
-        let a = line_a.try_send(len, |buffer| buffer.copy_from_slice(packet)).is_ok();
-        let b = self.line_b.as_mut().is_none_or(|line| line.transmit(packet));
+        let a = line_a.transmit(packet);
+        let b = match &mut self.line_b {
+            Some(LineB::Opened(link)) => link.transmit(packet),
+            Some(LineB::Made(link)) => link.transmit(packet),
+            None => true,
+        };
         if a && b {
             self.lines = Default::default();
             return true;

@@ -11,21 +11,14 @@ use crate::link::Sender;
 const INBOX_TURN: usize = 64;
 
 impl<L: Sender> Publisher<L> {
-    /// Takes the tag in parts, so that the short path need not build one in memory for it.
-    #[inline(never)]
+    /// Publishes a message of one packet on every line, and keeps it. The outbox is empty.
+    #[inline(always)]
     pub(super) fn publish_staged(
         &mut self,
-        payload_type: u16,
-        key: u64,
-        due: Option<Time>,
+        tag: Tag,
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), SendError> {
-        let tag = Tag { payload_type, key, due };
-        if len >= self.packet_limit {
-            fill(self.stage(len)?);
-            return self.commit(tag, len);
-        }
         let (sequence, sent) = (self.next, self.time_of(tag));
         let packet = &mut self.outbox.stage[..MESSAGE_HEAD + len];
         fill(self.stamp.message(packet, sequence, tag, sent));
@@ -44,7 +37,7 @@ impl<L: Sender> Publisher<L> {
 
     /// Lends the place for a payload of `len` bytes, which `commit` then publishes.
     #[inline(never)]
-    fn stage(&mut self, len: usize) -> Result<&mut [u8], SendError> {
+    pub(super) fn stage(&mut self, len: usize) -> Result<&mut [u8], SendError> {
         if self.has_ended {
             return Err(SendError::Closed);
         } else if len > MAX_MESSAGE_LEN {
@@ -70,8 +63,16 @@ impl<L: Sender> Publisher<L> {
         if self.outbox.flush(&mut self.link) { Ok(()) } else { Err(self.count(SendError::Full)) }
     }
 
+    /// Takes the tag in parts, so that the short path need not build one in memory for it.
     #[inline(never)]
-    fn commit(&mut self, tag: Tag, len: usize) -> Result<(), SendError> {
+    pub(super) fn commit(
+        &mut self,
+        payload_type: u16,
+        key: u64,
+        due: Option<Time>,
+        len: usize,
+    ) -> Result<(), SendError> {
+        let tag = Tag { payload_type, key, due };
         let (sequence, sent, max_packet) = (self.next, self.time_of(tag), self.outbox.max_packet);
         let packed = packed_len(len, max_packet);
         let packets = &mut self.outbox.stage[..packed];
@@ -159,7 +160,7 @@ impl<L: Sender> Publisher<L> {
                 return;
             }
             inbox.copy(place(&mut self.outbox, &mut self.long_payload, len));
-            match (self.commit(tag, len), &mut self.inbox) {
+            match (self.commit(tag.payload_type, tag.key, tag.due, len), &mut self.inbox) {
                 (Ok(()), Some(inbox)) => inbox.pop(),
                 _ => return,
             }

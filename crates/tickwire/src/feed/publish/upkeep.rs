@@ -100,7 +100,7 @@ impl<L: Sender> Publisher<L> {
             *a = self.link.maintain(now).or(*a);
         }
         if b.is_none() || !takes_events {
-            *b = self.outbox.line_b.as_mut().and_then(|line| line.upkeep(now)).or(*b);
+            *b = self.outbox.line_b.as_mut().and_then(|line| line.link().upkeep(now)).or(*b);
         }
     }
 
@@ -120,7 +120,7 @@ impl<L: Sender> Publisher<L> {
         if !self.has_ended && self.rivals.should_listen(now) {
             self.rivals.listen(&mut self.link, &self.stamp, now);
             if let Some(line_b) = &mut self.outbox.line_b {
-                self.rivals.listen(&mut **line_b, &self.stamp, now);
+                self.rivals.listen(line_b.link(), &self.stamp, now);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::inputs::Inputs;
+use super::inputs::{Inputs, LineB};
 use super::meter::Meter;
 use super::policy::{Delivery, Policy, Start};
 use super::repair::{RecoveryLink, Repair, dial};
@@ -35,7 +35,7 @@ pub struct SubscriberBuilder {
     hold_size: Option<(usize, usize)>,
     delivery: Delivery,
     keys: Option<FxHashSet<u64>>,
-    line_b: Option<Endpoint<Box<dyn Receiver + Send>>>,
+    line_b: Option<Endpoint<LineB>>,
     recovery: Vec<Endpoint<Box<dyn RecoveryLink>>>,
     latency: bool,
     clock: Option<Clock>,
@@ -90,7 +90,7 @@ impl SubscriberBuilder {
 
     /// Like [`line_b`](Self::line_b), on a link that you have made.
     pub fn line_b_over(mut self, link: impl Receiver + Send + 'static) -> Self {
-        self.line_b = Some(Endpoint::Made(Box::new(link)));
+        self.line_b = Some(Endpoint::Made(LineB::Made(Box::new(link))));
         self
     }
 
@@ -198,7 +198,7 @@ impl SubscriberBuilder {
     ) -> Result<Subscriber<L>, Error> {
         let is_rdma = |url: &str| url.starts_with("rdma:");
         let has_rdma_b = matches!(&self.line_b, Some(Endpoint::Url(url)) if is_rdma(url));
-        let open = |url: &str| Ok(Box::new(AnyReceiver::open(url)?) as Box<dyn Receiver + Send>);
+        let open = |url: &str| Ok(LineB::Opened(Box::new(AnyReceiver::open(url)?)));
         let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
         let services = self.recovery.into_iter().map(|endpoint| {
             let name =

@@ -8,7 +8,7 @@ use super::runs::Phase;
 use super::sequencer::Via;
 use crate::clock::Time;
 use crate::feed::{Line, TICK, opaque_debug};
-use crate::link::Receiver;
+use crate::link::{AnyReceiver, LinkEvent, Losses, Receiver};
 
 /// The most packets that one poll reads without delivering them, so that a flood cannot hold it.
 pub(super) const MAX_PACKETS: usize = 1024;
@@ -18,10 +18,45 @@ const LINES: u8 = 0b11;
 
 opaque_debug!(dyn Receiver + Send);
 
+/// A link from a URL is called directly, so that the short path can inline it.
+#[derive(Debug)]
+pub(super) enum LineB {
+    Opened(Box<AnyReceiver>),
+    Made(Box<dyn Receiver + Send>),
+}
+
+impl Receiver for LineB {
+    fn try_recv(&mut self) -> Option<&[u8]> {
+        self.try_recv_timed().map(|(packet, _)| packet)
+    }
+
+    #[inline(always)]
+    fn try_recv_timed(&mut self) -> Option<(&[u8], Option<Time>)> {
+        match self {
+            Self::Opened(link) => link.try_recv_timed(),
+            Self::Made(link) => link.try_recv_timed(),
+        }
+    }
+
+    fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
+        match self {
+            Self::Opened(link) => link.maintain(now),
+            Self::Made(link) => link.maintain(now),
+        }
+    }
+
+    fn losses(&self) -> Losses {
+        match self {
+            Self::Opened(link) => link.losses(),
+            Self::Made(link) => link.losses(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Inputs<L> {
     pub(super) line_a: L,
-    pub(super) line_b: Option<Box<dyn Receiver + Send>>,
+    pub(super) line_b: Option<LineB>,
     pub(super) repair: Option<Repair>,
     /// Which of the three is read next. It lasts from poll to poll, so that none is starved.
     turn: u8,
@@ -32,11 +67,7 @@ pub(super) struct Inputs<L> {
 }
 
 impl<L: Receiver> Inputs<L> {
-    pub(super) fn new(
-        line_a: L,
-        line_b: Option<Box<dyn Receiver + Send>>,
-        repair: Option<Repair>,
-    ) -> Self {
+    pub(super) fn new(line_a: L, line_b: Option<LineB>, repair: Option<Repair>) -> Self {
         let (last_tick, next_tick) = (Time::ZERO, Time::ZERO);
         Self { line_a, line_b, repair, turn: 0, last_tick, next_tick, is_drain_due: false }
     }
@@ -70,7 +101,7 @@ impl<L: Receiver> Inputs<L> {
         }
         tend_line(&mut self.line_a, Line::A, follower);
         if let Some(line_b) = &mut self.line_b {
-            tend_line(&mut **line_b, Line::B, follower);
+            tend_line(line_b, Line::B, follower);
         }
         if is_tick {
             self.next_tick = now + TICK;
@@ -99,7 +130,7 @@ impl<L: Receiver> Inputs<L> {
                 self.turn = (self.turn + 1) % 3;
             }
             let had_packet = match (self.turn, &mut self.line_b, &mut self.repair) {
-                (1, Some(line_b), _) => read_line(&mut **line_b, Line::B, follower, out),
+                (1, Some(line_b), _) => read_line(line_b, Line::B, follower, out),
                 (2, _, Some(repair)) => repair.read(follower, out),
                 _ => read_line(&mut self.line_a, Line::A, follower, out),
             };
@@ -116,7 +147,7 @@ impl<L: Receiver> Inputs<L> {
 /// Takes in one packet, and returns whether there was one.
 #[inline]
 fn read_line(
-    link: &mut (impl Receiver + ?Sized),
+    link: &mut impl Receiver,
     line: Line,
     follower: &mut Follower,
     out: &mut Handler<'_>,
@@ -132,7 +163,7 @@ fn read_line(
     had_packet
 }
 
-fn tend_line(link: &mut (impl Receiver + ?Sized), line: Line, follower: &mut Follower) {
+fn tend_line(link: &mut impl Receiver, line: Line, follower: &mut Follower) {
     if let Some(event) = link.maintain(follower.now) {
         follower.notify(SubscriberEvent::Link { line, event });
     }

@@ -90,12 +90,7 @@ impl<L: Receiver> Subscriber<L> {
         let (count, is_done) = if short_path.route == Route::OneLine {
             short_path.read_one_line(&mut inputs.line_a, follower, limit, &mut on_event)
         } else if let (Route::TwoLines, Some(line_b)) = (short_path.route, &mut inputs.line_b) {
-            short_path.read_two_lines(
-                (&mut inputs.line_a, &mut **line_b),
-                follower,
-                limit,
-                &mut on_event,
-            )
+            short_path.read_two_lines((&mut inputs.line_a, line_b), follower, limit, &mut on_event)
         } else {
             (0, false)
         };

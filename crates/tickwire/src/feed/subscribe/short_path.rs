@@ -105,7 +105,7 @@ impl ShortPath {
     #[inline(never)]
     pub(super) fn read_two_lines(
         &mut self,
-        (line_a, line_b): (&mut impl Receiver, &mut dyn Receiver),
+        (line_a, line_b): (&mut impl Receiver, &mut impl Receiver),
         follower: &mut Follower,
         limit: usize,
         on_event: &mut impl FnMut(SubscriberEvent<'_>),
@@ -119,6 +119,9 @@ impl ShortPath {
                     return (count, false);
                 };
                 (count, is_empty) = (count + more, false);
+            } else if count > 0 && self.position.lines == [self.position.next; 2] {
+                // Both lines have just been read up to here, so the caller gets on with its message.
+                break;
             }
             // Line B is read even with no room left, so that it keeps pace with line A.
             if let Some(packet) = line_b.try_recv_timed() {

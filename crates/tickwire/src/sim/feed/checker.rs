@@ -68,10 +68,9 @@ impl Checker {
             "it is behind by more than the stale time",
         )?;
         let owed = run.next_at(self.since + JOIN_RESOLUTION).max(self.covered);
-        ensure(
-            owed >= first.min(due),
-            "it began after a message that was published since it opened",
-        )?;
+        if owed < first.min(due) {
+            return Err(format!("it began at {first}, and {owed} was published since it opened"));
+        }
         let mut refusals = run.refusals.iter();
         ensure(
             !refusals.any(|&at| at > self.since && is_overdue(at)),

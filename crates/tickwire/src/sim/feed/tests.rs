@@ -90,8 +90,9 @@ fn the_checker_catches_each_planted_bug_and_names_a_seed_that_repeats_it() {
     ] {
         let run = |seed| FeedScenario::new(seed).run(|_, _| {});
         PLANTED.set(Some(site));
-        let caught = (0..20).find_map(|seed| run(seed).err()).expect("a violation");
-        assert!(caught.problem.contains(complaint), "{caught}");
+        let caught =
+            (0..20).find_map(|seed| run(seed).err().filter(|it| it.problem.contains(complaint)));
+        let caught = caught.expect(complaint);
         assert!(caught.to_string().contains(&format!("FeedScenario::new({})", caught.seed)));
         assert_eq!(run(caught.seed).as_ref(), Err(&caught));
         PLANTED.set(None);

@@ -10,6 +10,8 @@ use crate::feed::wire::Beat;
 
 #[derive(Debug)]
 pub(super) struct Join {
+    /// The sequence of the oldest mark.
+    run_began_at: u64,
     /// The lowest sequence heard of.
     pub(super) first_heard: u64,
     /// Every sequence below this was published before the subscriber opened.
@@ -27,15 +29,28 @@ impl Join {
         Self {
             first_heard,
             first_due: 1,
+            run_began_at: 1,
             unheard_after: None,
             unheard_by: Duration::MAX,
             has_published: false,
         }
     }
 
+    /// Notes a packet's sequence. Returns false, and starts afresh, if the marks taken so far say
+    /// that the run began above it, which shows their heartbeat to be a stray.
+    pub(super) fn hear_sequence(&mut self, sequence: u64) -> bool {
+        self.first_heard = self.first_heard.min(sequence);
+        let is_possible = self.run_began_at <= self.first_heard;
+        if !is_possible {
+            *self = Self::new(self.first_heard);
+        }
+        is_possible
+    }
+
     /// Takes in the marks of the heartbeat that `pulse` has just taken.
     pub(super) fn hear(&mut self, beat: &Beat<'_>, next: u64, pulse: &Pulse, opened_at: Time) {
         self.has_published = false;
+        self.run_began_at = beat.marks.first().map_or(1, |mark| mark.next(next));
         for mark in beat.marks {
             if pulse.may_be_since(mark.ago(), opened_at) {
                 self.has_published = next > self.first_due;

@@ -83,6 +83,13 @@ impl Run {
         self.pulse.beat().map_or(self.id, |beat| beat.epoch)
     }
 
+    /// Forgets the heartbeats so far if they contradict the sequences that have been heard.
+    fn hear_sequence(&mut self, sequence: u64) {
+        if !self.join.hear_sequence(sequence) {
+            self.pulse = Pulse::default();
+        }
+    }
+
     fn is_silent(&self, now: Time) -> bool {
         self.heard_at + self.pulse.patience() <= now
     }
@@ -192,11 +199,13 @@ impl Runs {
             self.remember(Run::new(packet.run, packet.sequence, Standing::OnProbation(id), now))
         });
         let run = &mut self.others[index];
-        (run.heard_at, run.join.first_heard) = (now, run.join.first_heard.min(packet.sequence));
+        run.heard_at = now;
+        run.hear_sequence(packet.sequence);
         if let Body::Beat(beat) = &packet.body
             && run.pulse.hear(beat, packet.sequence, arrival)
         {
             run.join.hear(beat, packet.sequence, &run.pulse, self.opened_at);
+            run.hear_sequence(packet.sequence);
         }
         match run.standing {
             Standing::OnProbation(first)

@@ -141,6 +141,14 @@ fn describe(item: &JournalItem<'_>) -> (&'static str, Value) {
         }
         JournalItem::NewDay(day) => ("day", json!({ "trading_day": day.to_string() })),
         JournalItem::KillSwitch { tripped, .. } => ("kill_switch", json!({ "tripped": tripped })),
+        JournalItem::Limits { is_live, .. } => ("limits", json!({ "live": is_live })),
+        JournalItem::ReferencePrice(instrument, it) => {
+            ("price", json!({ "instrument": instrument.as_str(), "reference_price": price(*it) }))
+        }
+        JournalItem::Multiplier(instrument, it) => {
+            ("multiplier", json!({ "instrument": instrument.as_str(), "multiplier": price(*it) }))
+        }
+        JournalItem::CancelAll => ("cancel_all", json!({})),
         JournalItem::Started { records_lost, .. } => {
             ("start", json!({ "records_lost": records_lost }))
         }
@@ -183,7 +191,8 @@ fn describe_report(execution: &Execution<'_>) -> Value {
         "account": it.account.as_str(), "instrument": it.instrument.as_str(),
         "side": it.side.name(), "filled": it.filled, "open": it.open,
         "exchange_order_id": it.exchange_order_id.as_str(), "trade_id": it.trade_id.as_str(),
-        "fill_quantity": (it.kind == ReportKind::FILL).then_some(it.fill_quantity),
+        "fill_quantity": matches!(it.kind, ReportKind::FILL | ReportKind::BUSTED).then_some(it.fill_quantity),
+        "possible_duplicate": it.is_possible_duplicate().then_some(true),
         "fill_price": price(it.fill_price),
         "rule": (it.rule != Rule::NONE).then(|| it.rule.to_string()),
         "venue_code": (it.rule == Rule::VENUE).then_some(it.venue_code),

@@ -13,8 +13,8 @@ use signal_hook::iterator::Signals;
 use tickwire::Error;
 use tickwire::market::TradingDay;
 use tickwire::order::{
-    Access, Answers, Bounds, Durability, Gateway, GatewayEvent, Limits, OrderError, PaperVenue,
-    RiskControl, Submission, Venue,
+    Access, Answers, Bounds, Durability, Gateway, GatewayEvent, Limits, LimitsUsed, OrderError,
+    PaperVenue, RiskControl, Submission, Venue,
 };
 use tickwire::thread::Idle;
 
@@ -49,7 +49,7 @@ pub(crate) struct Args {
     /// Cancel a session's open orders when its connection ends.
     #[arg(long)]
     cancel_on_disconnect: bool,
-    /// Roll to this trading day, if the journal is at an earlier one.
+    /// The trading day. A journal that is at an earlier one rolls to it.
     #[arg(long, value_name = "YYYY-MM-DD")]
     trading_day: Option<TradingDay>,
     /// Serve the drop copy at this endpoint.
@@ -99,6 +99,7 @@ impl Args {
         if control.is_tripped() {
             note("the kill switch is still tripped from the last run: SIGUSR2 resets it");
         }
+        gateway.limits().warnings().for_each(note);
         std::thread::spawn(move || obey(signals, &control, config));
         self.serve(&mut gateway, idle, &stop).map_err(|error| cut_short("the gateway", error))?;
 
@@ -159,13 +160,19 @@ impl Args {
 
     fn announce(&self, gateway: &mut Gateway<Announced<'_>>) -> io::Result<()> {
         let found = gateway.recovery().clone();
+        let (limits, which) = match found.limits {
+            LimitsUsed::Live => {
+                ("live", "those that were set while it last ran: SIGHUP reads --config again")
+            }
+            _ => ("given", "those that it was given"),
+        };
         let fields = json!({
-            "venue": "paper", "records": found.records, "clean": found.was_clean,
+            "limits": limits, "venue": "paper", "records": found.records, "clean": found.was_clean,
             "records_lost": found.records_lost, "in_doubt": found.in_doubt,
             "torn_tail": found.torn_tail.map(|tail| tail.to_string()),
         });
         let text = format!(
-            "serving {} with a paper venue: no order reaches an exchange\nthe journal in {} has {} records",
+            "serving {} with a paper venue: no order reaches an exchange\nthe journal in {} has {} records\nits limits are {which}",
             self.endpoint,
             self.journal.display(),
             found.records
@@ -186,6 +193,9 @@ fn describe(event: GatewayEvent<'_>) {
         }
         GatewayEvent::LoginRefused { peer, .. } => {
             note(format_args!("refused a login from {peer}"))
+        }
+        GatewayEvent::CancelsLeft { orders, .. } => {
+            note(format_args!("orders left to cancel: {orders}"))
         }
         GatewayEvent::JournalFull => note("the journal's disk is full: new orders are rejected"),
         GatewayEvent::JournalFreed => note("the journal's disk has room again"),
@@ -214,7 +224,10 @@ fn obey(mut signals: Signals, control: &RiskControl, config: Option<PathBuf>) {
             }
             (_, None) => note("there is no --config to read again"),
             (_, Some(file)) => {
-                match Limits::from_file(file).and_then(|it| Ok(control.try_set_limits(it)?)) {
+                match Limits::from_file(file).and_then(|it| {
+                    it.warnings().for_each(note);
+                    Ok(control.try_set_limits(it)?)
+                }) {
                     Ok(()) => note(format_args!("read the limits in {} again", file.display())),
                     Err(error) => note(format_args!("keeping the old limits: {error}")),
                 }

@@ -58,7 +58,10 @@ fn the_paper_venue_fills_and_the_drop_copy_matches_the_journal() {
         |entry: &Value| entry["report"].as_str().or(entry["kind"].as_str()).unwrap().to_owned();
     let whole = "order accepted fill ".repeat(2) + &"order accepted fill cancelled ".repeat(2);
     let names = entries.iter().map(name).collect::<Vec<_>>().join(" ");
-    assert_eq!(names, format!("start day login {whole}order accepted cancelled logout stop"));
+    assert_eq!(
+        names,
+        format!("start limits day login {whole}order accepted cancelled logout stop")
+    );
     let text = run(folder, "journal j").ok().stdout;
     assert!(text.contains("fill_price=101 fill_quantity=5 filled=5"), "{text}");
 }

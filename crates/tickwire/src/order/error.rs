@@ -66,7 +66,9 @@ pub enum OrderError {
         problem: String,
     },
     /// The trading day would go back.
-    #[error("cannot roll to the trading day {day}: give a date no earlier than {present}")]
+    #[error(
+        "cannot roll to the trading day {day}: give a date of the calendar no earlier than {present}"
+    )]
     #[non_exhaustive]
     EarlierDay {
         /// The day that was given.

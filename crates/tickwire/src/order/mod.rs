@@ -13,7 +13,7 @@
 //! use tickwire::order::{Session, SessionEvent};
 //! # use tickwire::order::{Bounds, Gateway, GatewayEvent, Limits, PaperVenue};
 //! # let (url, journal) = (&format!("shm://doc-session-{}", std::process::id()), tempfile::tempdir()?);
-//! # let limits = Limits::new().account("8001".parse()?, Bounds::new());
+//! # let limits = Limits::new().account("8001".parse()?, Bounds::new().max_order_size(10));
 //! # let mut gateway = Gateway::open(url, journal.path(), limits, PaperVenue::default())?;
 //! # let serving = std::thread::spawn(move || {
 //! #     let mut gone = false;
@@ -72,23 +72,28 @@
 //! # Ok::<(), tickwire::Error>(())
 //! ```
 
-mod book;
 mod drop_copy;
+mod engine;
 mod error;
 mod gateway;
 pub(crate) mod journal;
+pub(crate) mod planted;
+mod position;
 mod protocol;
+mod record;
 mod risk;
 mod rpc;
 mod session;
+mod state;
 mod transport;
 mod venue;
 
-pub use book::Position;
 pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
+pub use engine::{GatewayCounters, LimitsUsed};
 pub use error::OrderError;
-pub use gateway::{Answers, Gateway, GatewayBuilder, GatewayCounters, GatewayEvent, Recovery};
+pub use gateway::{Gateway, GatewayBuilder, GatewayEvent, Recovery};
 pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, TornTail};
+pub use position::Position;
 pub use protocol::{Access, Key, Outcome};
 pub use risk::{Bounds, Limits, Proposal, RiskControl};
 pub use rpc::{
@@ -97,4 +102,4 @@ pub use rpc::{
 };
 pub use session::{Session, SessionBuilder, SessionCounters, SessionEvent, Trader};
 pub use transport::ClientId;
-pub use venue::{Answer, Fill, OpenOrder, PaperVenue, Submission, Venue};
+pub use venue::{Answer, Answers, Fill, OpenOrder, PaperVenue, Submission, Venue};

@@ -47,7 +47,7 @@ codes! {
         NET = 0, "net";
         /// It opens a position.
         OPEN = 1, "open";
-        /// It closes a position, oldest first.
+        /// It closes a position: today's lots first on CFFEX, and yesterday's elsewhere.
         CLOSE = 2, "close";
         /// It closes a position that was opened today.
         CLOSE_TODAY = 3, "close_today";
@@ -77,7 +77,7 @@ codes! {
         ACCEPTED = 1, "accepted";
         /// The order was refused, and never worked.
         REJECTED = 2, "rejected";
-        /// Some or all of the order traded.
+        /// Some or all of the order traded. For a spread, the report has one leg's instrument and side.
         FILL = 3, "fill";
         /// The rest of the order was cancelled.
         CANCELLED = 4, "cancelled";
@@ -93,6 +93,8 @@ codes! {
         IN_DOUBT = 9, "in_doubt";
         /// The request never reached the venue, and never will.
         NOT_APPLIED = 10, "not_applied";
+        /// The exchange took back the fill that the report names. If it corrected it, a fill follows.
+        BUSTED = 11, "busted";
     }
 }
 
@@ -105,7 +107,7 @@ codes! {
         VENUE = 1, "venue";
         /// A field is missing, is out of range, or has a code that the gateway does not know.
         MALFORMED = 2, "malformed";
-        /// The account has no limits, or is not open to this session.
+        /// Nothing limits how much the account can trade, or it is not open to this session.
         ACCOUNT = 3, "account";
         /// The kill switch is tripped.
         KILL_SWITCH = 4, "kill_switch";
@@ -129,11 +131,11 @@ codes! {
         NO_REFERENCE_PRICE = 13, "no_reference_price";
         /// One of the team's own rules, which the report's reason names.
         CUSTOM = 14, "custom";
-        /// Its time to live ran out.
+        /// Its time to live ran out, or it waited through a stall of the gateway.
         STALE = 15, "stale";
         /// The journal's disk is full.
         JOURNAL_FULL = 16, "journal_full";
-        /// It waited too long for the venue to be ready.
+        /// It waited too long for the venue to be ready, or the adapter put it off.
         VENUE_NOT_READY = 17, "venue_not_ready";
         /// One of the gateway's tables is full. The report's reason names it.
         CAPACITY = 18, "capacity";
@@ -141,5 +143,7 @@ codes! {
         UNKNOWN_ORDER = 19, "unknown_order";
         /// An earlier request about the order has not been answered yet.
         PENDING = 20, "pending";
+        /// It closes more lots than are held and not being closed already.
+        NOT_HELD = 21, "not_held";
     }
 }

@@ -23,7 +23,7 @@ pub struct Report {
     pub price: Price,
     /// The order's total, in lots.
     pub quantity: u32,
-    /// Lots filled so far.
+    /// Lots filled so far. An order's end may count lots whose fills are still to be reported.
     pub filled: u32,
     /// Lots that may still fill. It is 0 once the order has ended.
     pub open: u32,
@@ -41,7 +41,8 @@ pub struct Report {
     pub offset: Offset,
     /// The order's declared purpose.
     pub hedge: Hedge,
-    reserved: [u8; 2],
+    flags: u8,
+    reserved: u8,
     /// Whose order it is.
     pub account: Account,
     /// What it trades.
@@ -55,6 +56,8 @@ pub struct Report {
     /// The exchange's id for this fill.
     pub trade_id: TradeId,
 }
+
+const POSSIBLE_DUPLICATE: u8 = 1;
 
 /// A report with no fill ends here on the wire.
 const SHORT_LEN: usize = offset_of!(Report, fill_quantity);
@@ -84,6 +87,18 @@ impl Report {
             instrument: order.instrument,
             ..Self::default()
         }
+    }
+
+    /// Whether this fill or bust may have been reported before, under another sequence, because the
+    /// gateway's journal has lost records. If so, it has the same trade id, side and instrument.
+    #[inline]
+    pub fn is_possible_duplicate(&self) -> bool {
+        self.flags & POSSIBLE_DUPLICATE != 0
+    }
+
+    #[inline]
+    pub(crate) fn set_possible_duplicate(&mut self, is: bool) {
+        self.flags = self.flags & !POSSIBLE_DUPLICATE | if is { POSSIBLE_DUPLICATE } else { 0 };
     }
 
     #[inline]

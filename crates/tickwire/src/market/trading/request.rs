@@ -63,6 +63,12 @@ impl NewOrder {
         }
     }
 
+    /// Whether it stays in the book if it cannot trade at once.
+    #[inline(always)]
+    pub(crate) fn rests(&self) -> bool {
+        matches!(self.time_in_force, TimeInForce::DAY | TimeInForce::GOOD_TILL_CANCEL)
+    }
+
     /// The same order with a time to live, held to between a microsecond and 71 minutes.
     #[inline]
     #[must_use]

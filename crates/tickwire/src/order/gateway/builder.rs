@@ -3,20 +3,23 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::delivery::Delivery;
-use super::ledger::Ledger;
-use super::server::Desk;
+use super::connections::Connections;
+use super::intake::Intake;
+use super::outbox::Outbox;
+use super::server::Told;
 use super::{Gateway, Recovery};
 use crate::Error;
-use crate::clock::Time;
 use crate::link::{AnyConnector, Connector};
 use crate::memory::touched;
-use crate::order::book::{Capacity, MAX_SESSIONS};
 use crate::order::drop_copy::Running;
-use crate::order::protocol::Authenticator;
-use crate::order::risk::{CustomRule, Gate};
+use crate::order::engine::{self, Engine, Ledger, LimitsUsed};
+use crate::order::journal::{self, Durability, flag};
+use crate::order::protocol::{Access, Authenticator};
+use crate::order::record::{NO_SESSION, Record};
+use crate::order::risk::{CustomRule, Limits, Proposal};
+use crate::order::state::{Capacity, State};
 use crate::order::transport::{Listen, Service, Settings, settings_methods, within};
-use crate::order::{Access, Durability, Limits, Proposal, Venue, journal};
+use crate::order::venue::Venue;
 use crate::stats::Board;
 
 /// Tests use tiny segments, so that they roll all the time.
@@ -36,10 +39,7 @@ pub struct GatewayBuilder<V> {
     pub(crate) journal: journal::Options,
     pub(crate) capacity: Capacity,
     max_clients: usize,
-    venue_window: usize,
-    max_hold: Duration,
-    answer_timeout: Duration,
-    cancel_on_disconnect: bool,
+    engine: engine::Options,
 }
 
 impl<V: Venue> GatewayBuilder<V> {
@@ -53,12 +53,21 @@ impl<V: Venue> GatewayBuilder<V> {
             drop_copy: None,
             rules: vec![],
             journal: journal::Options::default(),
-            capacity: Capacity { orders: 50_000, fills: 900_000, holdings: 16_384, held: 4096 },
+            capacity: Capacity {
+                orders: 50_000,
+                ended: 1 << 19,
+                fills: 900_000,
+                holdings: 16_384,
+                held: 4096,
+                sessions: NO_SESSION.into(),
+            },
             max_clients: 256,
-            venue_window: 64,
-            max_hold: Duration::from_secs(5),
-            answer_timeout: Duration::from_secs(10),
-            cancel_on_disconnect: false,
+            engine: engine::Options {
+                venue_window: 64,
+                max_hold: Duration::from_secs(5),
+                answer_timeout: Duration::from_secs(10),
+                cancel_on_disconnect: false,
+            },
         }
     }
 
@@ -105,7 +114,7 @@ impl<V: Venue> GatewayBuilder<V> {
     /// [`cancel_on_disconnect`](crate::order::SessionBuilder::cancel_on_disconnect), whatever it
     /// asks for. It is off by default.
     pub fn cancel_on_disconnect(mut self, on: bool) -> Self {
-        self.cancel_on_disconnect = on;
+        self.engine.cancel_on_disconnect = on;
         self
     }
 
@@ -115,14 +124,23 @@ impl<V: Venue> GatewayBuilder<V> {
         self
     }
 
-    /// How many orders may be open, from 1 to 16,777,216. The default is 50,000.
+    /// How many orders may be open before only those that close a position pass. It is from 1 to
+    /// 16,777,216. The default is 50,000.
     pub fn max_open_orders(mut self, orders: usize) -> Self {
         self.capacity.orders = orders;
         self
     }
 
-    /// How many fills of this trading day and the last may be remembered, to know a repeat, before
-    /// new orders are rejected. It is from 1 to 268,435,456. The default is 900,000, in 17 MiB.
+    /// How many of the orders that ended last are remembered, so that a late fill or a bust reaches
+    /// its session. It is from 1 to 268,435,456, and is rounded up to a power of two. The default
+    /// is 524,288, in 30 MiB.
+    pub fn max_ended_orders(mut self, orders: usize) -> Self {
+        self.capacity.ended = orders;
+        self
+    }
+
+    /// How many fills a trading day may have before only orders that close a position pass.
+    /// It is from 1 to 268,435,456. The default is 900,000, in 53 MiB.
     pub fn max_fills(mut self, fills: usize) -> Self {
         self.capacity.fills = fills;
         self
@@ -131,21 +149,21 @@ impl<V: Venue> GatewayBuilder<V> {
     /// How many orders and replaces may await the venue's answer, from 1 to 65,536. Later ones are
     /// held, so a crash leaves no more than this in doubt. The default is 64.
     pub fn venue_window(mut self, requests: usize) -> Self {
-        self.venue_window = requests;
+        self.engine.venue_window = requests;
         self
     }
 
     /// How long a request may be held for the venue before it is rejected. The default is
     /// 5 seconds. Up to 4,096 are held.
     pub fn max_hold(mut self, time: Duration) -> Self {
-        self.max_hold = time;
+        self.engine.max_hold = time;
         self
     }
 
     /// How long the venue may leave a request unanswered before it is in doubt. The default is
     /// 10 seconds.
     pub fn answer_timeout(mut self, time: Duration) -> Self {
-        self.answer_timeout = time;
+        self.engine.answer_timeout = time;
         self
     }
 
@@ -171,36 +189,51 @@ impl<V: Venue> GatewayBuilder<V> {
         within("max_open_orders", self.capacity.orders, 1..=1 << 24)?;
         within("max_fills", self.capacity.fills, 1..=1 << 28)?;
         let clients = within("max_clients", self.max_clients, 1..=4096)?;
-        let venue_window = within("venue_window", self.venue_window, 1..=1 << 16)?;
+        within("max_ended_orders", self.capacity.ended, 1..=1 << 28)?;
+        within("venue_window", self.engine.venue_window, 1..=1 << 16)?;
         let (clock, keepalive) = self.settings.checked()?;
         let authenticator = Authenticator::new(self.access, Service::Session, listener.is_local())?;
         let drop_copy =
             self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
 
         let (board, counters, _) = Board::open("gateway", url, None);
-        let (ledger, recovery) =
-            Ledger::open(&self.folder, &self.journal, self.capacity, clock, counters)?;
-        log(&recovery);
-        let drop_copy = drop_copy.map(|start| start(self.folder)).transpose()?;
-        let mut names = Vec::with_capacity(MAX_SESSIONS);
-        names.extend(ledger.book.sessions.iter().map(|session| session.label.clone()));
+        let mut state = State::new(self.capacity);
+        let time_ns = clock.timestamp(clock.now()).as_nanos();
+        let opened = journal::open(&self.folder, &self.journal, time_ns, |stored| {
+            let (sequence, time_ns) = (stored.head.sequence.get(), stored.head.time_ns.get());
+            journal::decode(stored, |record| state.apply(sequence, time_ns, record))
+        })?;
+        let records_lost = opened.start.has(flag::DOUBT);
+        let started =
+            state.apply(opened.start.sequence.get(), time_ns, &Record::Start { records_lost });
+        debug_assert_eq!(started, Ok(()));
+
         let listen = Listen::new(listener, Service::Session, keepalive, clients as u16);
         let buffer = touched(listen.buffer_len());
-        let desk = Desk {
-            gate: Gate::new(self.limits, self.rules, &ledger.book),
-            ledger,
-            delivery: Delivery::new(listen, clients),
-            venue: self.venue,
-            authenticator,
-            names,
-            venue_window,
-            max_hold: self.max_hold,
-            answer_timeout: self.answer_timeout,
-            cancel_on_disconnect: self.cancel_on_disconnect,
-            tell_time_at: Time::ZERO,
-            swept: 0,
-        };
-        Ok(Gateway { desk, buffer, told: (false, false), recovery, board, _drop_copy: drop_copy })
+        let outbox =
+            Outbox { files: opened.journal, connections: Connections::new(listen, clients) };
+        let mut engine =
+            Engine::new(Ledger::new(state, outbox, counters), self.venue, self.rules, self.engine);
+        let now = clock.now();
+        engine.set_time(now, clock.timestamp(now));
+        let limits = engine.start(&self.limits).unwrap_or(LimitsUsed::Given);
+        engine.ledger.journal.files.check()?;
+        let (records, was_clean, torn_tail) = (opened.records, opened.was_clean, opened.torn_tail);
+        let in_doubt = engine.ledger.counters.in_doubt.get();
+        let recovery = Recovery { records, was_clean, records_lost, in_doubt, torn_tail, limits };
+        log(&recovery, &engine.ledger.state().settings.limits);
+
+        let _drop_copy = drop_copy.map(|start| start(self.folder)).transpose()?;
+        let intake = Intake::new(engine, clock, authenticator, keepalive);
+        Ok(Gateway {
+            intake,
+            buffer,
+            told: Told::default(),
+            is_polling: false,
+            recovery,
+            board,
+            _drop_copy,
+        })
     }
 }
 
@@ -208,15 +241,23 @@ impl<V: Venue> GatewayBuilder<V> {
 impl<V: Venue> GatewayBuilder<V> {
     /// Makes it quick to start, with small tables and segments and no thread.
     pub(crate) fn simulated(mut self, network: &crate::sim::Network) -> Self {
-        self.capacity = Capacity { orders: 64, fills: 256, holdings: 8, held: 16 };
+        self.capacity =
+            Capacity { orders: 64, ended: 64, fills: 256, holdings: 8, held: 16, ..self.capacity };
         (self.journal.threaded, self.journal.boot) = (false, 1);
         self.segment_len(MIN_SEGMENT_LEN).max_clients(8).clock(network.clock())
     }
 }
 
-fn log(recovery: &Recovery) {
+fn log(recovery: &Recovery, limits: &Limits) {
     let Recovery { records, in_doubt, .. } = recovery;
     tracing::info!("the journal has {records} records");
+    match recovery.limits {
+        LimitsUsed::Given => tracing::info!("the limits are those that were given"),
+        LimitsUsed::Live => tracing::warn!(
+            "the limits are those that were set live, since the given ones have not changed"
+        ),
+    }
+    limits.warnings().for_each(|warning| tracing::warn!("{warning}"));
     if !recovery.was_clean {
         tracing::warn!(
             "the last gateway did not stop cleanly, and left {in_doubt} requests in doubt"

@@ -1,8 +1,8 @@
-//! What a gateway tells its caller, and what it counts.
+//! What a gateway tells its caller.
 
 use crate::link::{Disconnect, Peer};
-use crate::order::TornTail;
-use crate::stats::counters;
+use crate::order::engine::LimitsUsed;
+use crate::order::journal::TornTail;
 
 /// What [`Gateway::poll`](super::Gateway::poll) delivers. None of it needs an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,13 @@ pub enum GatewayEvent<'a> {
     /// The venue has lost its connection, and orders are held.
     #[non_exhaustive]
     VenueDown,
+    /// The number of orders that the gateway is to cancel has changed. It is told at most once a
+    /// second, and at once when it is 0.
+    #[non_exhaustive]
+    CancelsLeft {
+        /// How many of them have not ended.
+        orders: usize,
+    },
     /// The journal's next segment cannot be made, and new orders are rejected.
     JournalFull,
     /// The journal has room again.
@@ -65,38 +72,6 @@ pub struct Recovery {
     pub in_doubt: u64,
     /// What was cut from the end of the journal.
     pub torn_tail: Option<TornTail>,
-}
-
-counters! {
-    /// What a [`Gateway`](super::Gateway) has done since it started.
-    pub struct GatewayCounters, Cells {
-        /// Orders, cancels and replaces received.
-        requests,
-        /// Requests handed to the venue.
-        submitted,
-        /// Requests that the gateway refused.
-        rejected,
-        /// Requests that ended in doubt.
-        in_doubt,
-        /// Fills counted.
-        fills,
-        /// Fills that were ignored as repeats.
-        repeated_fills,
-        /// Other answers about an order that is not open, or that asked for no such answer.
-        stray_answers,
-        /// Connections that ended before they had logged in.
-        refused,
-        /// Sessions logged in now.
-        sessions: gauge,
-        /// Orders open now.
-        open_orders: gauge,
-        /// Requests that wait for the venue now.
-        held: gauge,
-        /// 1 while the venue is ready.
-        venue_ready: gauge,
-        /// 1 while the kill switch is tripped.
-        tripped: gauge,
-        /// 1 while the journal is too full for new orders.
-        journal_full: gauge,
-    }
+    /// Which limits are in force.
+    pub limits: LimitsUsed,
 }

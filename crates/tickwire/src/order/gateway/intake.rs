@@ -1,237 +1,252 @@
-//! The way of a request: through the risk gate and the journal to the venue, or to its refusal.
+//! Hands each frame from a client to the engine: requests, logins and acknowledgements.
 
-use super::answers::Answers;
-use super::server::Desk;
-use crate::clock::Time;
-use crate::link::Connector;
-use crate::market::{
-    CancelOrder, ExchangeOrderId, Instruction, Instrument, NewOrder, OrderType, ReplaceOrder,
-    Request, Rule,
-};
-use crate::order::book::{Book, Holding, Kept, Status};
-use crate::order::journal::{Head, Room, flag, kind};
+use std::time::Duration;
+
+use super::GatewayEvent;
+use super::connections::{Connections, Login};
+use super::outbox::Outbox;
+use crate::clock::{Clock, Time};
+use crate::link::{Connection, Connector, Disconnect};
+use crate::order::engine::{self, Asked, Engine};
+use crate::order::protocol::{Authenticator, EXPIRY_LEN, Grant, MAX_REQUEST_LEN, Refusal, WINDOW};
+use crate::order::record::Recorded;
 use crate::order::risk::Rejection;
-use crate::order::{Submission, Venue};
+use crate::order::transport::{ClientId, Header, kind};
+use crate::order::venue::Venue;
 
-pub(super) const UNKNOWN_ORDER: Rejection =
-    (Rule::UNKNOWN_ORDER, "the session has no open order with that id");
-const MALFORMED: Rejection =
-    (Rule::MALFORMED, "a field is missing, out of range or of an unknown kind");
-pub(super) const STALE: Rejection = (Rule::STALE, "its time to live ran out");
+/// How long after a stall the frames that waited through it may still be coming out of the links.
+const DRAIN: Duration = Duration::from_millis(50);
 
-/// A request in hand.
-#[derive(Clone, Copy)]
-pub(super) struct Asked<'a> {
-    pub(super) session: u16,
-    pub(super) id: u64,
-    pub(super) expiry: Time,
-    pub(super) bytes: &'a [u8],
-    /// Whether it is in the journal already, having been held.
-    pub(super) is_kept: bool,
+/// An engine, with its clock and its clients.
+pub(super) struct Intake<V, L: Connector> {
+    pub(super) engine: Engine<V, Outbox<L>>,
+    pub(super) clock: Clock,
+    authenticator: Authenticator,
+    /// A longer gap between two readings of the clock is a stall.
+    stall_ns: u64,
+    /// After a stall, the time from which empty links show that its frames have all been read.
+    drained_at: Time,
 }
 
-impl<'a> Asked<'a> {
-    pub(super) fn held(kept: &'a Kept) -> Self {
-        let Kept { session, id, expiry, .. } = *kept;
-        Self { session, id, expiry, bytes: kept.bytes(), is_kept: true }
+impl<V: Venue, L: Connector> Intake<V, L> {
+    pub(super) fn new(
+        engine: Engine<V, Outbox<L>>,
+        clock: Clock,
+        authenticator: Authenticator,
+        keepalive: Duration,
+    ) -> Self {
+        Self {
+            engine,
+            clock,
+            authenticator,
+            stall_ns: 2 * keepalive.as_nanos() as u64,
+            drained_at: Time::NEVER,
+        }
     }
-}
 
-#[inline(always)]
-fn is_well_formed(order: &NewOrder) -> bool {
-    let priced = matches!(order.order_type, OrderType::LIMIT | OrderType::STOP_LIMIT);
-    let stops = matches!(order.order_type, OrderType::STOP | OrderType::STOP_LIMIT);
-    let names = [order.side.name(), order.order_type.name(), order.time_in_force.name()];
-    names.iter().chain(&[order.offset.name(), order.hedge.name()]).all(Option::is_some)
-        && order.quantity > 0
-        && order.price.is_absent() != priced
-        && order.stop_price.is_absent() != stops
-}
-
-impl<V: Venue, L: Connector> Desk<V, L> {
-    /// Deals with a request that has just arrived, or whose turn has come.
     #[inline(always)]
-    pub(super) fn take(&mut self, asked: Asked<'_>) -> Option<()> {
-        let Ok(Some(request)) = Request::decode(asked.bytes) else {
-            return self.refuse(asked, MALFORMED);
-        };
-        let must_wait =
-            !asked.is_kept && (!self.ledger.book.kept.is_empty() || !self.venue_has_room());
-        let sent = match &request.instruction {
-            Instruction::Cancel(cancel) => self.cancel(asked, &request, cancel)?,
-            _ if self.ledger.now > asked.expiry => Err(STALE),
-            _ if self.ledger.journal.is_low() => {
-                Err((Rule::JOURNAL_FULL, "the journal's disk is full"))
+    pub(super) fn outbox(&mut self) -> &mut Outbox<L> {
+        &mut self.engine.ledger.journal
+    }
+
+    #[inline(always)]
+    pub(super) fn connections(&mut self) -> &mut Connections<L> {
+        &mut self.outbox().connections
+    }
+
+    /// Tells the engine the time, and returns it.
+    #[inline(always)]
+    pub(super) fn read_clock(&mut self) -> Time {
+        let (before, now) = (self.engine.ledger.now, self.clock.now());
+        self.engine.set_time(now, self.clock.timestamp(now));
+        if now.as_nanos().saturating_sub(before.as_nanos()) > self.stall_ns {
+            self.distrust_clients(now);
+        }
+        now
+    }
+
+    /// A client may have died during a stall, and its link shows that only after the orders that it
+    /// left there. A session with cancel on disconnect does not want those sent.
+    #[cold]
+    fn distrust_clients(&mut self, now: Time) {
+        for index in 0..self.connections().logins.len() {
+            if let Some(login) = self.connections().logins[index]
+                && self.engine.ledger.state().sessions[login.session].cancel_on_disconnect
+            {
+                self.connections().logins[index] =
+                    Some(Login { stale_below: login.next_id + WINDOW as u64, ..login });
             }
-            _ if must_wait => self.hold(asked)?,
-            Instruction::New(order) => self.place(asked, &request, order)?,
-            Instruction::Replace(replace) => self.replace(asked, &request, replace)?,
-        };
-        sent.map_or_else(|rejection| self.refuse(asked, rejection), Some)
+        }
+        self.drained_at = now + DRAIN;
+        let _ = self.engine.drop_held_after_stall();
     }
 
+    /// Notes that no link had a frame.
     #[inline(always)]
-    pub(super) fn venue_has_room(&mut self) -> bool {
-        self.ledger.venue_ready
-            && self.ledger.book.at_venue < self.venue_window
-            && self.ledger.journal.room() != Room::Awaited
+    pub(super) fn note_quiet(&mut self) {
+        if self.engine.ledger.now >= self.drained_at {
+            self.drained_at = Time::NEVER;
+            self.connections().logins.iter_mut().flatten().for_each(|login| login.stale_below = 0);
+        }
     }
 
+    /// The request in a frame, if it is the next one of a session that is logged in.
     #[inline(always)]
-    fn place(
+    pub(super) fn request_in<'a>(
         &mut self,
-        asked: Asked<'_>,
-        request: &Request<'_>,
-        order: &NewOrder,
-    ) -> Option<Result<(), Rejection>> {
-        let holding = match self.vet(asked.session, order) {
-            Ok(holding) => holding,
-            Err(rejection) => return Some(Err(rejection)),
-        };
-        let reference = self.venue.reference(self.ledger.journal.sequence() + 1);
-        if self.ledger.book.orders.by_reference(reference).is_some() {
-            return Some(Err((Rule::VENUE, "the adapter gave it the reference of an open order")));
+        client: ClientId,
+        frame: &'a [u8],
+    ) -> Option<Asked<'a>> {
+        let (header, payload) = Header::split(frame)?;
+        let login = self.connections().logins[client.index()].as_mut()?;
+        let (expiry, bytes) = payload.split_first_chunk::<EXPIRY_LEN>()?;
+        let id = login.next_id;
+        if header != Header::new(kind::ORDER, id) || bytes.len() > MAX_REQUEST_LEN {
+            return None;
         }
-        let sequence = self.journal(asked, flag::SENT, reference)?;
-        let slot = self.ledger.book.open(asked.session, asked.id, reference, order, holding);
-        self.ledger.book.orders[slot].asked_at = self.ledger.now;
-        self.submit(asked, request, sequence, (reference, order, ExchangeOrderId::default()));
-        Some(Ok(()))
+        login.next_id += 1;
+        let expiry = if id < login.stale_below { 0 } else { u64::from_le_bytes(*expiry) };
+        Some(Asked { session: login.session, id, expiry: Time::from_nanos(expiry), bytes })
     }
 
-    /// Checks a new order, and returns its holding.
     #[inline(always)]
-    fn vet(&mut self, session: u16, order: &NewOrder) -> Result<u32, Rejection> {
-        let Book { sessions, orders, holdings, fills, capacity, .. } = &mut self.ledger.book;
-        if !is_well_formed(order) {
-            return Err(MALFORMED);
-        }
-        if orders.len() >= capacity.orders || fills.len() >= capacity.fills {
-            let full = orders.len() >= capacity.orders;
-            return Err((Rule::CAPACITY, if full { "max_open_orders" } else { "max_fills" }));
-        }
-        let proposal = (&*sessions[usize::from(session)].label, order, None);
-        if let Some(at) = holdings.find(&order.account, &order.instrument) {
-            return self
-                .gate
-                .check(proposal, &mut holdings[at], orders, self.ledger.now)
-                .map(|()| at);
-        }
-        // Two spellings of one name would each have limits of their own.
-        if Instrument::new(order.instrument.as_str()).ok() != Some(order.instrument) {
-            return Err(MALFORMED);
-        }
-        if holdings.len() >= capacity.holdings {
-            return Err((Rule::CAPACITY, "the table of accounts' instruments"));
-        }
-        let mut empty = Holding::new(order.account, order.instrument);
-        self.gate.check(proposal, &mut empty, orders, self.ledger.now)?;
-        Ok(holdings.find_or_add(&order.account, &order.instrument))
+    pub(super) fn take(&mut self, asked: &Asked<'_>) -> Recorded {
+        let verdict = self.engine.request(asked)?;
+        self.outbox().files.prefetch();
+        verdict.or_else(|rejection| self.refuse_unrecorded(asked, rejection))
     }
 
-    fn replace(
+    /// Refuses a request without using up the journal's last room. If the client misses the
+    /// report, a void record later tells it that the request was not applied.
+    #[cold]
+    fn refuse_unrecorded(&mut self, asked: &Asked<'_>, rejection: Rejection) -> Recorded {
+        let mut buffer = [0; 512];
+        let len = self.engine.describe(asked, rejection).encode(&mut buffer);
+        let told = self.connections().try_deliver(
+            asked.session,
+            Header::new(kind::REPORT, 0),
+            &buffer[..len],
+        );
+        let unrecorded = asked.id - self.engine.ledger.state().sessions[asked.session].last_id;
+        if told.is_err() || unrecorded >= WINDOW as u64 {
+            self.engine.ledger.void(asked.session, asked.id)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn other_frame(
         &mut self,
-        asked: Asked<'_>,
-        request: &Request<'_>,
-        replace: &ReplaceOrder,
-    ) -> Option<Result<(), Rejection>> {
-        let slot = match self.vet_replace(asked.session, replace) {
-            Ok(slot) => slot,
-            Err(rejection) => return Some(Err(rejection)),
+        slot: usize,
+        client: Option<ClientId>,
+        frame: &[u8],
+    ) -> Recorded<Option<GatewayEvent<'_>>> {
+        let Connections { listen, logins, .. } = &mut self.engine.ledger.journal.connections;
+        let Some(client) = client else {
+            if let Some((client, _)) = listen.greet(slot, frame) {
+                logins[slot] = None;
+                self.authenticator.challenge(listen, client);
+            }
+            return Ok(None);
         };
-        let sequence = self.journal(asked, flag::SENT, self.ledger.book.orders[slot].reference)?;
-        self.ledger.book.ask_replace(slot, asked.id, replace);
-        self.submit_about(slot, asked, request, sequence);
-        Some(Ok(()))
+        let kind =
+            Header::split(frame).map(|(header, payload)| (header.kind(), header.number(), payload));
+        match (logins[slot], kind) {
+            (None, Some((kind::CLAIM, _, payload))) => {
+                let Ok(peer) = listen.channel(client).map(|it| it.connection.peer()) else {
+                    return Ok(None);
+                };
+                return Ok(Some(match self.log_in(client, payload)? {
+                    Ok(session) => {
+                        GatewayEvent::LoggedIn { session: self.engine.name_of(session), peer }
+                    }
+                    Err(refusal) => {
+                        refusal.send(&mut self.connections().listen, client);
+                        GatewayEvent::LoginRefused { peer }
+                    }
+                }));
+            }
+            (Some(login), Some((kind::ACKNOWLEDGE, sequence, _))) => {
+                engine::acknowledge(&mut self.engine.ledger, login.session, sequence)?;
+            }
+            (Some(_), Some((kind::ORDER, ..))) => {
+                listen.close(client, Disconnect::Protocol("an order has a wrong size or id"))
+            }
+            (Some(_), _) | (None, Some((kind::KEEPALIVE, ..))) => {
+                _ = listen.pass_over(client, frame)
+            }
+            (None, _) => listen.close(client, Disconnect::Protocol("it did not log in")),
+        }
+        Ok(None)
     }
 
-    fn vet_replace(&mut self, session: u16, replace: &ReplaceOrder) -> Result<u32, Rejection> {
-        let Book { sessions, orders, holdings, .. } = &mut self.ledger.book;
-        let slot = orders.by_id(session, replace.order_id).ok_or(UNKNOWN_ORDER)?;
-        let order = &orders[slot];
-        if order.status != Status::Working
-            || order.replace.is_some()
-            || order.cancel.is_some()
-            || order.doomed
+    /// Deals with a claim frame, and returns the session that logged in.
+    fn log_in(&mut self, client: ClientId, payload: &[u8]) -> Recorded<Result<u16, Refusal>> {
+        let admitted = self.authenticator.admit(client, payload).ok_or(Refusal::Credentials);
+        let (admission, admitted) = match admitted
+            .and_then(|it| Ok((engine::judge(&self.engine.ledger, &it.claim)?, it)))
         {
-            return Err((Rule::PENDING, "an earlier request about the order is not settled"));
+            Ok(both) => both,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let (session, after, first_id) =
+            (admission.session, admission.after, admission.unused.last + 1);
+        if let Some(first) = self.connections().client_of(session) {
+            Refusal::Fenced.send(&mut self.connections().listen, first);
+            self.log_out(session)?;
         }
-        let mut terms = order.terms;
-        (terms.quantity, terms.price) = (replace.quantity, replace.price);
-        terms.stop_price =
-            if replace.stop_price.is_absent() { terms.stop_price } else { replace.stop_price };
-        if !is_well_formed(&terms) || terms.quantity <= order.filled {
-            return Err(MALFORMED);
-        }
-        let proposal = (&*sessions[usize::from(session)].label, &terms, Some(order));
-        self.gate
-            .check(proposal, &mut holdings[order.holding], orders, self.ledger.now)
-            .map(|()| slot)
+        let (sessions, files) =
+            (&self.engine.ledger.state().sessions, &self.engine.ledger.journal.files);
+        let known = sessions.named(&admitted.claim.name).map(|number| &sessions[number]);
+        // The session's number may have been another's before its first login.
+        let from = after.max(known.map_or(files.sequence(), |it| it.first_login - 1));
+        let has_missed = known.is_some_and(|it| it.last_report > from);
+        let place = if has_missed { files.place_before(from + 1) } else { files.end() };
+        let sequence = self.engine.log_in(&admitted.claim, &admission)?;
+
+        let Outbox { files, connections } = &mut self.engine.ledger.journal;
+        let grant = Grant {
+            journal: files.id().into(),
+            login: sequence.into(),
+            after: after.into(),
+            first_id: first_id.into(),
+            clock: self.clock.now().as_nanos().into(),
+        };
+        self.authenticator.grant(&mut connections.listen, client, &admitted, &grant);
+        connections.join(
+            client,
+            Login { session, next_id: first_id, stale_below: 0 },
+            from,
+            place,
+            sequence,
+        );
+        Ok(Ok(session))
     }
 
-    /// No limit, kill switch, queue or full disk is in a cancel's way.
-    fn cancel(
+    fn log_out(&mut self, session: u16) -> Recorded {
+        self.connections().leave(session);
+        engine::log_out(&mut self.engine.ledger, session)
+    }
+
+    /// Logs out the sessions whose connections have ended, and returns how many it told of.
+    #[cold]
+    pub(super) fn see_off(
         &mut self,
-        asked: Asked<'_>,
-        request: &Request<'_>,
-        cancel: &CancelOrder,
-    ) -> Option<Result<(), Rejection>> {
-        let book = &self.ledger.book;
-        match book.orders.by_id(asked.session, cancel.order_id) {
-            Some(slot) if book.orders[slot].cancel.is_some() => {
-                Some(Err((Rule::PENDING, "a cancel of the order is on its way already")))
+        limit: usize,
+        handler: &mut impl FnMut(GatewayEvent<'_>),
+    ) -> usize {
+        let mut told = 0;
+        self.read_clock();
+        while told < limit
+            && let Some((client, cause)) = self.connections().listen.take_gone()
+        {
+            let Some(login) = self.connections().logins[client.index()].take() else { continue };
+            if self.connections().client_of(login.session) == Some(client) {
+                let _ = self.log_out(login.session);
             }
-            Some(slot) => self.send_cancel(slot, asked, request).map(Ok),
-            None => self.cancel_held(asked, cancel.order_id),
+            handler(GatewayEvent::LoggedOut { session: self.engine.name_of(login.session), cause });
+            told += 1;
         }
-    }
-
-    pub(super) fn send_cancel(
-        &mut self,
-        slot: u32,
-        asked: Asked<'_>,
-        request: &Request<'_>,
-    ) -> Option<()> {
-        let sequence = self.journal(asked, flag::SENT, self.ledger.book.orders[slot].reference)?;
-        self.ledger.book.ask_cancel(slot, asked.id);
-        self.submit_about(slot, asked, request, sequence);
-        Some(())
-    }
-
-    /// Journals a request, and returns its sequence.
-    #[inline(always)]
-    pub(super) fn journal(&mut self, asked: Asked<'_>, flags: u8, reference: u128) -> Option<u64> {
-        let Asked { session, id, bytes, .. } = asked;
-        if id > self.ledger.book.sessions[usize::from(session)].last_id + 1 {
-            self.ledger.void(&mut self.delivery, session, id - 1)?;
-        }
-        let head = Head::new(kind::REQUEST, flags, session, id, reference);
-        let copy = |buffer: &mut [u8]| buffer.copy_from_slice(bytes);
-        Some(self.ledger.journal.append(head, self.ledger.time_ns, bytes.len(), copy)?.0)
-    }
-
-    fn submit_about(&mut self, slot: u32, asked: Asked<'_>, request: &Request<'_>, sequence: u64) {
-        let order = &mut self.ledger.book.orders[slot];
-        order.asked_at = self.ledger.now;
-        let (reference, terms, exchange_order_id) =
-            (order.reference, order.terms, order.exchange_order_id);
-        self.submit(asked, request, sequence, (reference, &terms, exchange_order_id));
-    }
-
-    #[inline(always)]
-    fn submit(
-        &mut self,
-        Asked { session, id, .. }: Asked<'_>,
-        request: &Request<'_>,
-        sequence: u64,
-        (reference, order, exchange_order_id): (u128, &NewOrder, ExchangeOrderId),
-    ) {
-        let session = &*self.names[usize::from(session)];
-        let job =
-            Submission { reference, sequence, session, id, request, order, exchange_order_id };
-        let mut answers =
-            Answers { ledger: &mut self.ledger, outlet: &mut self.delivery, has_time: true };
-        self.venue.submit(&job, &mut answers);
-        self.ledger.counters.submitted.add(1);
+        told
     }
 }

@@ -1,20 +1,14 @@
-//! The gateway: sessions on one side, a venue on the other, and the journal and risk gate between.
+//! The gateway: the poll loop that joins an engine to its links, its clock and its journal's files.
 
-mod answers;
 mod builder;
-mod delivery;
+mod connections;
 mod events;
 mod intake;
-mod ledger;
-mod logins;
+mod outbox;
 mod server;
 #[cfg(test)]
 mod tests;
-mod unsent;
-mod upkeep;
-mod venue_login;
 
-pub use answers::Answers;
 pub use builder::GatewayBuilder;
-pub use events::{GatewayCounters, GatewayEvent, Recovery};
+pub use events::{GatewayEvent, Recovery};
 pub use server::Gateway;

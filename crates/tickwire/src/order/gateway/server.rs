@@ -4,22 +4,34 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::answers::Answers;
-use super::delivery::Delivery;
-use super::intake::Asked;
-use super::ledger::Ledger;
-use super::{GatewayBuilder, GatewayCounters, GatewayEvent, Recovery};
+use super::intake::Intake;
+use super::{GatewayBuilder, GatewayEvent, Recovery};
 use crate::Error;
 use crate::clock::Time;
-use crate::link::{AnyConnector, Connection, Connector, Disconnect};
+use crate::link::{AnyConnector, Connector};
 use crate::market::TradingDay;
 use crate::order::drop_copy::Running;
-use crate::order::protocol::Authenticator;
-use crate::order::protocol::{EXPIRY_LEN, MAX_REQUEST_LEN};
-use crate::order::risk::Gate;
-use crate::order::transport::{Header, kind};
-use crate::order::{ClientId, Limits, OpenOrder, OrderError, Position, RiskControl, Venue};
+use crate::order::engine::{GatewayCounters, is_in_calendar};
+use crate::order::error::OrderError;
+use crate::order::journal::Room;
+use crate::order::position::Position;
+use crate::order::risk::{Limits, RiskControl};
+use crate::order::state::State;
+use crate::order::venue::{OpenOrder, Venue};
 use crate::stats::{Board, Monitor};
+
+const TELL_TIME_EVERY: Duration = Duration::from_millis(100);
+const TELL_CANCELS_EVERY: Duration = Duration::from_secs(1);
+
+/// What the caller and the sessions were last told, and when they may next be.
+#[derive(Debug, Default)]
+pub(super) struct Told {
+    venue_ready: bool,
+    journal_full: bool,
+    cancels_left: usize,
+    cancels_at: Time,
+    time_at: Time,
+}
 
 /// Serves [`Session`](crate::order::Session)s from one thread, and hands each of their requests
 /// to a [`Venue`] at most once, after the risk gate and the journal.
@@ -35,31 +47,14 @@ use crate::stats::{Board, Monitor};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Gateway<V: Venue, L: Connector = AnyConnector> {
-    pub(super) desk: Desk<V, L>,
+    pub(super) intake: Intake<V, L>,
     pub(super) buffer: Box<[u8]>,
-    /// Whether the caller was last told that the venue is ready, and that the journal is full.
-    pub(super) told: (bool, bool),
+    pub(super) told: Told,
+    /// Whether a poll has begun and not returned, which outside a poll means that it panicked.
+    pub(super) is_polling: bool,
     pub(super) recovery: Recovery,
     pub(super) board: Board<GatewayCounters>,
     pub(super) _drop_copy: Option<Running>,
-}
-
-/// All of a gateway but its receive buffer.
-pub(super) struct Desk<V, L: Connector> {
-    pub(super) ledger: Ledger,
-    pub(super) delivery: Delivery<L>,
-    pub(super) gate: Gate,
-    pub(super) venue: V,
-    pub(super) authenticator: Authenticator,
-    /// Sessions' names, apart from the ledger, so that a venue can have both at once.
-    pub(super) names: Vec<Box<str>>,
-    pub(super) venue_window: usize,
-    pub(super) max_hold: Duration,
-    pub(super) answer_timeout: Duration,
-    pub(super) cancel_on_disconnect: bool,
-    pub(super) tell_time_at: Time,
-    /// The slot of the order that was last looked after.
-    pub(super) swept: u32,
 }
 
 impl<V: Venue> Gateway<V> {
@@ -95,117 +90,200 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         limit: usize,
         mut handler: impl FnMut(GatewayEvent<'_>),
     ) -> Result<usize, Error> {
-        let desk = &mut self.desk;
-        desk.ledger.journal.check()?;
-        desk.gate.take_updates();
-        let mut delivered =
-            if desk.delivery.listen.has_gone() { desk.see_off(limit, &mut handler) } else { 0 };
-        let has_room = desk.ledger.journal.room() != crate::order::journal::Room::Exhausted;
-        let turns = delivered..if has_room { limit } else { 0 };
-        for _ in turns {
-            let Some((slot, client, len)) = desk.delivery.listen.receive(&mut self.buffer) else {
-                break;
-            };
-            let frame = &self.buffer[..len];
-            desk.ledger.journal.check()?;
-            desk.ledger.read_clock();
-            if let Some(asked) = client.and_then(|client| desk.order_in(client, frame)) {
-                desk.take(asked);
-                desk.ledger.journal.prefetch();
-                desk.ledger.counters.requests.add(1);
-                handler(GatewayEvent::Request {
-                    session: &desk.names[usize::from(asked.session)],
-                    id: asked.id,
-                });
-                delivered += 1;
-            } else if let Some(event) = desk.other_frame(slot, client, frame) {
-                handler(event);
-                delivered += 1;
+        self.check()?;
+        self.is_polling = true;
+        self.take_controls();
+        let has_gone = self.intake.connections().listen.has_gone();
+        let mut delivered = if has_gone { self.intake.see_off(limit, &mut handler) } else { 0 };
+        let has_room = self.intake.outbox().files.room() != Room::Exhausted;
+        if has_room {
+            delivered += self.take_frames(limit - delivered, &mut handler);
+        }
+        let now = self.intake.read_clock();
+        if has_room {
+            self.intake.engine.poll_venue();
+            self.take_controls();
+            if !self.state().sessions.held.is_empty() {
+                self.release();
             }
         }
-        if has_room {
-            desk.venue.poll(&mut Answers {
-                ledger: &mut desk.ledger,
-                outlet: &mut desk.delivery,
-                has_time: false,
-            });
+        let outbox = self.intake.outbox();
+        if outbox.connections.is_behind() && outbox.files.check().is_ok() {
+            outbox.connections.catch_up(&mut outbox.files);
         }
-        if has_room && !desk.ledger.book.kept.is_empty() {
-            desk.release();
-        }
-        if desk.delivery.is_behind() && desk.ledger.journal.check().is_ok() {
-            desk.delivery.catch_up(&mut desk.ledger.journal);
-        }
-        let now = desk.ledger.clock.now();
-        if desk.delivery.listen.is_due(now) {
-            desk.tick();
-            desk.delivery.listen.tick(now)?;
-            if let Some(change) = (delivered < limit).then(|| self.change()).flatten() {
+        let mut listened = Ok(());
+        if outbox.connections.listen.is_due(now) {
+            listened = self.tick(now, has_room);
+            if let Some(change) = (delivered < limit).then(|| self.change(now)).flatten() {
                 handler(change);
                 delivered += 1;
             }
         }
-        Ok(delivered)
+        self.is_polling = false;
+        listened.map(|()| delivered)
+    }
+
+    /// A step that fails to write its record stops there, and this then gives the cause.
+    #[inline(always)]
+    fn check(&mut self) -> Result<(), Error> {
+        self.intake.outbox().files.check()
+    }
+
+    #[inline(always)]
+    fn state(&self) -> &State {
+        self.intake.engine.ledger.state()
+    }
+
+    #[inline(always)]
+    fn take_controls(&mut self) {
+        if self.intake.engine.has_controls() {
+            self.intake.read_clock();
+            let _ = self.intake.engine.take_controls();
+        }
+    }
+
+    /// Takes up to `limit` frames, and returns how many events they gave.
+    #[inline(always)]
+    fn take_frames(&mut self, limit: usize, handler: &mut impl FnMut(GatewayEvent<'_>)) -> usize {
+        let (intake, mut delivered) = (&mut self.intake, 0);
+        for _ in 0..limit {
+            let Some((slot, client, len)) = intake.connections().listen.receive(&mut self.buffer)
+            else {
+                intake.note_quiet();
+                break;
+            };
+            let frame = &self.buffer[..len];
+            intake.read_clock();
+            let event = match client.and_then(|client| intake.request_in(client, frame)) {
+                Some(asked) => intake.take(&asked).map(|()| {
+                    Some(GatewayEvent::Request {
+                        session: intake.engine.name_of(asked.session),
+                        id: asked.id,
+                    })
+                }),
+                None => intake.other_frame(slot, client, frame),
+            };
+            let Ok(event) = event else { break };
+            delivered += event.map(&mut *handler).map_or(0, |()| 1);
+        }
+        delivered
+    }
+
+    #[cold]
+    fn release(&mut self) {
+        self.intake.read_clock();
+        let _ = self.intake.engine.release();
+    }
+
+    #[cold]
+    fn tick(&mut self, now: Time, has_room: bool) -> Result<(), Error> {
+        let Intake { engine, clock, .. } = &mut self.intake;
+        engine.ledger.journal.files.tick(now);
+        if has_room {
+            let _ = engine.tick();
+        }
+        let (connections, counters) =
+            (&mut engine.ledger.journal.connections, &mut engine.ledger.counters);
+        if now >= self.told.time_at {
+            self.told.time_at = now + TELL_TIME_EVERY;
+            connections.tell_time(|| clock.now().as_nanos());
+        }
+        counters.sessions.set(connections.sessions() as u64);
+        counters.refused.set(connections.listen.refused());
+        connections.listen.tick(now)
     }
 
     /// A change of state that the caller has not been told of.
-    fn change(&mut self) -> Option<GatewayEvent<'static>> {
+    fn change(&mut self, now: Time) -> Option<GatewayEvent<'static>> {
         let (ready, full) =
-            (self.desk.ledger.venue_ready, self.desk.ledger.counters.journal_full.get() != 0);
-        if std::mem::replace(&mut self.told.0, ready) != ready {
+            (self.intake.engine.is_venue_ready(), self.intake.outbox().files.is_low());
+        let (orders, told) = (self.cancels_left(), &mut self.told);
+        if std::mem::replace(&mut told.venue_ready, ready) != ready {
             return Some(if ready { GatewayEvent::VenueReady } else { GatewayEvent::VenueDown });
         }
-        let changed = std::mem::replace(&mut self.told.1, full) != full;
-        changed.then_some(if full { GatewayEvent::JournalFull } else { GatewayEvent::JournalFreed })
+        if std::mem::replace(&mut told.journal_full, full) != full {
+            return Some(if full { GatewayEvent::JournalFull } else { GatewayEvent::JournalFreed });
+        }
+        (orders != told.cancels_left && (orders == 0 || now >= told.cancels_at)).then(|| {
+            (told.cancels_left, told.cancels_at) = (orders, now + TELL_CANCELS_EVERY);
+            GatewayEvent::CancelsLeft { orders }
+        })
     }
 
-    /// Starts a trading day: working day orders expire, counts of cancels start again, and today's
-    /// positions become yesterday's. Unread reports and orders in doubt are kept.
+    /// Starts a trading day: working day orders expire, reference prices are withdrawn, counts of
+    /// cancels start again, and today's positions become yesterday's. Unread reports and orders in
+    /// doubt are kept. The first day that a journal is given only names the day that is running.
     ///
-    /// Nothing but this, or the venue's [`Answer::trading_day`](crate::order::Answer::trading_day),
-    /// rolls the day. Giving the present day again does nothing, so it is safe after a crash.
+    /// Nothing but this, or a later day from the venue, rolls the day. Giving the present day again
+    /// does nothing, so it is safe after a crash.
     ///
     /// # Errors
-    /// `day` is before the present one, or the journal has failed.
+    /// `day` is before the present one or is not in the calendar, or the journal has failed.
     pub fn roll_day(&mut self, day: TradingDay) -> Result<(), Error> {
-        let Desk { ledger, delivery, .. } = &mut self.desk;
-        if day < ledger.book.day || TradingDay::from_yyyymmdd(day.yyyymmdd()).is_none() {
-            return Err(OrderError::EarlierDay { day, present: ledger.book.day }.into());
+        let present = self.trading_day();
+        if day < present || !is_in_calendar(day) {
+            return Err(OrderError::EarlierDay { day, present }.into());
         }
-        if day > ledger.book.day {
-            ledger.read_clock();
-            ledger.roll(delivery, day);
-        }
-        ledger.journal.check()
+        self.intake.read_clock();
+        let _ = self.intake.engine.roll_day(day);
+        self.check()
     }
 
-    /// Cancels every session's open orders over the next polls, and drops those that are held.
-    /// Trip the kill switch first, or new ones may follow.
+    /// Cancels every open order, with those placed some other way, and drops those that are held.
+    /// If the venue is down, that includes the orders which its next login lists. Trip the kill
+    /// switch first, or new ones may follow.
+    ///
+    /// The gateway paces the cancels over the next polls. It goes on through refusals and restarts
+    /// until [`cancels_left`](Self::cancels_left) is 0.
     pub fn cancel_all(&mut self) {
-        let Desk { ledger, delivery, .. } = &mut self.desk;
-        ledger.read_clock();
-        ledger.book.doom(|_, _| true);
-        ledger.drop_kept(delivery, |_| true, "the gateway cancelled all orders");
+        self.intake.read_clock();
+        let _ = self.intake.engine.cancel_all();
     }
 
-    /// The trading day, which is unknown until the first roll.
+    /// Cancels one open order as [`cancel_all`](Self::cancel_all) does, whoever placed it.
+    /// Returns whether an order with this reference is open.
+    ///
+    /// # Errors
+    /// The journal has failed.
+    pub fn cancel(&mut self, reference: u128) -> Result<bool, Error> {
+        self.intake.read_clock();
+        let is_open = self.intake.engine.cancel(reference);
+        self.check().map(|()| is_open == Ok(true))
+    }
+
+    /// How many orders the gateway is to cancel that have not ended yet.
+    pub fn cancels_left(&self) -> usize {
+        self.state().cancels_left
+    }
+
+    /// The trading day, which is unknown until the gateway is first told it.
     pub fn trading_day(&self) -> TradingDay {
-        self.desk.ledger.book.day
+        self.state().day
     }
 
     /// The positions that are not flat.
     pub fn positions(&self) -> impl Iterator<Item = Position> {
-        self.desk.ledger.book.positions()
+        self.state().positions()
+    }
+
+    /// As [`Answers::uncertain_positions`](crate::order::Answers::uncertain_positions).
+    pub fn uncertain_positions(&self) -> impl Iterator<Item = Position> {
+        self.state().uncertain_positions()
     }
 
     /// The open orders, with those in doubt.
     pub fn open_orders(&self) -> impl Iterator<Item = OpenOrder<'_>> {
-        self.desk.ledger.book.open_orders()
+        OpenOrder::all_in(self.state())
+    }
+
+    /// The limits in force.
+    pub fn limits(&self) -> &Limits {
+        &self.state().settings.limits
     }
 
     /// The kill switch, and live changes to prices and limits, for any thread.
     pub fn control(&self) -> RiskControl {
-        self.desk.gate.control.clone()
+        self.intake.engine.control().clone()
     }
 
     /// What the journal held when the gateway started.
@@ -215,12 +293,12 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
 
     /// The venue.
     pub fn venue(&self) -> &V {
-        &self.desk.venue
+        self.intake.engine.venue()
     }
 
     /// The venue, to change.
     pub fn venue_mut(&mut self) -> &mut V {
-        &mut self.desk.venue
+        self.intake.engine.venue_mut()
     }
 
     /// A handle to the counters, for any thread.
@@ -237,103 +315,29 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         self.stop()
     }
 
+    /// After a panic it only saves what the operator has set. The next start then finds no stop
+    /// record, and settles the requests as it does after a kill.
     fn stop(&mut self) -> Result<(), Error> {
-        let desk = &mut self.desk;
-        desk.ledger.read_clock();
-        // After a panic the book may be half changed. The next start rebuilds it from the records.
-        if !std::thread::panicking() {
-            desk.record_kill_switch();
-            desk.ledger.give_up(&mut desk.delivery, "the gateway stopped");
+        self.intake.read_clock();
+        let engine = &mut self.intake.engine;
+        let _ = engine.record_controls();
+        if self.is_polling || std::thread::panicking() {
+            return self.check();
         }
-        desk.ledger.journal.stop(desk.ledger.time_ns)
+        let _ = engine.give_up("the gateway stopped");
+        engine.ledger.journal.files.stop(engine.ledger.time_ns)
     }
 
     /// The journal, for a simulation to break.
     #[cfg(test)]
     pub(crate) fn journal(&mut self) -> &mut crate::order::journal::Journal {
-        &mut self.desk.ledger.journal
-    }
-}
-
-impl<V: Venue, L: Connector> Desk<V, L> {
-    /// The request in a frame, if it is the next one of a session that is logged in.
-    #[inline(always)]
-    fn order_in<'a>(&mut self, client: ClientId, frame: &'a [u8]) -> Option<Asked<'a>> {
-        let (header, payload) = Header::split(frame)?;
-        let seat = self.delivery.seats[client.index()].as_mut()?;
-        let (expiry, bytes) = payload.split_first_chunk::<EXPIRY_LEN>()?;
-        if header != Header::new(kind::ORDER, seat.next_id) || bytes.len() > MAX_REQUEST_LEN {
-            return None;
-        }
-        seat.next_id += 1;
-        let expiry = Time::from_nanos(u64::from_le_bytes(*expiry));
-        Some(Asked { session: seat.session, id: header.number(), expiry, bytes, is_kept: false })
-    }
-
-    #[cold]
-    fn other_frame(
-        &mut self,
-        slot: usize,
-        client: Option<ClientId>,
-        frame: &[u8],
-    ) -> Option<GatewayEvent<'_>> {
-        let listen = &mut self.delivery.listen;
-        let Some(client) = client else {
-            let (client, _) = listen.greet(slot, frame)?;
-            self.delivery.seats[slot] = None;
-            self.authenticator.challenge(listen, client);
-            return None;
-        };
-        let kind =
-            Header::split(frame).map(|(header, payload)| (header.kind(), header.number(), payload));
-        match (self.delivery.seats[slot], kind) {
-            (None, Some((kind::CLAIM, _, payload))) => {
-                let peer = listen.channel(client).ok()?.connection.peer();
-                let session = self.log_in(client, payload).map(|at| &*self.names[usize::from(at)]);
-                let refused = GatewayEvent::LoginRefused { peer };
-                return Some(
-                    session.map_or(refused, |session| GatewayEvent::LoggedIn { session, peer }),
-                );
-            }
-            (Some(seat), Some((kind::ACKNOWLEDGE, sequence, _))) => {
-                self.acknowledge(seat.session, sequence)
-            }
-            (Some(_), Some((kind::ORDER, ..))) => {
-                listen.close(client, Disconnect::Protocol("an order has a wrong size or id"));
-            }
-            (Some(_), _) | (None, Some((kind::KEEPALIVE, ..))) => {
-                _ = listen.pass_over(client, frame)
-            }
-            (None, _) => listen.close(client, Disconnect::Protocol("it did not log in")),
-        }
-        None
-    }
-
-    /// Logs out the sessions whose connections have ended.
-    #[cold]
-    fn see_off(&mut self, limit: usize, handler: &mut impl FnMut(GatewayEvent<'_>)) -> usize {
-        let mut told = 0;
-        self.ledger.read_clock();
-        while told < limit
-            && let Some((client, cause)) = self.delivery.listen.take_gone()
-        {
-            let Some(seat) = self.delivery.seats[client.index()].take() else { continue };
-            if self.delivery.lines[usize::from(seat.session)].client == Some(client) {
-                self.log_out(seat.session);
-            }
-            handler(GatewayEvent::LoggedOut {
-                session: &self.names[usize::from(seat.session)],
-                cause,
-            });
-            told += 1;
-        }
-        told
+        &mut self.intake.outbox().files
     }
 }
 
 impl<V: Venue, L: Connector> Drop for Gateway<V, L> {
     fn drop(&mut self) {
-        if self.desk.ledger.journal.check().is_ok()
+        if self.check().is_ok()
             && let Err(error) = self.stop()
         {
             tracing::error!("the gateway did not stop cleanly: {error}");

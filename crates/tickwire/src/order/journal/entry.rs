@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use zerocopy::FromBytes;
-
-use super::record::{Record, flag, kind};
+use super::encoding::decode;
+use super::record::{self as raw, kind};
 use crate::clock::Timestamp;
-use crate::market::{Execution, Request, TradingDay};
-use crate::order::{Outcome, Position};
+use crate::market::{Execution, Instrument, Price, Request, TradingDay};
+use crate::order::position::Position;
+use crate::order::protocol::Outcome;
+use crate::order::record::Record;
 
 /// One thing that a gateway did or learned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +24,7 @@ pub struct JournalEntry<'a> {
     pub item: JournalItem<'a>,
 }
 
-/// What an [`JournalEntry`] holds.
+/// What a [`JournalEntry`] holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum JournalItem<'a> {
@@ -73,6 +74,18 @@ pub enum JournalItem<'a> {
         /// Whether it now stops orders.
         tripped: bool,
     },
+    /// Other limits took effect.
+    #[non_exhaustive]
+    Limits {
+        /// Whether they were set while the gateway ran. Otherwise they were given at start-up.
+        is_live: bool,
+    },
+    /// An instrument's reference price was set, or withdrawn if it is absent.
+    ReferencePrice(Instrument, Price),
+    /// An instrument's multiplier was set, or withdrawn if it is absent.
+    Multiplier(Instrument, Price),
+    /// The gateway was told to cancel every open order.
+    CancelAll,
     /// A gateway started.
     #[non_exhaustive]
     Started {
@@ -85,36 +98,55 @@ pub enum JournalItem<'a> {
 
 impl<'a> JournalEntry<'a> {
     /// `None` for a record that is only the gateway's housekeeping, or is of an unknown kind.
-    pub(crate) fn of(record: Record<'a>, session: &'a str) -> Option<Self> {
-        let Record { head, payload } = record;
-        let (id, reference) = (head.id.get(), head.reference.get());
-        let item = match head.kind {
-            kind::REQUEST => {
-                let sent = head.has(flag::SENT) && !head.has(flag::FOREIGN);
-                JournalItem::Request {
-                    id,
-                    reference,
-                    sent,
-                    request: Request::decode(payload).ok().flatten(),
-                }
-            }
-            kind::REPORT => {
-                JournalItem::Report { reference, execution: Execution::decode(payload).ok()?? }
-            }
-            kind::LOGIN => JournalItem::LoggedIn { first_id: id.saturating_add(1) },
-            kind::LOGOUT => JournalItem::LoggedOut,
-            kind::VOID => {
-                let outcome = Outcome::of_void(head.has(flag::DOUBT));
-                JournalItem::Unused { ids: reference as u64..=id, outcome }
-            }
-            kind::POSITION => JournalItem::Position(Position::read_from_prefix(payload).ok()?.0),
-            kind::ROLL => JournalItem::NewDay(TradingDay::from_yyyymmdd(id as u32)?),
-            kind::KILL_SWITCH => JournalItem::KillSwitch { tripped: head.has(flag::TRIPPED) },
-            kind::START => JournalItem::Started { records_lost: head.has(flag::DOUBT) },
-            kind::STOP => JournalItem::Stopped,
-            _ => return None,
-        };
+    pub(crate) fn of(stored: raw::Record<'a>, session: &'a str) -> Option<Self> {
+        let raw::Record { head, payload } = stored;
+        let mut item = (head.kind == kind::STOP).then_some(JournalItem::Stopped);
+        let described = decode(stored, |record| {
+            item = describe(record, payload);
+            Ok(())
+        });
+        described.ok()?;
         let time = Timestamp::from_nanos(head.time_ns.get());
-        Some(Self { sequence: head.sequence.get(), time, session, item })
+        Some(Self { sequence: head.sequence.get(), time, session, item: item? })
     }
+}
+
+/// The item borrows from `payload`, which outlives the typed record.
+fn describe<'a>(record: &Record<'_>, payload: &'a [u8]) -> Option<JournalItem<'a>> {
+    let request = |id, reference, sent| JournalItem::Request {
+        id,
+        reference,
+        sent,
+        request: Request::decode(payload).ok().flatten(),
+    };
+    Some(match *record {
+        Record::Held { id, .. } => request(id, 0, false),
+        Record::Sent { id, reference, .. } => request(id, reference, true),
+        Record::Adopted { id, reference, .. } => request(id, reference, false),
+        Record::Report { about, .. } => JournalItem::Report {
+            reference: about.reference,
+            execution: Execution::decode(payload).ok()??,
+        },
+        Record::Login { unused, .. } => {
+            JournalItem::LoggedIn { first_id: unused.last.saturating_add(1) }
+        }
+        Record::Logout { .. } => JournalItem::LoggedOut,
+        Record::Void { unused, .. } => JournalItem::Unused {
+            ids: unused.first..=unused.last,
+            outcome: Outcome::of_void(unused.in_doubt),
+        },
+        Record::Position { position, .. } => JournalItem::Position(*position),
+        Record::Day { day, .. } => JournalItem::NewDay(day),
+        Record::KillSwitch { tripped } => JournalItem::KillSwitch { tripped },
+        Record::Limits { is_last: true, is_live, .. } => JournalItem::Limits { is_live },
+        Record::ReferencePrice { instrument, price } => {
+            JournalItem::ReferencePrice(instrument, price)
+        }
+        Record::Multiplier { instrument, multiplier } => {
+            JournalItem::Multiplier(instrument, multiplier)
+        }
+        Record::CancelAll { .. } => JournalItem::CancelAll,
+        Record::Start { records_lost } => JournalItem::Started { records_lost },
+        _ => return None,
+    })
 }

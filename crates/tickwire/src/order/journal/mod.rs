@@ -1,6 +1,7 @@
 //! The journal: every request and report, in checksummed records in mapped files.
 
 mod cursor;
+mod encoding;
 mod entry;
 mod flusher;
 mod folder;
@@ -16,11 +17,12 @@ mod writer;
 
 use std::sync::LazyLock;
 
+pub(crate) use encoding::{decode, encode, unused_in};
 pub use entry::{JournalEntry, JournalItem};
 pub use reader::JournalReader;
-pub(crate) use record::{FIRST_OFFSET, Head, NO_SESSION, Record, flag, kind};
+pub(crate) use record::{FIRST_OFFSET, Record, flag, kind};
 pub use recovery::TornTail;
-pub(crate) use recovery::{Opened, open};
+pub(crate) use recovery::open;
 pub(crate) use writer::{Journal, Place, Room};
 #[cfg(test)]
 pub(crate) use {folder::segment_path, origin::forget_high_water, writer::Fuse};

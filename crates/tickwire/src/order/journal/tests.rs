@@ -7,11 +7,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
+use super::record::Head;
+use super::recovery::Opened;
 use super::*;
 use crate::Error;
 use crate::clock::Time;
 use crate::order::OrderError;
-use crate::order::book::{Book, Capacity};
+use crate::order::state::{Capacity, State};
 
 fn options(boot: u128) -> Options {
     Options { segment_len: 4096, boot, threaded: false, ..Options::default() }
@@ -339,9 +341,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
 
     #[test]
-    fn no_record_makes_a_reader_or_the_book_panic(
+    fn no_record_makes_a_reader_or_the_state_panic(
         records in prop::collection::vec(
-            (1..14_u8, 0..5_u8, 0..2_u16, 0..3_u64, 0..2_u128, 0..6_usize, any::<(u8, u8)>()),
+            (1..20_u8, 0..5_u8, 0..2_u16, 0..3_u64, 0..2_u128, 0..6_usize, any::<(u8, u8)>()),
             0..40,
         ),
     ) {
@@ -353,13 +355,13 @@ proptest! {
             include_bytes!("../../../tests/stored/orders/rejection.bin"),
             &[b'a'; 76],
         ];
-        let mut book = Book::new(Capacity { orders: 1, fills: 1, holdings: 1, held: 1 });
+        let mut state = State::new(Capacity { orders: 1, ended: 1, fills: 1, holdings: 1, held: 1, sessions: 2 });
         for (kind, flags, session, id, reference, which, (at, flip)) in records {
             let mut payload = stored[which].to_vec();
             payload.get_mut(usize::from(at)).into_iter().for_each(|byte| *byte ^= flip);
             let head = Head::new(kind, flags, session.wrapping_sub(1), id, reference);
             let record = Record { head: &head, payload: &payload };
-            let _ = (JournalEntry::of(record, ""), book.apply(record));
+            let _ = (JournalEntry::of(record, ""), decode(record, |typed| state.apply(1, 0, typed)));
             prop_assert!(Record::read(&payload).is_none());
         }
     }

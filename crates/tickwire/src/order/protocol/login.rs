@@ -74,7 +74,10 @@ impl Refusal {
             1 => ("the name has no key there, or the key differs: check both key files", false),
             2 => return (OrderError::Fenced { session }, true),
             3 => ("the journal ends before this client's last report: check its folder", true),
-            4 => ("the journal has its limit of 1,024 session names: use one of them", false),
+            4 => (
+                "each of its 65,535 sessions has a client or an open order: use one of their names",
+                false,
+            ),
             5 => ("it cannot read its journal for the replay: see the gateway's log", false),
             _ => ("it gave a reason that this build does not know", false),
         };

@@ -11,26 +11,27 @@ use crate::SendError;
 use crate::market::{Instrument, Price};
 
 #[derive(Debug)]
-pub(super) enum Update {
+pub(crate) enum Update {
     Reference(Instrument, Price),
     Multiplier(Instrument, Price),
     Limits(Box<Limits>),
 }
 
 #[derive(Debug)]
-pub(super) struct Shared {
+struct Shared {
     tripped: CachePadded<AtomicBool>,
-    pub(super) updates: ArrayQueue<Update>,
+    updates: ArrayQueue<Update>,
 }
 
 /// The kill switch, and live changes to prices and limits, for any thread.
 ///
-/// Changes wait in a queue of 16,384, and apply at the start of the gateway's next poll.
+/// Changes wait in a queue of 16,384, and apply at the start of the gateway's next poll. They
+/// are journalled, and hold after a restart unless the limits given at start-up have changed.
 #[derive(Clone, Debug)]
-pub struct RiskControl(pub(super) Arc<Shared>);
+pub struct RiskControl(Arc<Shared>);
 
 impl RiskControl {
-    pub(super) fn new(capacity: usize, tripped: bool) -> Self {
+    pub(crate) fn new(capacity: usize, tripped: bool) -> Self {
         let tripped = CachePadded::new(AtomicBool::new(tripped));
         Self(Arc::new(Shared { tripped, updates: ArrayQueue::new(capacity) }))
     }
@@ -53,7 +54,8 @@ impl RiskControl {
         self.0.tripped.load(Ordering::Acquire)
     }
 
-    /// Sets an instrument's reference price. An absent price withdraws it.
+    /// Sets an instrument's reference price, for the rest of the trading day at most. An absent
+    /// price withdraws it.
     ///
     /// # Errors
     /// [`SendError::Full`] if the queue is.
@@ -84,6 +86,16 @@ impl RiskControl {
     /// [`SendError::Full`] if the queue is.
     pub fn try_set_limits(&self, limits: Limits) -> Result<(), SendError> {
         self.push(Update::Limits(Box::new(limits)))
+    }
+
+    /// How many changes wait.
+    #[inline]
+    pub(crate) fn waiting(&self) -> usize {
+        if self.0.updates.is_empty() { 0 } else { self.0.updates.len() }
+    }
+
+    pub(crate) fn take(&self) -> Option<Update> {
+        self.0.updates.pop()
     }
 
     #[inline]

@@ -62,6 +62,7 @@ struct Table {
     max_position: Option<u32>,
     max_cancels_per_day: Option<u32>,
     allow_self_trade: Option<bool>,
+    allow_market_orders: Option<bool>,
     max_orders_per_second: Option<u32>,
     sessions: Option<Vec<String>>,
     instruments: Option<BTreeMap<Parsed<Instrument>, Table>>,
@@ -107,6 +108,7 @@ impl Table {
             position: self.max_position,
             cancels_per_day: self.max_cancels_per_day,
             self_trade: self.allow_self_trade,
+            market_orders: self.allow_market_orders,
         })
     }
 
@@ -204,7 +206,28 @@ mod tests {
             .reference_price(rubber, Price::from_int(12_295));
         let text = include_str!("../../../tests/stored/orders/limits.toml");
         assert_eq!(parse(text), Ok(expected.clone()));
+        let bytes = crate::order::risk::encode_limits(&expected);
+        assert_eq!(crate::order::risk::decode_limits(&bytes).as_ref(), Some(&expected));
         assert_eq!(parse(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), Ok(expected));
+    }
+
+    #[test]
+    fn no_truncation_of_the_sample_file_passes_a_million_lots_of_anything() {
+        use crate::market::{NewOrder, Side};
+        let text = include_str!("../../../tests/stored/orders/limits.toml");
+        let (account, price, mut opened) = ("8001".parse().unwrap(), Price::from_int(12_295), 0);
+        for limits in (0..=text.len()).filter_map(|len| parse(&text[..len]).ok()) {
+            opened += 1;
+            for instrument in ["ru1901", "cu1901"].map(|name| name.parse().unwrap()) {
+                let order = NewOrder::limit(account, instrument, Side::BUY, 1_000_000, price);
+                let bounds =
+                    limits.find(&account).and_then(|at| limits.accounts[at].bounds_in(&instrument));
+                let check =
+                    |bounds| crate::order::risk::rules::check_terms(&bounds, &order, price, price);
+                assert!(bounds.is_none_or(|bounds| check(bounds).is_err()), "{limits:?}");
+            }
+        }
+        assert!(opened > 20);
     }
 
     #[test]

@@ -1,11 +1,14 @@
 //! The limits that a gateway applies.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
+use super::names::{are_spellings, is_meant_for};
 use crate::market::{Account, Amount, Instrument, Price};
 
 /// Limits on one account's orders in each instrument. A limit that is not set is not checked,
-/// except that self-trades are refused.
+/// except that self-trades are refused. Nothing trades without at least one of
+/// [`max_order_size`](Self::max_order_size), [`max_position`](Self::max_position) and
+/// [`max_notional`](Self::max_notional).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Bounds {
@@ -16,10 +19,11 @@ pub struct Bounds {
     pub(super) position: Option<u32>,
     pub(super) cancels_per_day: Option<u32>,
     pub(super) self_trade: Option<bool>,
+    pub(super) market_orders: Option<bool>,
 }
 
 impl Bounds {
-    /// No limits.
+    /// No limit is set yet.
     pub fn new() -> Self {
         Self::default()
     }
@@ -63,8 +67,35 @@ impl Bounds {
         Self { self_trade: Some(allow), ..self }
     }
 
+    /// Whether market and stop orders, which have no price to check, may pass a price band.
+    pub fn allow_market_orders(self, allow: bool) -> Self {
+        Self { market_orders: Some(allow), ..self }
+    }
+
+    /// Whether anything limits how much can trade.
+    fn has_ceiling(&self) -> bool {
+        self.order_size.is_some() || self.position.is_some() || self.notional.is_some()
+    }
+
+    /// These limits, and `other`'s where those are tighter.
+    fn tightened(self, other: &Self) -> Self {
+        fn least<T: PartialOrd>(own: Option<T>, other: Option<T>) -> Option<T> {
+            own.into_iter().chain(other).reduce(|own, other| if other < own { other } else { own })
+        }
+        Self {
+            order_size: least(self.order_size, other.order_size),
+            notional: least(self.notional, other.notional),
+            price_band: least(self.price_band, other.price_band),
+            price_band_bps: least(self.price_band_bps, other.price_band_bps),
+            position: least(self.position, other.position),
+            cancels_per_day: least(self.cancels_per_day, other.cancels_per_day),
+            self_trade: self.self_trade.filter(|_| other.self_trade != Some(false)),
+            market_orders: self.market_orders.filter(|_| other.market_orders != Some(false)),
+        }
+    }
+
     /// These limits, and `general`'s where these have none.
-    pub(super) fn or(self, general: Self) -> Self {
+    fn or(self, general: Self) -> Self {
         Self {
             order_size: self.order_size.or(general.order_size),
             notional: self.notional.or(general.notional),
@@ -73,25 +104,37 @@ impl Bounds {
             position: self.position.or(general.position),
             cancels_per_day: self.cancels_per_day.or(general.cancels_per_day),
             self_trade: self.self_trade.or(general.self_trade),
+            market_orders: self.market_orders.or(general.market_orders),
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct AccountLimits {
+pub(crate) struct AccountLimits {
     pub(super) account: Account,
     /// An account that has none may not trade.
     pub(super) bounds: Option<Bounds>,
-    pub(super) instruments: HashMap<Instrument, Bounds>,
-    pub(super) orders_per_second: Option<u32>,
-    pub(super) sessions: Option<Vec<String>>,
+    pub(super) instruments: BTreeMap<Instrument, Bounds>,
+    pub(crate) orders_per_second: Option<u32>,
+    pub(crate) sessions: Option<Vec<String>>,
+}
+
+impl AccountLimits {
+    /// The limits in one instrument, unless nothing limits how much of it can trade.
+    pub(crate) fn bounds_in(&self, instrument: &Instrument) -> Option<Bounds> {
+        let own = self.instruments.get(instrument).copied().unwrap_or_default();
+        let exact = Some(own.or(self.bounds?)).filter(Bounds::has_ceiling)?;
+        let meant =
+            self.instruments.iter().filter(|(written, _)| is_meant_for(written, instrument));
+        Some(meant.fold(exact, |bounds, (_, other)| bounds.tightened(other)))
+    }
 }
 
 /// What limits need to know of an instrument.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Quote {
-    pub(super) multiplier: Option<Price>,
-    pub(super) reference: Option<Price>,
+pub(crate) struct Figures {
+    pub(crate) multiplier: Option<Price>,
+    pub(crate) reference: Option<Price>,
 }
 
 /// The accounts that may trade, and their limits. Each limit spans all of an account's sessions.
@@ -110,8 +153,9 @@ pub(super) struct Quote {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {
-    pub(super) accounts: Vec<AccountLimits>,
-    pub(super) quotes: HashMap<Instrument, Quote>,
+    /// In order of account.
+    pub(crate) accounts: Vec<AccountLimits>,
+    pub(crate) figures: BTreeMap<Instrument, Figures>,
 }
 
 impl Limits {
@@ -127,6 +171,9 @@ impl Limits {
     }
 
     /// For one instrument, puts each limit that `bounds` sets in place of the account's own.
+    ///
+    /// Under the name of a product, such as `ru`, or a name with its exchange, such as
+    /// `SHFE.ru1901`, the limits also apply to `ru1901` wherever they are tighter than its own.
     pub fn instrument(mut self, account: Account, instrument: Instrument, bounds: Bounds) -> Self {
         self.of(account).instruments.insert(instrument, bounds);
         self
@@ -152,21 +199,48 @@ impl Limits {
     /// The money that one lot gains when the price rises by 1, until
     /// [`RiskControl`](super::RiskControl) sets another.
     pub fn multiplier(mut self, instrument: Instrument, multiplier: Price) -> Self {
-        self.quotes.entry(instrument).or_default().multiplier = Some(multiplier);
+        self.figures.entry(instrument).or_default().multiplier = Some(multiplier);
         self
     }
 
-    /// The price at the centre of the band, until [`RiskControl`](super::RiskControl) sets another.
+    /// The price at the centre of the band, until [`RiskControl`](super::RiskControl) sets another
+    /// or its trading day ends. Giving the same price again does not renew it.
     pub fn reference_price(mut self, instrument: Instrument, price: Price) -> Self {
-        self.quotes.entry(instrument).or_default().reference = Some(price);
+        self.figures.entry(instrument).or_default().reference = Some(price);
         self
+    }
+
+    /// A sentence for each account that cannot trade, or can trade only the instruments it names.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let open_ended =
+            self.accounts.iter().filter(|it| !it.bounds.is_some_and(|it| it.has_ceiling()));
+        open_ended.map(|AccountLimits { account, .. }| {
+            format!(
+                "account {account} has no max_order_size, max_position or max_notional of its own, \
+                 so it can trade only instruments that have one"
+            )
+        })
+    }
+
+    /// An account's place in `accounts`.
+    pub(crate) fn find(&self, account: &Account) -> Option<usize> {
+        self.accounts.binary_search_by_key(account, |it| it.account).ok()
+    }
+
+    /// Whether the limits name this instrument, and only in another letter case or spacing.
+    pub(crate) fn spell_otherwise(&self, account: usize, instrument: &Instrument) -> bool {
+        let own = &self.accounts[account].instruments;
+        !own.contains_key(instrument)
+            && !self.figures.contains_key(instrument)
+            && own.keys().chain(self.figures.keys()).any(|name| are_spellings(name, instrument))
     }
 
     fn of(&mut self, account: Account) -> &mut AccountLimits {
-        let at = self.accounts.iter().position(|it| it.account == account).unwrap_or_else(|| {
-            self.accounts.push(AccountLimits { account, ..AccountLimits::default() });
-            self.accounts.len() - 1
-        });
+        let at =
+            self.accounts.binary_search_by_key(&account, |it| it.account).unwrap_or_else(|at| {
+                self.accounts.insert(at, AccountLimits { account, ..AccountLimits::default() });
+                at
+            });
         &mut self.accounts[at]
     }
 }

@@ -1,13 +1,18 @@
-//! The risk gate: limits, the checks that apply them, and the handle that changes them live.
+//! Risk limits, the rules that apply them to one order, and the handle that changes them live.
 
 mod control;
+mod encoding;
 #[cfg(feature = "toml")]
 mod file;
-mod gate;
 mod limits;
+pub(crate) mod names;
 mod rate;
+pub(crate) mod rules;
 
 pub use control::RiskControl;
-pub use gate::Proposal;
-pub(crate) use gate::{CustomRule, Gate, Rejection, Resolved};
+pub(crate) use control::Update;
+pub(crate) use encoding::{decode_limits, encode_limits};
 pub use limits::{Bounds, Limits};
+pub(crate) use rate::Rate;
+pub use rules::Proposal;
+pub(crate) use rules::{CustomRule, Exposure, Rejection};

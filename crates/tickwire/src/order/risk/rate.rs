@@ -1,43 +1,47 @@
 //! Counts an account's orders over the last second.
 
-use crate::clock::Time;
-
-const SLICE_NANOS: u64 = 1_000_000_000 / 16;
+const SLICE_NANOS: i64 = 1_000_000_000 / 16;
 /// One more than a second has, so that the count covers every second that ends now.
 const SLICES: usize = 17;
 
+/// It goes by the times in the records, so the count outlasts a restart.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Rate {
+pub(crate) struct Rate {
     counts: [u32; SLICES],
     total: u32,
     at: usize,
-    slice_end: u64,
+    slice_end: i64,
 }
 
 impl Rate {
+    /// Whether the second that ends at `time_ns` has fewer than `most` orders.
     #[inline]
-    pub(super) fn recent(&mut self, now: Time) -> u32 {
-        if now.as_nanos() >= self.slice_end {
-            self.move_on(now.as_nanos());
-        }
-        self.total
+    pub(crate) fn is_below(&self, most: u32, time_ns: i64) -> bool {
+        self.total < most || self.moved_to(time_ns).total < most
     }
 
-    #[cold]
-    fn move_on(&mut self, now: u64) {
-        let slices = (now - self.slice_end) / SLICE_NANOS + 1;
-        for _ in 0..slices.min(SLICES as u64) {
-            self.at = (self.at + 1) % SLICES;
-            self.total -= std::mem::take(&mut self.counts[self.at]);
-        }
-        self.slice_end += slices * SLICE_NANOS;
-    }
-
-    /// Counts an order at the time last given to [`recent`](Self::recent).
     #[inline]
-    pub(super) fn add(&mut self) {
+    pub(crate) fn add(&mut self, time_ns: i64) {
+        if time_ns >= self.slice_end || time_ns < self.slice_end - 2 * SLICE_NANOS {
+            *self = self.moved_to(time_ns);
+        }
         self.counts[self.at] += 1;
         self.total += 1;
+    }
+
+    /// A clock that was set back by over a second starts the count again, or it would never fall.
+    #[cold]
+    fn moved_to(mut self, time_ns: i64) -> Self {
+        let slices = time_ns.saturating_sub(self.slice_end).div_euclid(SLICE_NANOS) + 1;
+        if slices.abs() >= SLICES as i64 {
+            return Self { slice_end: time_ns.saturating_add(SLICE_NANOS), ..Self::default() };
+        }
+        for _ in 0..slices {
+            self.at = (self.at + 1) % SLICES;
+            self.total -= std::mem::take(&mut self.counts[self.at]);
+            self.slice_end += SLICE_NANOS;
+        }
+        self
     }
 }
 
@@ -50,9 +54,9 @@ mod tests {
         let (mut rate, mut sent, mut now) = (Rate::default(), vec![], 0);
         let mut random = fastrand::Rng::with_seed(4);
         while now < 100_000_000_000 {
-            now += random.u64(..2_000_000);
-            if rate.recent(Time::from_nanos(now)) < 50 {
-                rate.add();
+            now += random.i64(0..2_000_000);
+            if rate.is_below(50, now) {
+                rate.add(now);
                 sent.push(now);
             }
         }

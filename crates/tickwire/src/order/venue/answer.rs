@@ -1,21 +1,22 @@
 //! What a venue tells its gateway.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use super::Submission;
 use crate::clock::Timestamp;
 use crate::market::{
-    Account, Exchange, ExchangeOrderId, Instruction, Instrument, NewOrder, Offset, Price, Side,
-    TradeId, TradingDay,
+    Account, Exchange, ExchangeOrderId, Instrument, NewOrder, Offset, Price, Side, TradeId,
+    TradingDay,
 };
-use crate::order::Position;
+use crate::order::position::Position;
 
-/// One trade of one order, as the exchange reports it.
+/// One trade of one order, as the exchange reports it. It is booked to the account, instrument and
+/// side that it names. If that instrument is not its order's, it is one leg of a spread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fill {
-    /// The exchange's id for it. A fill with the reference and id of one from today or from the
-    /// last trading day is a repeat, and is ignored. One with an empty id always counts.
+    /// The exchange's id for it. A fill with the id, day, account, instrument, exchange and side of
+    /// one that has been counted is a repeat, and is ignored. One with an empty id always counts.
     pub trade_id: TradeId,
     /// Whose it is.
     pub account: Account,
@@ -31,10 +32,13 @@ pub struct Fill {
     pub quantity: u32,
     /// The price.
     pub price: Price,
+    /// The day that the exchange books it to. If it is left unknown, it is the gateway's day.
+    /// A later day rolls the gateway's, and a day before the last one marks a repeat.
+    pub trading_day: TradingDay,
 }
 
 impl Fill {
-    /// A fill whose exchange and offset are not given.
+    /// A fill whose exchange, offset and day are not given.
     #[inline]
     pub fn new(
         trade_id: TradeId,
@@ -45,14 +49,16 @@ impl Fill {
         price: Price,
     ) -> Self {
         let (exchange, offset) = (Exchange::UNKNOWN, Offset::NET);
-        Self { trade_id, account, instrument, exchange, side, offset, quantity, price }
+        let trading_day = TradingDay::UNKNOWN;
+        Self { trade_id, account, instrument, exchange, side, offset, quantity, price, trading_day }
     }
 
     /// A fill of `order`.
     #[inline]
     pub fn of(order: &NewOrder, trade_id: TradeId, quantity: u32, price: Price) -> Self {
         let NewOrder { account, instrument, exchange, side, offset, .. } = *order;
-        Self { trade_id, account, instrument, exchange, side, offset, quantity, price }
+        let trading_day = TradingDay::UNKNOWN;
+        Self { trade_id, account, instrument, exchange, side, offset, quantity, price, trading_day }
     }
 }
 
@@ -61,7 +67,10 @@ pub(crate) enum What {
     Accepted(ExchangeOrderId),
     Rejected,
     NotReceived,
+    Later,
     Fill(Fill),
+    Busted(Fill),
+    Corrected(TradeId, Fill),
     Cancelled,
     Expired,
     CancelRejected,
@@ -70,14 +79,17 @@ pub(crate) enum What {
     Working(NewOrder, u32, ExchangeOrderId),
     Position(Position),
     NewDay(TradingDay),
-    Ready,
+    Ready { lists_orders: bool, lists_positions: bool },
     Down,
+    Save,
 }
 
 /// One thing that a [`Venue`](super::Venue) has to say. An order is named by its reference.
 ///
-/// Repeats do no harm. A fill, a cancel or an expiry also accepts an order that has had no answer.
-/// Any answer about an order that is in doubt settles it.
+/// A fill, a cancel or an expiry also accepts an order that has had no answer, and any answer about
+/// an order that is in doubt settles it. An answer about an order may be repeated. If the exchange
+/// can repeat its answer to a cancel or a replace, name the request with
+/// [`for_request`](Self::for_request).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Answer<'a> {
@@ -87,13 +99,24 @@ pub struct Answer<'a> {
     pub(crate) reason: Cow<'a, str>,
     pub(crate) venue_bytes: Cow<'a, [u8]>,
     pub(crate) time: Option<Timestamp>,
+    pub(crate) filled: Option<u32>,
+    pub(crate) request: Option<u64>,
 }
 
 impl<'a> Answer<'a> {
     #[inline(always)]
     const fn new(reference: u128, what: What) -> Self {
         let (reason, venue_bytes) = (Cow::Borrowed(""), Cow::Borrowed([].as_slice()));
-        Self { reference, what, code: 0, reason, venue_bytes, time: None }
+        Self {
+            reference,
+            what,
+            code: 0,
+            reason,
+            venue_bytes,
+            time: None,
+            filled: None,
+            request: None,
+        }
     }
 
     fn refusal(reference: u128, what: What, code: i32, reason: Cow<'a, str>) -> Self {
@@ -122,8 +145,26 @@ impl<'a> Answer<'a> {
         Self::new(reference, What::Fill(fill))
     }
 
-    /// What was left of the order has been cancelled, on request or not. Give its fills first
-    /// where you can: until then the gateway counts too small a position.
+    /// The exchange has taken back the trade that `fill` names, from today or the last trading day.
+    /// The gateway knows its lots and its price. An order that still works gets the lots back.
+    pub const fn busted(reference: u128, fill: Fill) -> Self {
+        Self::new(reference, What::Busted(fill))
+    }
+
+    /// The trade `original` is busted, and `fill` stands in its place, under the same id or a new one.
+    pub const fn corrected(reference: u128, original: TradeId, fill: Fill) -> Self {
+        Self::new(reference, What::Corrected(original, fill))
+    }
+
+    /// The request with this [`sequence`](super::Submission::sequence) was not sent, because the
+    /// broker takes no more just now. The gateway submits a cancel again until its order has ended.
+    /// It rejects an order or a replace as `venue_not_ready`.
+    pub fn later(reference: u128, sequence: u64) -> Self {
+        Self::new(reference, What::Later).for_request(sequence)
+    }
+
+    /// What was left of the order has been cancelled, on request or not. If this can come before
+    /// the order's fills, add [`with_filled`](Self::with_filled).
     #[inline]
     pub const fn cancelled(reference: u128) -> Self {
         Self::new(reference, What::Cancelled)
@@ -160,14 +201,29 @@ impl<'a> Answer<'a> {
         Self::new(reference, What::Working(order, filled, id))
     }
 
-    /// The exchange's position. It includes every fill that is given before it takes effect, which
-    /// is at [`ready`](Self::ready), or at once if the venue is ready.
+    /// The exchange's position, which includes every fill that has been given before it.
+    ///
+    /// During a login it is one row: the rows for an instrument add up, and take effect at
+    /// [`ready`](Self::ready). While the venue is ready it is the whole position, and takes effect
+    /// at once.
     pub const fn position(position: Position) -> Self {
         Self::new(0, What::Position(position))
     }
 
+    /// The answers for a query that gives a position as several rows while the venue is ready.
+    pub fn position_rows(rows: impl IntoIterator<Item = Position>) -> Vec<Self> {
+        let mut sums = BTreeMap::new();
+        for row in rows {
+            sums.entry((row.account, row.instrument))
+                .and_modify(|sum: &mut Position| sum.add(&row))
+                .or_insert(row);
+        }
+        sums.into_values().map(Self::position).collect()
+    }
+
     /// The trading day. A later day than the gateway's rolls it, as
-    /// [`Gateway::roll_day`](crate::order::Gateway::roll_day) does. Give it before that day's fills.
+    /// [`Gateway::roll_day`](crate::order::Gateway::roll_day) does, but an order that the same login
+    /// lists does not expire. Give it before that day's fills.
     pub const fn trading_day(day: TradingDay) -> Self {
         Self::new(0, What::NewDay(day))
     }
@@ -175,12 +231,47 @@ impl<'a> Answer<'a> {
     /// Everything since the login has been given, and orders may go. A position that was not given
     /// is flat, and a working order that was not given has been cancelled.
     pub const fn ready() -> Self {
-        Self::new(0, What::Ready)
+        Self::new(0, What::Ready { lists_orders: true, lists_positions: true })
+    }
+
+    /// On [`ready`](Self::ready): the venue cannot list its orders, so those not given go on working.
+    pub fn without_orders(mut self) -> Self {
+        if let What::Ready { lists_orders, .. } = &mut self.what {
+            *lists_orders = false;
+        }
+        self
+    }
+
+    /// On [`ready`](Self::ready): the venue cannot list its positions, so those not given stand.
+    pub fn without_positions(mut self) -> Self {
+        if let What::Ready { lists_positions, .. } = &mut self.what {
+            *lists_positions = false;
+        }
+        self
+    }
+
+    /// Keeps up to 512 bytes of the adapter's own in the journal, after the answers before it.
+    /// [`Answers::saved`](super::Answers::saved) reads them, also after a restart. No bytes remove
+    /// the key. More bytes, or a key beyond the first 131,072, are refused with an error in the log.
+    pub fn save(key: u128, bytes: impl Into<Cow<'a, [u8]>>) -> Self {
+        Self::new(key, What::Save).with_venue_bytes(bytes)
     }
 
     /// The connection to the exchange is lost. Every request that has had no answer is in doubt.
     pub const fn down() -> Self {
         Self::new(0, What::Down)
+    }
+
+    /// On an end or a fill: how many lots of the order have filled in all, as in FIX's `CumQty` or
+    /// CTP's `VolumeTraded`. Those whose fills are still to come go on counting against the limits.
+    pub fn with_filled(self, lots: u32) -> Self {
+        Self { filled: Some(lots), ..self }
+    }
+
+    /// Names the cancel or replace that this answers, by its
+    /// [`sequence`](super::Submission::sequence). A repeat then cannot settle a later one.
+    pub fn for_request(self, sequence: u64) -> Self {
+        Self { request: Some(sequence), ..self }
     }
 
     /// Gives the report a reason in words. Its first 255 bytes are kept.
@@ -196,17 +287,5 @@ impl<'a> Answer<'a> {
     /// Gives the report the exchange's time, in place of the gateway's.
     pub fn with_time(self, time: Timestamp) -> Self {
         Self { time: Some(time), ..self }
-    }
-}
-
-impl Submission<'_> {
-    /// The answer that refuses this request, whichever kind it is.
-    pub fn refusal<'a>(&self, code: i32, reason: impl Into<Cow<'a, str>>) -> Answer<'a> {
-        let what = match self.request.instruction {
-            Instruction::New(_) => What::Rejected,
-            Instruction::Cancel(_) => What::CancelRejected,
-            Instruction::Replace(_) => What::ReplaceRejected,
-        };
-        Answer::refusal(self.reference, what, code, reason.into())
     }
 }

@@ -1,9 +1,7 @@
 //! A venue with no exchange behind it.
 
-use super::{Answer, Fill, Submission, Venue};
+use super::{Answer, Answers, Fill, Submission, Venue};
 use crate::market::{Instruction, NewOrder, Price, Side, TimeInForce};
-use crate::order::Answers;
-use crate::order::book::rests;
 
 /// A pretend exchange for trials and tests, which answers at once. No order goes anywhere.
 ///
@@ -44,7 +42,7 @@ impl PaperVenue {
                 Fill::of(order, job.sequence.into(), lots, price),
             ));
         }
-        if lots < open && !rests(order) {
+        if lots < open && !order.rests() {
             answers.give(Answer::cancelled(job.reference));
         }
     }
@@ -52,7 +50,7 @@ impl PaperVenue {
     #[cold]
     fn log_in(&mut self, answers: &mut Answers<'_>) {
         // A kill can fall between the acceptance of an order that cannot rest and its end.
-        let orders = answers.open_orders().map(|open| match open.in_doubt || !rests(open.order) {
+        let orders = answers.open_orders().map(|open| match open.in_doubt || !open.order.rests() {
             true => Answer::expired(open.reference).with_reason("the paper venue restarted"),
             false => {
                 Answer::working(open.reference, *open.order, open.filled, open.exchange_order_id)

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::exchange::{Exchange, account, instrument};
+use super::exchange::{Dialect, Exchange, OUTRIGHTS, SPREAD, order, signed};
 use crate::market::{
-    CancelOrder, Instruction, NewOrder, Offset, Price, ReplaceOrder, ReportKind, Request, Side,
-    TimeInForce, TradeId,
+    CancelOrder, Instruction, Offset, ReplaceOrder, Report, ReportKind, Request, Side, TimeInForce,
 };
 use crate::order::{Outcome, Session, SessionEvent};
 use crate::sim::{Host, Network, SimConnector};
@@ -14,8 +13,8 @@ use crate::sim::{Host, Network, SimConnector};
 struct Record {
     sent: BTreeMap<u64, (Instruction, Option<Outcome>)>,
     sequence: u64,
-    /// By sequence.
-    fills: BTreeMap<u64, TradeId>,
+    /// Fills and busts, by sequence.
+    trades: BTreeMap<u64, Report>,
 }
 
 pub(super) struct Strategy {
@@ -58,7 +57,7 @@ impl Strategy {
     }
 
     /// Sends an order, or a cancel or replace of a recent one. Returns whether it could.
-    pub(super) fn send(&mut self, network: &Network) -> bool {
+    pub(super) fn send(&mut self, network: &Network, dialect: Dialect) -> bool {
         let quantity = network.random(1..=6) as u32;
         let orders = self.record.sent.iter().rev().filter_map(|(id, sent)| match sent.0 {
             Instruction::New(order) => Some((*id, order.price)),
@@ -69,17 +68,19 @@ impl Strategy {
                 (0, Some((id, _))) => Request::from(CancelOrder::new(id)),
                 (1, Some((id, price))) => ReplaceOrder::new(id, quantity, price).into(),
                 _ => {
-                    let (side, price) =
-                        if network.chance(0.5) { (Side::BUY, 90) } else { (Side::SELL, 110) };
-                    let mut order = NewOrder::limit(
-                        account(),
-                        instrument(),
-                        side,
-                        quantity,
-                        Price::from_int(price),
-                    );
-                    order.offset = [Offset::NET, Offset::OPEN, Offset::CLOSE_TODAY]
-                        [network.random(0..=2) as usize];
+                    let side = if network.chance(0.6) { Side::BUY } else { Side::SELL };
+                    let name = [OUTRIGHTS[0], OUTRIGHTS[0], OUTRIGHTS[2], SPREAD]
+                        [network.random(0..=3) as usize];
+                    let mut order = order(name, side, quantity);
+                    if dialect == Dialect::Ctp {
+                        order.offset = match side {
+                            Side::SELL if network.chance(0.6) => {
+                                [Offset::CLOSE, Offset::CLOSE_TODAY][network.random(0..=1) as usize]
+                            }
+                            _ => Offset::OPEN,
+                        };
+                        order.quantity = if order.offset == Offset::OPEN { quantity } else { 1 };
+                    }
                     if network.chance(0.3) {
                         order.time_in_force = TimeInForce::GOOD_TILL_CANCEL;
                     }
@@ -96,7 +97,7 @@ impl Strategy {
 
     /// Takes one event. Returns whether there was one.
     pub(super) fn poll(&mut self, was_lossy: bool) -> bool {
-        let Record { sent, sequence: last, fills } = &mut self.record;
+        let Record { sent, sequence: last, trades } = &mut self.record;
         let polled = self.session.poll(1, |event, _| match event {
             SessionEvent::Outcome { id, outcome, earlier } => {
                 let first = &mut sent.get_mut(&id).expect("an outcome is for a request").1;
@@ -111,8 +112,8 @@ impl Strategy {
             SessionEvent::Report { sequence, execution } => {
                 assert!(sequence > *last || !self.keeps_sequence, "report {sequence} came again");
                 *last = sequence;
-                if execution.report.kind == ReportKind::FILL {
-                    fills.insert(sequence, execution.report.trade_id);
+                if matches!(execution.report.kind, ReportKind::FILL | ReportKind::BUSTED) {
+                    trades.insert(sequence, execution.report);
                 }
             }
             SessionEvent::Ready { .. } | SessionEvent::Disconnected { .. } => {}
@@ -143,14 +144,27 @@ impl Strategy {
             );
         }
         if !was_lossy {
-            let own =
-                exchange.fills.iter().filter(|fill| exchange.orders[&fill.1].key.0 == self.name);
-            let mut own: Vec<_> = own.map(|fill| fill.2.trade_id).collect();
-            let mut heard: Vec<_> = self.record.fills.values().copied().collect();
-            own.sort_unstable();
-            heard.sort_unstable();
-            assert_eq!(heard, own, "each fill comes once");
+            self.check_trades(exchange);
         }
         in_doubt
+    }
+
+    /// What it has heard adds up, for each trade id of each order, to what stands at the exchange.
+    fn check_trades(&self, exchange: &Exchange) {
+        let mut lots = BTreeMap::new();
+        for (reference, fill, _) in &exchange.fills {
+            let (name, id) = &exchange.orders[reference].key;
+            if name == self.name {
+                *lots.entry((*id, fill.instrument, fill.trade_id)).or_insert(0) +=
+                    signed(fill.side, fill.quantity);
+            }
+        }
+        for it in self.record.trades.values() {
+            let heard = signed(it.side, it.fill_quantity)
+                * if it.kind == ReportKind::FILL { 1 } else { -1 };
+            *lots.entry((it.order_id, it.instrument, it.trade_id)).or_insert(0) -= heard;
+        }
+        lots.retain(|_, unheard| *unheard != 0);
+        assert!(lots.is_empty(), "each fill counts once, but {} is out by {lots:?}", self.name);
     }
 }

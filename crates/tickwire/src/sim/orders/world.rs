@@ -1,6 +1,7 @@
 //! One run: a seeded script of trading and faults, one crash, and then the checks.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
@@ -8,13 +9,13 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::exchange::{Adapter, Exchange, account};
+use super::adapter::{Adapter, Broker, MAX_POSITION};
+use super::exchange::{Dialect, Exchange, OUTRIGHTS, account};
 use super::strategy::Strategy;
 use crate::order::journal::{FIRST_OFFSET, Fuse, Place, forget_high_water, segment_path};
-use crate::order::{Bounds, Gateway, Limits};
+use crate::order::{Bounds, Gateway, Limits, Position};
 use crate::sim::{Faults, Host, Network, SimConnector};
 
-const ACTIONS: usize = 14;
 const VENUE_WINDOW: usize = 2;
 const STEP: Duration = Duration::from_millis(1);
 
@@ -28,6 +29,10 @@ pub(super) enum Crash {
     },
     /// Its host dies there, and some of the journal never reaches the disk.
     PowerLoss {
+        record: u64,
+    },
+    /// It dies there, and starts again from a copy of its journal that was made earlier.
+    Restored {
         record: u64,
     },
     /// A planted bug: it dies there, and the records of its last poll vanish with no reboot.
@@ -49,10 +54,13 @@ pub(super) struct Extent {
 pub(super) struct World {
     network: Network,
     crash: Crash,
-    exchange: Rc<RefCell<Exchange>>,
+    broker: Rc<RefCell<Broker>>,
     gateway: Option<Gateway<Adapter, SimConnector>>,
     host: Host,
     folder: TempDir,
+    copy: Option<TempDir>,
+    /// The orders that must end, since the gateway was told to cancel them.
+    to_cancel: Vec<u128>,
     boot: u128,
     /// The journal is on the disk up to here.
     synced: Place,
@@ -64,15 +72,35 @@ pub(super) struct World {
     client_steps: u64,
 }
 
+fn limits(largest_order: u32) -> Limits {
+    Limits::new()
+        .account(account(), Bounds::new().max_order_size(largest_order).max_position(MAX_POSITION))
+}
+
+fn new_folder() -> TempDir {
+    tempfile::tempdir_in(tickwire_shm::segment::DIRECTORY).unwrap()
+}
+
+fn copy_of(folder: &TempDir) -> TempDir {
+    let copy = new_folder();
+    for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    copy
+}
+
 impl World {
-    pub(super) fn run(seed: u64, crash: Crash) -> Extent {
+    pub(super) fn run(seed: u64, actions: usize, crash: Crash) -> Extent {
         let network = Network::new(seed);
         network.set_faults(Faults::NONE.delay(STEP / 2).jitter(STEP));
+        let dialect = if seed % 5 < 3 { Dialect::Ctp } else { Dialect::Fix };
         let mut world = Self {
-            exchange: Rc::new(RefCell::new(Exchange::new(&network))),
+            broker: Rc::new(RefCell::new(Broker::new(Exchange::new(&network, dialect)))),
+            copy: None,
+            to_cancel: vec![],
             gateway: None,
             host: network.host(),
-            folder: tempfile::tempdir_in(tickwire_shm::segment::DIRECTORY).unwrap(),
+            folder: new_folder(),
             boot: 1,
             synced: Place { segment: 1, offset: FIRST_OFFSET },
             before_poll: Place { segment: 1, offset: FIRST_OFFSET },
@@ -85,13 +113,16 @@ impl World {
         };
         world.start_gateway(match crash {
             Crash::Gateway { record, commits } => Some(Fuse { appends_left: record, commits }),
-            Crash::PowerLoss { record } | Crash::Forgetful { record } => {
-                Some(Fuse { appends_left: record, commits: true })
-            }
+            Crash::PowerLoss { record }
+            | Crash::Restored { record }
+            | Crash::Forgetful { record } => Some(Fuse { appends_left: record, commits: true }),
             Crash::None | Crash::Client { .. } => None,
         });
         world.step_until(|world| world.clients.iter().all(Strategy::is_ready));
-        for _ in 0..ACTIONS {
+        for action in 0..actions {
+            if action as u64 == seed % 4 && matches!(crash, Crash::Restored { .. }) {
+                world.copy_journal();
+            }
             world.act();
             (0..world.network.random(0..=2)).for_each(|_| world.step());
         }
@@ -101,9 +132,8 @@ impl World {
     /// A gateway that dies while it recovers is started again.
     fn start_gateway(&mut self, mut fuse: Option<Fuse>) {
         while self.gateway.is_none() {
-            let limits = Limits::new().account(account(), Bounds::new().max_order_size(5));
-            let venue = Adapter(Rc::clone(&self.exchange));
-            let options = Gateway::builder(self.folder.path(), limits, venue);
+            let venue = Adapter(Rc::clone(&self.broker));
+            let options = Gateway::builder(self.folder.path(), limits(5), venue);
             let mut options = options.simulated(&self.network).venue_window(VENUE_WINDOW);
             (options.journal.boot, options.journal.fuse) = (self.boot, fuse);
             match options.over(self.host.listen("gateway")) {
@@ -116,13 +146,17 @@ impl World {
                 }
             }
         }
-        self.roll_gateway();
     }
 
-    fn roll_gateway(&mut self) {
-        let day = self.exchange.borrow().trading_day();
-        let _ = self.gateway.as_mut().map(|gateway| gateway.roll_day(day));
+    fn copy_journal(&mut self) {
+        self.copy = Some(copy_of(&self.folder));
+    }
+
+    /// Lets an operator act on the gateway. Returns whether it was there, and outlived that.
+    fn operate(&mut self, action: impl FnOnce(&mut Gateway<Adapter, SimConnector>)) -> bool {
+        self.gateway.as_mut().map(action);
         self.bury_gateway();
+        self.gateway.is_some()
     }
 
     /// Clears away a gateway that has died, before it can do anything more.
@@ -133,7 +167,8 @@ impl World {
         let end = dead.journal().end();
         self.host.kill();
         drop(dead);
-        self.exchange.borrow_mut().hang_up();
+        self.broker.borrow_mut().nets_at_login = None;
+        self.broker.borrow_mut().hang_up();
         self.interruptions += 1;
         match self.crash {
             Crash::PowerLoss { .. } => {
@@ -143,7 +178,12 @@ impl World {
                     if segment == self.synced.segment { self.synced.offset } else { FIRST_OFFSET };
                 let offset = floor.max(self.network.random(0..=5) as usize * 512);
                 self.erase(Place { segment, offset }, end, self.network.chance(0.5));
-                (self.boot, self.was_lossy) = (self.boot + 1, true);
+                self.boot += 1;
+                self.lose_records();
+            }
+            Crash::Restored { .. } => {
+                self.folder = self.copy.take().unwrap_or_else(|| copy_of(&self.folder));
+                self.lose_records();
             }
             Crash::Forgetful { .. } => {
                 self.erase(self.before_poll, end, false);
@@ -151,6 +191,12 @@ impl World {
             }
             _ => {}
         }
+    }
+
+    /// What the operator asked for may have been lost with the records.
+    fn lose_records(&mut self) {
+        (self.was_lossy, self.broker.borrow_mut().largest_order) = (true, u32::MAX);
+        self.to_cancel.clear();
     }
 
     /// Zeroes the rest of one sector, or all from there on.
@@ -167,25 +213,55 @@ impl World {
     }
 
     fn act(&mut self) {
-        let client = self.network.random(0..=1) as usize;
-        let is_up = self.gateway.is_some() && self.exchange.borrow().is_logged_in;
-        match self.network.random(0..=19) {
-            0..=10 => {
-                let sent = self.clients[client].send(&self.network);
+        let (client, shared) = (self.network.random(0..=1) as usize, Rc::clone(&self.broker));
+        let exchange =
+            || std::cell::RefMut::map(shared.borrow_mut(), |broker| &mut broker.exchange);
+        match self.network.random(0..=59) {
+            0..=30 => {
+                let sent = self.clients[client].send(&self.network, exchange().dialect);
                 self.count_step(client, sent);
             }
-            11..=15 => self.exchange.borrow_mut().trade(),
-            16 => self.exchange.borrow_mut().place_by_hand(),
-            17 => self.clients[client].host.break_connections(),
-            draw if is_up => {
-                self.exchange.borrow_mut().hang_up();
+            31..=44 => exchange().trade(),
+            45..=47 => exchange().bust(),
+            48..=49 => exchange().place_by_hand(),
+            50..=51 => self.clients[client].host.break_connections(),
+            52 => exchange().auction_ends = self.network.now() + 25 * STEP,
+            53 => self.cancel_all(),
+            54 => self.tighten(),
+            draw => {
+                self.broker.borrow_mut().hang_up();
                 self.interruptions += 1;
-                if draw == 19 || self.network.chance(0.5) {
-                    self.exchange.borrow_mut().roll();
-                    self.roll_gateway();
+                if draw >= 57 {
+                    exchange().roll();
                 }
             }
-            _ => {}
+        }
+    }
+
+    /// Lowers the largest order, or trips the kill switch. No restart may undo either.
+    fn tighten(&mut self) {
+        let largest = if self.network.chance(0.2) { 0 } else { 3 };
+        let change = |gateway: &mut Gateway<_, _>| {
+            match largest {
+                0 => gateway.control().trip(),
+                _ => gateway.control().try_set_limits(limits(largest)).unwrap(),
+            }
+            let _ = gateway.poll(0, |_| {});
+        };
+        if self.operate(change) {
+            let mut broker = self.broker.borrow_mut();
+            broker.largest_order = broker.largest_order.min(largest);
+        }
+    }
+
+    fn cancel_all(&mut self) {
+        let mut open = vec![];
+        let cancel = |gateway: &mut Gateway<_, _>| {
+            open.extend(gateway.open_orders().map(|it| it.reference));
+            gateway.cancel_all();
+        };
+        if self.operate(cancel) {
+            self.to_cancel.extend(open);
         }
     }
 
@@ -212,12 +288,12 @@ impl World {
                     matches!(self.crash, Crash::Gateway { .. }) && self.network.chance(0.25);
                 self.start_gateway(dies_again.then_some(again));
             }
-            None => self.exchange.borrow_mut().trade(),
+            None => self.broker.borrow_mut().exchange.trade(),
         }
         self.bury_gateway();
         self.check_position();
         if self.network.chance(0.7) {
-            self.exchange.borrow_mut().step();
+            self.broker.borrow_mut().exchange.step();
         }
         for client in 0..self.clients.len() {
             for _ in 0..4 {
@@ -227,62 +303,103 @@ impl World {
         }
     }
 
-    /// Whenever the gateway has heard everything, its position is the model's.
+    /// Whenever the gateway has heard everything, its positions are the model's.
     fn check_position(&mut self) {
-        let mut exchange = self.exchange.borrow_mut();
-        let (model, from_fills) = (exchange.position(), exchange.net_before_listing.take());
+        let mut broker = self.broker.borrow_mut();
+        let nets_at_login = broker.nets_at_login.take();
         let Some(gateway) = &self.gateway else { return };
-        if !self.was_lossy {
-            assert_eq!(from_fills.unwrap_or(model.net()), model.net(), "each fill counts once");
+        if let Some([from_fills, model]) = nets_at_login.filter(|_| !self.was_lossy) {
+            assert_eq!(from_fills, model, "each fill counts once");
         }
-        if exchange.is_quiet() {
-            let held: Vec<_> = gateway.positions().collect();
-            assert_eq!(held, Vec::from_iter(Some(model).filter(|it| !it.is_flat())));
+        if broker.is_quiet() {
+            // Which day's lots a bust gives back is each venue's own affair.
+            let view = |it: Position| {
+                (it.instrument, it.net(), Some(it).filter(|_| !broker.exchange.has_busted))
+            };
+            let model = OUTRIGHTS.map(|name| broker.exchange.position(name.parse().unwrap()));
+            let mut model: Vec<_> =
+                model.into_iter().filter(|it| !it.is_flat()).map(view).collect();
+            let mut held: Vec<_> = gateway.positions().map(view).collect();
+            [&mut held, &mut model].into_iter().for_each(|all| all.sort_by_key(|it| it.0));
+            assert_eq!(held, model, "each fill counts once");
         }
     }
 
     fn step_until(&mut self, mut done: impl FnMut(&Self) -> bool) {
-        for _ in 0..2000 {
+        for step in 0..2000 {
             if done(self) {
                 return;
             }
+            // Only a pause between cancels, or a fault, makes the wait this long.
+            self.network.advance(if step > 40 { 8 * STEP } else { Duration::ZERO });
             self.step();
         }
+        let left = self.gateway.as_ref().map_or(0, Gateway::cancels_left);
+        assert_eq!(left, 0, "an order to cancel was left working");
         panic!("some request never had an outcome, or a session never got ready");
     }
 
-    fn finish(mut self) -> Extent {
+    /// Goes on until nothing more happens.
+    fn settle(&mut self) {
         let is_calm = |world: &Self| {
-            world.gateway.is_some()
-                && world.exchange.borrow().is_quiet()
+            world.gateway.as_ref().is_some_and(|gateway| gateway.cancels_left() == 0)
+                && world.broker.borrow().is_quiet()
                 && world.clients.iter().all(Strategy::is_settled)
         };
         let mut calm = (0, self.client_steps);
         self.step_until(|world| {
             let stays = is_calm(world) && calm.1 == world.client_steps;
             calm = (if stays { calm.0 + 1 } else { 0 }, world.client_steps);
-            calm.0 > 10
+            calm.0 > 6
         });
-        let exchange = self.exchange.borrow();
+    }
+
+    /// The gateway knows each working order. It may overrate one only after a bust or lost records.
+    fn check_orders(&self) {
+        let (exchange, gateway) = (&self.broker.borrow().exchange, self.gateway.as_ref().unwrap());
+        let open: BTreeMap<_, _> = gateway
+            .open_orders()
+            .map(|it| (it.reference, (it.order.quantity - it.filled, it.in_doubt)))
+            .collect();
+        let working = exchange.orders.iter().filter(|it| it.1.is_working);
+        let working: BTreeMap<_, _> =
+            working.map(|(at, it)| (*at, (it.terms.quantity - it.filled, false))).collect();
+        assert!(
+            working.iter().all(|(at, lots)| open.get(at) >= Some(lots)),
+            "the gateway has {open:?} of {working:?}"
+        );
+        assert!(
+            self.was_lossy || exchange.has_busted || open == working,
+            "the gateway has {open:?} for {working:?}"
+        );
+        assert!(
+            !self.to_cancel.iter().any(|at| working.contains_key(at)),
+            "an order to cancel was left working"
+        );
+        assert_eq!(gateway.trading_day(), exchange.trading_day());
+    }
+
+    fn finish(mut self) -> Extent {
+        self.settle();
+        self.check_orders();
+        let gateway = self.gateway.as_mut().unwrap();
+        let extent =
+            Extent { records: gateway.journal().sequence(), client_steps: self.client_steps };
+        (gateway.journal().fuse, self.crash) = (None, Crash::None);
+
+        self.cancel_all();
+        self.settle();
+        let exchange = &self.broker.borrow().exchange;
+        assert!(
+            exchange.orders.values().all(|it| !it.is_working),
+            "an order to cancel was left working"
+        );
         let in_doubt: usize =
-            self.clients.iter().map(|it| it.check(&exchange, self.was_lossy)).sum();
+            self.clients.iter().map(|it| it.check(exchange, self.was_lossy)).sum();
         assert!(
             self.was_lossy || in_doubt <= self.interruptions * VENUE_WINDOW,
             "{in_doubt} are in doubt"
         );
-
-        let gateway = self.gateway.as_mut().unwrap();
-        let open = gateway
-            .open_orders()
-            .map(|it| (it.reference, it.order.quantity - it.filled, it.in_doubt));
-        let mut open: Vec<_> = open.collect();
-        open.sort_unstable();
-        let working = exchange.orders.iter().filter(|it| it.1.is_working);
-        let working: Vec<_> =
-            working.map(|(at, it)| (*at, it.terms.quantity - it.filled, false)).collect();
-        assert_eq!((open, gateway.trading_day()), (working, exchange.trading_day()));
-        let records = gateway.journal().sequence();
-        gateway.journal().fuse = None;
-        Extent { records, client_steps: self.client_steps }
+        extent
     }
 }

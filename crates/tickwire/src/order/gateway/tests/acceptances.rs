@@ -4,21 +4,9 @@ use zerocopy::IntoBytes;
 
 use super::logins::Raw;
 use super::*;
-use crate::market::{CancelOrder, Report};
+use crate::market::CancelOrder;
 use crate::order::protocol::Acceptance;
 use crate::order::transport::kind;
-
-/// The reports in a rig's journal, with their sequences.
-fn journalled(rig: &Rig) -> Vec<(u64, Report)> {
-    let (mut reader, mut reports) = (JournalReader::open(&rig.folder, 1).unwrap(), vec![]);
-    let note = |entry: JournalEntry<'_>| {
-        if let JournalItem::Report { execution, .. } = entry.item {
-            reports.push((entry.sequence, execution.report));
-        }
-    };
-    reader.poll(usize::MAX, note).unwrap();
-    reports
-}
 
 #[test]
 fn the_report_is_the_journalled_one_at_any_poll_limit() {
@@ -37,7 +25,7 @@ fn the_report_is_the_journalled_one_at_any_poll_limit() {
         };
         while user.session.poll(limit, &mut note).unwrap() > 0 {}
         assert_eq!(outcomes, [(1, Outcome::Accepted), (2, Outcome::Accepted)]);
-        assert_eq!((reports.len(), &reports), (2, &journalled(&rig)));
+        assert_eq!((reports.len(), &reports), (2, &rig.journalled()));
     }
 }
 
@@ -75,7 +63,7 @@ fn an_acceptance_of_no_order_in_flight_ends_the_connection() {
         let acceptance =
             Acceptance { id: id.into(), time_ns: 0.into(), exchange_order_id: 900.into() };
         let header = crate::order::transport::Header::new(kind::ACCEPTED, 9);
-        rig.gateway().desk.delivery.try_deliver(0, header, acceptance.as_bytes()).unwrap();
+        rig.gateway().intake.connections().try_deliver(0, header, acceptance.as_bytes()).unwrap();
         rig.network.advance(3 * MS);
         user.poll();
         assert_eq!(user.heard, ["disconnected"]);

@@ -1,6 +1,10 @@
 //! A gateway and its sessions on a simulated network, with a venue that says what a test tells it.
 
 mod acceptances;
+mod cancels;
+mod closed_gate;
+mod fills;
+mod going_on;
 mod logins;
 mod paper;
 mod risk;
@@ -13,7 +17,9 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::Error;
-use crate::market::{Account, Instruction, Instrument, NewOrder, Price, Request, Side};
+use crate::market::{
+    Account, Instruction, Instrument, NewOrder, Offset, Price, Report, Request, Side, TradingDay,
+};
 use crate::order::*;
 use crate::sim::{Host, Network, SimConnector};
 
@@ -35,8 +41,40 @@ fn sell(quantity: u32, price: i32) -> NewOrder {
     NewOrder::limit(account(), rubber(), Side::SELL, quantity, Price::from_int(price))
 }
 
+/// Limits with these bounds, and with a large order size if they would let nothing trade.
 fn within(bounds: Bounds) -> Limits {
-    Limits::new().account(account(), bounds)
+    let open_ended = Limits::new().account(account(), bounds).warnings().count() > 0;
+    Limits::new().account(account(), if open_ended { bounds.max_order_size(1000) } else { bounds })
+}
+
+fn with_offset(mut order: NewOrder, offset: Offset) -> NewOrder {
+    order.offset = offset;
+    order
+}
+
+fn fill(reference: u128, order: NewOrder, trade: u64, lots: u32) -> Answer<'static> {
+    Answer::fill(reference, Fill::of(&order, trade.into(), lots, order.price))
+}
+
+/// A position in rubber: long today, long yesterday, short today and short yesterday.
+fn held(lots: [u32; 4]) -> Position {
+    let mut it = Position::new(account(), rubber());
+    [it.long_today, it.long_yesterday, it.short_today, it.short_yesterday] = lots;
+    it
+}
+
+fn day(number: u8) -> TradingDay {
+    TradingDay::new(2018, 10, number).unwrap()
+}
+
+fn pair(limits: Limits) -> (Rig, User) {
+    let mut rig = Rig::new(limits);
+    let user = rig.log_in("a");
+    (rig, user)
+}
+
+fn large(options: Options) -> Options {
+    options.max_open_orders(4000).segment_len(1 << 20)
 }
 
 /// Its references are 1, 2, 3 and so on. Unless it is mute, it does at once what it is asked.
@@ -47,27 +85,53 @@ struct Script {
     submitted: Vec<(u128, Instruction)>,
     venue_bytes: Vec<u8>,
     to_give: Vec<Answer<'static>>,
+    has_default_references: bool,
+    last_sequence: u64,
+    /// How many more cancels it takes. It refuses the rest, or puts them off if it `defers`.
+    cancels_allowed: Option<u32>,
+    defers: bool,
+    trips_and_panics: Option<RiskControl>,
+    /// What it saw at the end of its last poll.
+    was_journalled: bool,
+    saved: Vec<(u128, Vec<u8>)>,
 }
 
 impl Venue for Script {
-    fn reference(&mut self, _: u64) -> u128 {
+    fn reference(&mut self, unique: u64) -> u128 {
         self.references += 1;
-        self.references
+        if self.has_default_references {
+            PaperVenue::default().reference(unique)
+        } else {
+            self.references
+        }
     }
 
     fn submit(&mut self, job: &Submission<'_>, answers: &mut Answers<'_>) {
         self.submitted.push((job.reference, job.request.instruction));
         self.venue_bytes.extend(job.request.venue_bytes);
+        self.last_sequence = job.sequence;
         match job.request.instruction {
             _ if self.is_mute => {}
             Instruction::New(_) => answers.give(Answer::accepted(job.reference, 900.into())),
-            Instruction::Cancel(_) => answers.give(Answer::cancelled(job.reference)),
+            Instruction::Cancel(_) if self.cancels_allowed == Some(0) => {
+                answers.give(if self.defers { job.later() } else { job.refusal(0, "throttled") });
+            }
+            Instruction::Cancel(_) => {
+                self.cancels_allowed = self.cancels_allowed.map(|allowed| allowed - 1);
+                answers.give(Answer::cancelled(job.reference));
+            }
             Instruction::Replace(_) => answers.give(Answer::replaced(job.reference)),
         }
     }
 
     fn poll(&mut self, answers: &mut Answers<'_>) {
         self.to_give.drain(..).for_each(|answer| answers.give(answer));
+        self.was_journalled = answers.is_journalled();
+        self.saved = answers.all_saved().map(|(key, bytes)| (key, bytes.to_vec())).collect();
+        if let Some(control) = &self.trips_and_panics {
+            control.trip();
+            panic!("the adapter gave up");
+        }
     }
 }
 
@@ -122,6 +186,45 @@ impl Rig {
         self.host.kill();
         self.gateway().journal().fuse = Some(journal::Fuse { appends_left: 0, commits: false });
         self.gateway = None;
+    }
+
+    /// Kills the gateway and starts another, whose venue lists nothing.
+    fn restart(&mut self) {
+        self.kill();
+        self.start(|options| options);
+        self.give([Answer::ready().without_orders().without_positions()]);
+    }
+
+    /// The position in rubber, as [`held`] takes it.
+    fn lots(&mut self) -> [u32; 4] {
+        let it =
+            self.gateway().positions().find(|it| it.instrument == rubber()).unwrap_or_default();
+        [it.long_today, it.long_yesterday, it.short_today, it.short_yesterday]
+    }
+
+    fn nets(&mut self) -> Vec<String> {
+        self.gateway().positions().map(|it| format!("{} {}", it.instrument, it.net())).collect()
+    }
+
+    /// The reports in the journal, with their sequences.
+    fn journalled(&self) -> Vec<(u64, Report)> {
+        let (mut reader, mut reports) = (JournalReader::open(&self.folder, 1).unwrap(), vec![]);
+        let note = |entry: JournalEntry<'_>| {
+            if let JournalItem::Report { execution, .. } = entry.item {
+                reports.push((entry.sequence, execution.report));
+            }
+        };
+        reader.poll(usize::MAX, note).unwrap();
+        reports
+    }
+
+    /// Leaves `count` more orders to buy working.
+    fn place(&mut self, user: &mut User, count: usize) {
+        for _ in 0..count / 20 {
+            (0..20).for_each(|_| _ = user.session.try_send(buy(1, 90)).unwrap());
+            self.run(&mut [user], 2);
+        }
+        self.hear(user);
     }
 
     fn gateway(&mut self) -> &mut Gateway<Script, SimConnector> {

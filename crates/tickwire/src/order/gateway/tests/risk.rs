@@ -1,13 +1,7 @@
 //! Each rule at its limit and just beyond it.
 
 use super::*;
-use crate::market::{Amount, CancelOrder, Offset, ReplaceOrder, TimeInForce, TradingDay};
-
-fn pair(limits: Limits) -> (Rig, User) {
-    let mut rig = Rig::new(limits);
-    let user = rig.log_in("a");
-    (rig, user)
-}
+use crate::market::{Amount, CancelOrder, Offset, ReplaceOrder, TimeInForce};
 
 #[test]
 fn size_notional_and_band_pass_at_the_limit_and_a_missing_figure_rejects() {
@@ -124,7 +118,7 @@ fn the_limit_on_cancels_stops_orders_early_enough_and_starts_again_each_day() {
     let mut immediate = buy(1, 90);
     immediate.time_in_force = TimeInForce::IMMEDIATE_OR_CANCEL;
     assert_eq!(rig.ask(&mut user, immediate), "accepted 0/1");
-    rig.gateway().roll_day(TradingDay::new(2018, 10, 29).unwrap()).unwrap();
+    [26, 29].into_iter().for_each(|number| rig.gateway().roll_day(day(number)).unwrap());
     assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
 }
 

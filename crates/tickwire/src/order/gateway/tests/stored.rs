@@ -53,6 +53,40 @@ fn the_stored_journal_is_read_and_recovered() {
     assert!(gateway.control().is_tripped());
 }
 
+/// Version 1 wrote this journal through day rolls, spreads' legs, closes on CFFEX, late fills and
+/// adopted orders, and was killed. The text is what version 1 itself then recovered from it.
+#[test]
+fn a_busy_journal_of_version_1_gives_the_positions_and_orders_that_version_1_recovered() {
+    let mut rig = Rig::new(Limits::new());
+    rig.kill();
+    rig.folder = tempfile::tempdir().unwrap();
+    for file in fs::read_dir(format!("{STORED}/busy-journal")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), rig.folder.path().join(file.file_name())).unwrap();
+    }
+    for _ in 0..2 {
+        rig.start(|options| options);
+        let gateway = rig.gateway();
+        let orders = gateway.open_orders().map(|it| {
+            let (NewOrder { instrument, side, quantity, price, .. }, id) = (it.order, it.id);
+            format!(
+                "{} {}:{id} {side} {}/{quantity} {instrument} at {price} {}",
+                it.reference, it.session, it.filled, it.in_doubt
+            )
+        });
+        let mut lines: Vec<_> = gateway
+            .positions()
+            .map(|it| format!("{} {:?}", it.instrument, it.lots()))
+            .chain(orders)
+            .collect();
+        lines.sort();
+        assert_eq!(
+            lines.join("\n"),
+            fs::read_to_string(format!("{STORED}/busy-journal.txt")).unwrap().trim_end()
+        );
+        rig.kill();
+    }
+}
+
 #[test]
 fn the_stored_login_frames_have_their_fields_and_proofs() {
     let key = Key::new(b"the stored sample's key");
@@ -79,6 +113,7 @@ fn the_stored_order_is_traded_and_the_other_frames_have_their_fields() {
     let mut rig = Rig::new(within(Bounds::new()));
     let (mut raw, (id, order)) = (Raw::new(&mut rig), frame("order", kind::ORDER));
     assert!(raw.log_in(&mut rig, "a", None));
+    rig.give([Answer::position(held([3, 0, 0, 0]))]);
     raw.send(kind::ORDER, id, &order);
     assert!(raw.is_open(&mut rig));
     assert_eq!(rig.gateway().venue().venue_bytes, b"desk=7");

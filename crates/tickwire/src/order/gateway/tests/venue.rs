@@ -1,11 +1,7 @@
 //! The venue has the last word: its login, its odd answers, its silence, and the day roll.
 
 use super::*;
-use crate::market::{CancelOrder, Offset, OrderType, ReplaceOrder, TimeInForce, TradingDay};
-
-fn fill(reference: u128, order: NewOrder, trade: u64, lots: u32) -> Answer<'static> {
-    Answer::fill(reference, Fill::of(&order, trade.into(), lots, order.price))
-}
+use crate::market::{CancelOrder, Offset, OrderType, ReplaceOrder, TimeInForce};
 
 fn mute_pair() -> (Rig, User) {
     let mut rig = Rig::new(within(Bounds::new()));
@@ -34,8 +30,8 @@ fn orders_wait_for_the_venues_login_and_its_figures_replace_the_gateways() {
 
     let mut held = Position::new(account(), rubber());
     (held.long_today, held.long_yesterday) = (3, 5);
-    rig.give([Answer::position(held), Answer::working(1, buy(4, 90), 3, 900.into())]);
-    rig.give([fill(1, buy(4, 90), 1, 1), fill(1, buy(4, 90), 2, 2), Answer::ready()]);
+    rig.give([Answer::working(1, buy(4, 90), 3, 900.into()), fill(1, buy(4, 90), 1, 1)]);
+    rig.give([fill(1, buy(4, 90), 2, 2), Answer::position(held), Answer::ready()]);
     let expected =
         ["1 fill 3/1", "2 cancelled 0/0", "3: rejected", "3 rejected position", "4: accepted"];
     assert_eq!(rig.hear(&mut user)[..5], expected);
@@ -131,7 +127,8 @@ fn the_day_roll_expires_day_orders_and_keeps_doubts_and_unread_reports() {
     [opening, lasting, buy(1, 90)].into_iter().for_each(|order| _ = rig.ask(&mut user, order));
     user.host.kill();
     rig.give([fill(1, opening, 1, 2), Answer::accepted(2, 5.into()), Answer::down()]);
-    let [friday, monday] = [26, 29].map(|day| TradingDay::new(2018, 10, day).unwrap());
+    let [friday, monday] = [26, 29].map(day);
+    rig.gateway().roll_day(friday).unwrap();
     (0..2).for_each(|_| rig.gateway().roll_day(monday).unwrap());
     assert!(rig.gateway().roll_day(friday).unwrap_err().to_string().contains("no earlier than"));
 

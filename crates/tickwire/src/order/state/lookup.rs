@@ -3,10 +3,28 @@
 //! A general hash table scatters its keys, so each new order would start with cache misses. Here
 //! keys that count up, as ids and most references do, fall side by side. Nothing is ever rehashed.
 
-use super::orders::NO_SLOT;
-
+pub(super) const NO_SLOT: u32 = u32::MAX;
 /// The venue's own orders are taken beyond any capacity, and must not make long chains.
 const MIN_BUCKETS: usize = 4096;
+
+/// A hash under which keys that count up stay side by side, in runs of 256.
+#[inline(always)]
+pub(super) fn spread(key: u128) -> usize {
+    // The halves of a wide product, folded, depend on every bit of both factors.
+    let [low, high] = [key as u64 & !0xff, (key >> 64) as u64];
+    let wide = u128::from(low ^ 0x243f_6a88_85a3_08d3) * u128::from(high ^ 0x9e37_79b9_7f4a_7c15);
+    (wide as u64 ^ (wide >> 64) as u64).wrapping_add(key as u64 & 0xff) as usize
+}
+
+/// Maps every page of an empty table, by writing an entry in each part of it.
+pub(super) fn touched_table(capacity: usize) -> hashbrown::HashTable<u32> {
+    let mut table = hashbrown::HashTable::with_capacity(capacity);
+    for position in (0..table.capacity() as u64 * 8 / 7).step_by(64) {
+        table.insert_unique(position, 0, |_| 0);
+    }
+    table.clear();
+    table
+}
 
 /// A chain of slots for each bucket. The keys stay in the orders.
 #[derive(Debug)]
@@ -25,12 +43,7 @@ impl Lookup {
 
     #[inline(always)]
     fn bucket(&self, key: u128) -> usize {
-        // The halves of a wide product, folded, depend on every bit of both factors.
-        let [low, high] = [key as u64 & !0xff, (key >> 64) as u64];
-        let wide =
-            u128::from(low ^ 0x243f_6a88_85a3_08d3) * u128::from(high ^ 0x9e37_79b9_7f4a_7c15);
-        let run = wide as u64 ^ (wide >> 64) as u64;
-        run.wrapping_add(key as u64 & 0xff) as usize & (self.heads.len() - 1)
+        spread(key) & (self.heads.len() - 1)
     }
 
     /// The slot that was added under `key`, which `has_key` tells from its neighbours.

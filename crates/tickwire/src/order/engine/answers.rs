@@ -1,0 +1,403 @@
+//! Turns a venue's answers into records, and follows its logins and its trading day.
+
+use super::ledger::{End, Ledger};
+use super::listing::{Change, Listing, Working, amend, take_position, take_working};
+use super::trades::{Matched, Novelty, bust_of, distrust_position};
+use crate::market::{
+    ExchangeOrderId, Execution, Offset, ReportKind, Rule, Side, TradeId, TradingDay,
+};
+use crate::order::planted::{self, Bug};
+use crate::order::record::{DayChange, Journal, MAX_PART_LEN, Record, Recorded, Settles};
+use crate::order::state::{Standing, State, Status};
+use crate::order::venue::{Answer, AnswerSink, Fill, What};
+
+const MAX_VENUE_BYTES: usize = 256;
+const MAX_SAVED_KEYS: usize = 1 << 17;
+
+/// How far the venue's login has got. A restart begins a new one, so no record holds this.
+#[derive(Debug)]
+pub(super) struct VenueLogin {
+    pub(super) is_ready: bool,
+    /// The last sequence before the login began.
+    began_after: u64,
+    /// Whether it has named a new day. Reference prices set since it began belong to the first.
+    has_named_day: bool,
+    listing: Listing,
+    /// Fills of open orders that only the listing can tell from yesterday's.
+    undecided: Vec<(u128, Fill)>,
+}
+
+impl VenueLogin {
+    pub(super) fn new(began_after: u64) -> Self {
+        Self {
+            is_ready: false,
+            began_after,
+            has_named_day: false,
+            listing: Listing::default(),
+            undecided: vec![],
+        }
+    }
+}
+
+/// The parts of an engine that an answer can change.
+pub(super) struct Reconciler<'a, J> {
+    pub(super) ledger: &'a mut Ledger<J>,
+    pub(super) login: &'a mut VenueLogin,
+}
+
+impl<J: Journal> AnswerSink for Reconciler<'_, J> {
+    fn take(&mut self, answer: &Answer<'_>) {
+        // The gateway's poll returns the journal's failure.
+        let _ = match &answer.what {
+            What::Accepted(id) => self.accepted(answer, id),
+            _ => self.other(answer),
+        };
+    }
+
+    fn state(&self) -> &State {
+        self.ledger.state()
+    }
+
+    fn has_failed(&self) -> bool {
+        self.ledger.has_failed
+    }
+}
+
+/// Puts what the venue said into a report.
+#[inline(always)]
+fn quote<'a>(answer: &'a Answer<'_>, execution: &mut Execution<'a>) {
+    execution.reason = &answer.reason;
+    execution.venue_bytes = &answer.venue_bytes[..answer.venue_bytes.len().min(MAX_VENUE_BYTES)];
+    execution.report.venue_code = answer.code;
+    if let Some(time) = answer.time {
+        execution.report.time_ns = time.as_nanos();
+    }
+    match answer.what {
+        What::Rejected | What::CancelRejected | What::ReplaceRejected => {
+            execution.report.rule = Rule::VENUE
+        }
+        What::Later => {
+            (execution.report.rule, execution.reason) =
+                (Rule::VENUE_NOT_READY, "the venue takes no more just now");
+        }
+        _ => {}
+    }
+}
+
+pub(crate) fn is_in_calendar(day: TradingDay) -> bool {
+    TradingDay::from_yyyymmdd(day.yyyymmdd()).is_some()
+}
+
+impl<J: Journal> Reconciler<'_, J> {
+    #[inline(always)]
+    fn accepted(&mut self, answer: &Answer<'_>, id: &ExchangeOrderId) -> Recorded {
+        let orders = &self.ledger.state().orders;
+        // A broker may accept an order first, and give the exchange's id for it afterwards.
+        let is_news = |&slot: &u32| {
+            let order = &orders[slot];
+            order.is_unconfirmed()
+                || (order.status == Status::Working
+                    && !id.is_empty()
+                    && *id != order.exchange_order_id)
+        };
+        let Some(slot) = orders.by_reference(answer.reference).filter(is_news) else {
+            return self.stray();
+        };
+        let (about, mut execution) = self.ledger.draft(slot, ReportKind::ACCEPTED, Settles::Order);
+        execution.report.exchange_order_id = *id;
+        quote(answer, &mut execution);
+        self.ledger.commit(&Record::Report { about, execution: &execution }).map(drop)
+    }
+
+    #[inline(never)]
+    fn other(&mut self, answer: &Answer<'_>) -> Recorded {
+        let (reference, is_ready) = (answer.reference, self.login.is_ready);
+        // A trade that follows an order's listing outdates the lots in that.
+        match (self.login.listing.order(reference), answer.what) {
+            (Some(listed), What::Fill(_)) => listed.filled = answer.filled.unwrap_or(listed.filled),
+            (Some(listed), What::Busted(_) | What::Corrected(..)) => {
+                listed.filled = answer.filled.unwrap_or(0)
+            }
+            _ => {}
+        }
+        match answer.what {
+            What::Fill(fill) => self.dated(fill).and_then(|fill| self.fill(answer, &fill)),
+            What::Busted(fill) => self.dated(fill).and_then(|fill| self.bust(answer, &fill, false)),
+            What::Corrected(original, fill) => {
+                self.dated(fill).and_then(|fill| self.correct(answer, original, &fill))
+            }
+            What::Working(terms, filled, exchange_order_id) => {
+                let working = Working { terms, filled, exchange_order_id };
+                if is_ready {
+                    return take_working(self.ledger, reference, &working, false);
+                }
+                self.login.listing.add_order(reference, working);
+                Ok(())
+            }
+            What::Position(position) if is_ready => take_position(self.ledger, &position, [0; 2]),
+            What::Position(row) => {
+                self.login.listing.add_row(row);
+                Ok(())
+            }
+            What::NewDay(day) if is_in_calendar(day) => self.begin_day(day, !is_ready),
+            What::NewDay(day) => {
+                tracing::error!(
+                    "the venue gave the trading day {day}, which is not in the calendar"
+                );
+                self.stray()
+            }
+            What::Ready { .. } if is_ready => Ok(()),
+            What::Ready { lists_orders, lists_positions } => {
+                self.ready(lists_orders, lists_positions)
+            }
+            What::Down => self.down(),
+            What::Save => self.save(reference, &answer.venue_bytes),
+            _ => self.about_order(answer),
+        }
+    }
+
+    fn about_order(&mut self, answer: &Answer<'_>) -> Recorded {
+        if !self.login.is_ready
+            && matches!(answer.what, What::Cancelled | What::Expired | What::Rejected)
+        {
+            self.login.listing.end_order(answer.reference);
+        }
+        let orders = &self.ledger.state().orders;
+        let slot =
+            orders.by_reference(answer.reference).filter(|&slot| orders[slot].remaining() > 0);
+        let Some(slot) = slot else { return self.stray() };
+        let order = &orders[slot];
+        let names = |sequence| answer.request.is_none_or(|named| named == sequence);
+        let cancel = order.cancel.filter(|it| !it.is_deferred && names(it.sequence));
+        let replace = order.replace.filter(|it| names(it.sequence));
+        let say = |execution: &mut _| quote(answer, execution);
+        let end = |kind| End {
+            kind,
+            filled: answer.filled.filter(|_| !planted::is(Bug::OwedLotsFreed)),
+            is_inferred: false,
+        };
+        match (answer.what, cancel, replace) {
+            (What::Cancelled, ..) => self.ledger.end(slot, end(ReportKind::CANCELLED), say),
+            (What::Expired, ..) => self.ledger.end(slot, end(ReportKind::EXPIRED), say),
+            (What::Rejected, ..) => self.ledger.end(slot, end(ReportKind::REJECTED), say),
+            (What::NotReceived, ..) if order.is_unconfirmed() => {
+                self.ledger.end(slot, end(ReportKind::NOT_APPLIED), say)
+            }
+            (What::Later, ..) if order.is_unconfirmed() && names(order.opened) => {
+                self.ledger.end(slot, end(ReportKind::REJECTED), say)
+            }
+            (What::Later, Some(_), _) => self
+                .ledger
+                .record(&Record::CancelWanted { reference: answer.reference, is_deferred: true }),
+            (What::CancelRejected, Some(_), _) => {
+                self.ledger.report_on(slot, ReportKind::CANCEL_REJECTED, Settles::Cancel, say)
+            }
+            (What::ReplaceRejected | What::Later, _, Some(_)) => {
+                self.ledger.report_on(slot, ReportKind::REPLACE_REJECTED, Settles::Replace, say)?;
+                self.ledger.refuse_leftovers(slot)
+            }
+            (What::Replaced, _, Some(replace)) => {
+                let (quantity, price) = (replace.terms.quantity, replace.terms.price);
+                if let Some(listed) = self.login.listing.order(answer.reference) {
+                    (listed.terms.quantity, listed.terms.price) = (quantity, price);
+                }
+                self.ledger.report_on(
+                    slot,
+                    ReportKind::REPLACED,
+                    Settles::Replace,
+                    |execution| {
+                        amend(&mut execution.report, quantity, price);
+                        quote(answer, execution);
+                    },
+                )?;
+                self.ledger.refuse_leftovers(slot)
+            }
+            _ => self.stray(),
+        }
+    }
+
+    #[cold]
+    fn stray(&mut self) -> Recorded {
+        self.ledger.counters.stray_answers.add(1);
+        Ok(())
+    }
+
+    fn repeat(&mut self) -> Recorded {
+        self.ledger.counters.repeated_fills.add(1);
+        Ok(())
+    }
+
+    /// A trade from a later day shows that the day has changed. A day that is no date says nothing.
+    fn dated(&mut self, fill: Fill) -> Recorded<Fill> {
+        if !is_in_calendar(fill.trading_day) {
+            return Ok(Fill { trading_day: TradingDay::UNKNOWN, ..fill });
+        }
+        self.begin_day(fill.trading_day, !self.login.is_ready).map(|()| fill)
+    }
+
+    fn fill(&mut self, answer: &Answer<'_>, fill: &Fill) -> Recorded {
+        let matched = Matched::new(self.ledger.state(), ReportKind::FILL, answer.reference, fill);
+        let is_open = matched.slot.is_some();
+        match matched.novelty(self.ledger.state()) {
+            Novelty::New => self.book(answer, matched),
+            // Yesterday's fills come again in a login, so one that comes at another time is today's.
+            Novelty::LikeYesterdays if is_open && self.login.is_ready => self.book(answer, matched),
+            Novelty::LikeYesterdays if is_open => {
+                self.login.undecided.push((answer.reference, *fill));
+                Ok(())
+            }
+            Novelty::LikeYesterdays | Novelty::Repeat => self.repeat(),
+        }
+    }
+
+    fn bust(&mut self, answer: &Answer<'_>, named: &Fill, is_correction: bool) -> Recorded {
+        let state = self.ledger.state();
+        let unknown = Matched::new(
+            state,
+            ReportKind::BUSTED,
+            answer.reference,
+            &Fill { quantity: 0, ..*named },
+        );
+        match unknown.known_trade(state) {
+            Some(trade) if trade.standing == Standing::Busted => self.repeat(),
+            Some(trade) if trade.standing == Standing::Corrected && is_correction => Ok(()),
+            Some(trade) => self.book(answer, bust_of(state, named, trade, is_correction)),
+            None if unknown.novelty(state) == Novelty::Repeat => self.repeat(),
+            None => {
+                if self.login.is_ready {
+                    distrust_position(self.ledger, named)?;
+                }
+                // The record keeps the trade from counting if its fill is still to come.
+                self.book(answer, unknown)
+            }
+        }
+    }
+
+    fn correct(&mut self, answer: &Answer<'_>, original: TradeId, fill: &Fill) -> Recorded {
+        let state = self.ledger.state();
+        let named = Fill { trade_id: original, ..*fill };
+        let trade = Matched::new(state, ReportKind::FILL, answer.reference, &named)
+            .known_trade(state)
+            .copied();
+        let Some(trade) = trade else {
+            if original != fill.trade_id {
+                self.bust(answer, &named, false)?;
+            }
+            return self.fill(answer, fill);
+        };
+        let (reference, fill) = (trade.reference(), Fill { trading_day: trade.day, ..*fill });
+        let is_same = trade.standing == Standing::Good
+            && (trade.lots, trade.price) == (fill.quantity, fill.price);
+        let keeps_id = original == fill.trade_id;
+        if keeps_id && (is_same || trade.standing == Standing::Busted) {
+            return self.repeat();
+        }
+        self.bust(answer, &named, keeps_id)?;
+        let matched = Matched::new(self.ledger.state(), ReportKind::FILL, reference, &fill);
+        if keeps_id || matched.novelty(self.ledger.state()) == Novelty::New {
+            self.book(answer, matched)
+        } else {
+            self.repeat()
+        }
+    }
+
+    fn book(&mut self, answer: &Answer<'_>, matched: Matched) -> Recorded {
+        let report = &matched.report;
+        let is_fill = report.kind == ReportKind::FILL;
+        if !self.login.is_ready {
+            let before =
+                self.ledger.state().holdings.exposure(report.account, report.instrument).position;
+            let (is_known, opens) =
+                (!matched.about.trade.is_detached, is_fill && report.offset == Offset::OPEN);
+            self.login.listing.add_change(Change { before, is_known, opens });
+        }
+        let counters = &mut self.ledger.counters;
+        if is_fill {
+            counters.fills.add(1)
+        } else {
+            counters.busts.add(1)
+        }
+        matched.book(self.ledger, answer.filled, |execution| quote(answer, execution))
+    }
+
+    fn save(&mut self, key: u128, bytes: &[u8]) -> Recorded {
+        let saved = &self.ledger.state().saved;
+        let old = saved.get(&key);
+        if old.map_or(&[][..], Vec::as_slice) == bytes {
+            return Ok(());
+        }
+        if bytes.len() > MAX_PART_LEN || (old.is_none() && saved.len() >= MAX_SAVED_KEYS) {
+            tracing::error!(
+                "the adapter's {} bytes under the key {key} were not saved: the limits are \
+                 {MAX_PART_LEN} bytes and {MAX_SAVED_KEYS} keys",
+                bytes.len()
+            );
+            return self.stray();
+        }
+        self.ledger.record(&Record::Saved { key, bytes })
+    }
+
+    /// Begins `day` if it is later than the present one.
+    pub(super) fn begin_day(&mut self, day: TradingDay, expires_at_login: bool) -> Recorded {
+        let change = match self.ledger.state().day {
+            present if day <= present => return Ok(()),
+            TradingDay::UNKNOWN => DayChange::First,
+            _ if expires_at_login => DayChange::RollAtLogin,
+            _ => DayChange::Roll,
+        };
+        let is_first_word = !std::mem::replace(&mut self.login.has_named_day, true);
+        let keeps_prices_after =
+            (is_first_word && !self.login.is_ready).then_some(self.login.began_after);
+        self.ledger.record(&Record::Day { day, change, keeps_prices_after })?;
+        self.expire()
+    }
+
+    /// Ends the working orders whose day is over, but for those that wait for the venue's word.
+    pub(super) fn expire(&mut self) -> Recorded {
+        for slot in 0..self.ledger.state().orders.slot_count() {
+            let order = &self.ledger.state().orders[slot];
+            if order.expiry == Some(DayChange::Roll) && order.status == Status::Working {
+                self.ledger.infer_end(slot, ReportKind::EXPIRED, "the trading day ended")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn ready(&mut self, lists_orders: bool, lists_positions: bool) -> Recorded {
+        self.login.is_ready = true;
+        let mut listing = std::mem::take(&mut self.login.listing);
+        for (reference, fill) in std::mem::take(&mut self.login.undecided) {
+            let state = self.ledger.state();
+            let matched = Matched::new(state, ReportKind::FILL, reference, &fill);
+            let mut with_it = state.holdings.exposure(fill.account, fill.instrument).position.net();
+            with_it += i64::from(fill.quantity) * if fill.side == Side::BUY { 1 } else { -1 };
+            let is_todays = match listing.order(reference) {
+                Some(listed) => {
+                    listed.filled >= matched.report.filled.saturating_add(fill.quantity)
+                }
+                None => {
+                    listing.position(fill.account, fill.instrument).map_or(0, |it| it.net())
+                        == with_it
+                }
+            };
+            if is_todays && matched.novelty(state) != Novelty::Repeat {
+                self.book(&Answer::fill(reference, fill), matched)?;
+            } else {
+                self.repeat()?;
+            }
+        }
+        listing.settle_orders(self.ledger, lists_orders)?;
+        listing.settle_positions(self.ledger, lists_positions)?;
+        let includes_owed_before = if lists_positions { self.login.began_after + 1 } else { 0 };
+        self.ledger.record(&Record::VenueReady { includes_owed_before })
+    }
+
+    fn down(&mut self) -> Recorded {
+        let old = std::mem::replace(self.login, VenueLogin::new(self.ledger.journal.sequence()));
+        if !old.is_ready {
+            (self.login.began_after, self.login.has_named_day) =
+                (old.began_after, old.has_named_day);
+        }
+        self.ledger.doubt_all("the venue's connection was lost")
+    }
+}

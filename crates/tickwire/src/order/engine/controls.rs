@@ -1,0 +1,182 @@
+//! Records what an operator changes: the kill switch, the limits, and prices and multipliers.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::ledger::Ledger;
+use crate::clock::Time;
+use crate::market::{Instrument, Price, Rule};
+use crate::order::record::{Journal, MAX_PART_LEN, Record, Recorded};
+use crate::order::risk::rules::require;
+use crate::order::risk::{Limits, Rejection, RiskControl, Update, encode_limits};
+use crate::order::state::State;
+
+/// Reference prices may change with every tick. The journal takes a burst of this many, and then
+/// one in each interval. The rest wait, and one that an order needs is written before the order.
+const PRICE_BURST: u32 = 256;
+const PRICE_INTERVAL: Duration = Duration::from_millis(5);
+/// A price that has not changed is written again after this long, so that it does not age.
+const PRICE_RENEWAL_NS: i64 = 60_000_000_000;
+
+/// Which limits a gateway started with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LimitsUsed {
+    /// Those that it was given.
+    Given,
+    /// Those that were set while an earlier run traded, since the given ones have not changed.
+    Live,
+}
+
+#[derive(Debug)]
+pub(super) struct Controls {
+    pub(super) control: RiskControl,
+    /// The newest price of each instrument that waits for the journal, and their order of arrival.
+    waiting: FxHashMap<Instrument, Option<Price>>,
+    turns: VecDeque<Instrument>,
+    /// When the whole burst will be on hand again.
+    rested_at: Time,
+}
+
+impl Controls {
+    pub(super) fn new(state: &State) -> Self {
+        let capacity = state.capacity.holdings;
+        Self {
+            control: RiskControl::new(capacity, state.settings.tripped),
+            waiting: FxHashMap::with_capacity_and_hasher(capacity, FxBuildHasher),
+            turns: VecDeque::with_capacity(capacity),
+            rested_at: Time::ZERO,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn check_switch(&self) -> Result<(), Rejection> {
+        require(!self.control.is_tripped(), Rule::KILL_SWITCH, "the kill switch is tripped")
+    }
+
+    /// Whether the handle has a change that has no record yet.
+    #[inline(always)]
+    pub(super) fn has_changes(&self, state: &State) -> bool {
+        self.control.is_tripped() != state.settings.tripped || self.control.waiting() > 0
+    }
+
+    pub(super) fn record_switch<J: Journal>(&self, ledger: &mut Ledger<J>) -> Recorded {
+        let tripped = self.control.is_tripped();
+        if tripped != ledger.state().settings.tripped {
+            ledger.record(&Record::KillSwitch { tripped })?;
+            ledger.journal.sync_soon();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn record_changes<J: Journal>(&mut self, ledger: &mut Ledger<J>) -> Recorded {
+        self.record_switch(ledger)?;
+        for _ in 0..self.control.waiting() {
+            match self.control.take() {
+                Some(Update::Reference(instrument, price)) => {
+                    if self.waiting.insert(instrument, Some(price)).is_none() {
+                        self.turns.push_back(instrument);
+                    }
+                    if price.is_absent() {
+                        self.record_price(ledger, &instrument)?;
+                    }
+                }
+                Some(Update::Multiplier(instrument, multiplier)) => {
+                    let settings = &ledger.state().settings;
+                    let live = settings
+                        .place_of(&instrument)
+                        .and_then(|at| settings.quotes[at].live_multiplier);
+                    if live != Some(multiplier) {
+                        ledger.record(&Record::Multiplier { instrument, multiplier })?;
+                    }
+                }
+                Some(Update::Limits(limits)) if *limits != ledger.state().settings.limits => {
+                    record_limits(ledger, &encode_limits(&limits), true)?;
+                }
+                Some(Update::Limits(_)) | None => {}
+            }
+        }
+        self.record_prices(ledger, false)
+    }
+
+    /// Records the prices that wait: `all` of them, or as many as the journal takes now.
+    pub(super) fn record_prices<J: Journal>(
+        &mut self,
+        ledger: &mut Ledger<J>,
+        all: bool,
+    ) -> Recorded {
+        while !self.turns.is_empty()
+            && (all
+                || (self.rested_at.since(ledger.now) < PRICE_BURST * PRICE_INTERVAL
+                    && ledger.journal.is_ample()))
+            && let Some(instrument) = self.turns.pop_front()
+        {
+            self.rested_at = self.rested_at.max(ledger.now) + PRICE_INTERVAL;
+            if let Some(Some(price)) = self.waiting.remove(&instrument) {
+                record_price(ledger, instrument, price)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records an instrument's price, if one waits.
+    #[inline(always)]
+    pub(super) fn record_price<J: Journal>(
+        &mut self,
+        ledger: &mut Ledger<J>,
+        instrument: &Instrument,
+    ) -> Recorded {
+        if self.turns.is_empty() {
+            return Ok(());
+        }
+        let Some(price) = self.waiting.get_mut(instrument).and_then(Option::take) else {
+            return Ok(());
+        };
+        record_price(ledger, *instrument, price)
+    }
+}
+
+#[cold]
+fn record_price<J: Journal>(
+    ledger: &mut Ledger<J>,
+    instrument: Instrument,
+    price: Price,
+) -> Recorded {
+    let settings = &ledger.state().settings;
+    let live = settings.place_of(&instrument).and_then(|at| settings.quotes[at].live);
+    if live.is_some_and(|it| {
+        it.price == price && ledger.time_ns.saturating_sub(it.time_ns) < PRICE_RENEWAL_NS
+    }) {
+        return Ok(());
+    }
+    ledger.record(&Record::ReferencePrice { instrument, price })
+}
+
+/// Puts the limits given at start-up in force, unless they are the same as the last time.
+pub(super) fn start_with<J: Journal>(
+    ledger: &mut Ledger<J>,
+    limits: &Limits,
+) -> Recorded<LimitsUsed> {
+    let bytes = encode_limits(limits);
+    if bytes != ledger.state().settings.start_up_limits {
+        record_limits(ledger, &bytes, false)?;
+    }
+    Ok(if ledger.state().settings.limits == *limits { LimitsUsed::Given } else { LimitsUsed::Live })
+}
+
+fn record_limits<J: Journal>(ledger: &mut Ledger<J>, bytes: &[u8], is_live: bool) -> Recorded {
+    let parts = bytes.len().div_ceil(MAX_PART_LEN);
+    for (at, part) in bytes.chunks(MAX_PART_LEN).enumerate() {
+        ledger.record(&Record::Limits {
+            part,
+            is_first: at == 0,
+            is_last: at + 1 == parts,
+            is_live,
+        })?;
+    }
+    ledger.journal.sync_soon();
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! Applies the risk rules to an order, with the limits and the holdings that the state has.
+
+use crate::market::{NewOrder, Rule};
+use crate::memory::reserved;
+use crate::order::position::side_index;
+use crate::order::risk::names::{self, Leg};
+use crate::order::risk::rules::{self, closing_index, require};
+use crate::order::risk::{Bounds, CustomRule, Exposure, Proposal, Rejection};
+use crate::order::state::{Holding, Order, Quote, State, keenness};
+
+/// The limits for one holding, so that an order needs no search for them.
+#[derive(Clone, Copy, Debug, Default)]
+struct Resolved {
+    /// The generation of the settings and the serial of the holding that this was worked out for.
+    stamp: (u64, u64),
+    account: usize,
+    bounds: Bounds,
+    quote: Option<usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Gate {
+    /// By holding, after a first place for an instrument that has no holding yet.
+    resolved: Vec<Resolved>,
+    rules: Vec<CustomRule>,
+}
+
+impl Gate {
+    pub(super) fn new(rules: Vec<CustomRule>, holdings: usize) -> Self {
+        Self {
+            resolved: reserved(holdings + 1, Resolved { account: 1, ..Resolved::default() }),
+            rules,
+        }
+    }
+
+    /// Checks an order, or the new terms of the order in `replaces`.
+    #[inline(always)]
+    pub(super) fn check(
+        &mut self,
+        state: &State,
+        session: &str,
+        terms: &NewOrder,
+        replaces: Option<&Order>,
+        time_ns: i64,
+    ) -> Result<(), Rejection> {
+        let (at, empty) =
+            (state.holdings.find(&terms.account, &terms.instrument), std::cell::OnceCell::new());
+        let holding = match at {
+            Some(at) => &state.holdings[at],
+            None => empty.get_or_init(|| Holding::new(terms.account, terms.instrument)),
+        };
+        let (place, stamp) =
+            (at.map_or(0, |at| at as usize + 1), (state.settings.generation, holding.serial));
+        if at.is_none() || self.resolved.get(place).is_none_or(|it| it.stamp != stamp) {
+            self.resolve(state, terms, place, stamp)?;
+        }
+        let Resolved { account, ref bounds, quote, .. } = self.resolved[place];
+        let limits = &state.settings.limits.accounts[account];
+        let permitted =
+            limits.sessions.as_ref().is_none_or(|all| all.iter().any(|it| it == session));
+        require(permitted, Rule::ACCOUNT, "the account is not open to this session")?;
+        if (at.is_none() || holding.has_twin) && !holding.is_in_use() {
+            check_spelling(state, terms)?;
+        }
+
+        let quote = quote.map(|at| &state.settings.quotes[at]);
+        let reference_price =
+            quote.map(|it| it.reference_price(state.day, time_ns)).unwrap_or_default();
+        let multiplier = quote.map(Quote::multiplier).unwrap_or_default();
+        rules::check_terms(bounds, terms, reference_price, multiplier)?;
+
+        let (side, exposure) = (side_index(terms.side), &holding.exposure);
+        let added = terms.quantity.saturating_sub(replaces.map_or(0, |order| order.terms.quantity));
+        if state.holdings.spreads().is_empty() && holding.legs.is_empty() {
+            rules::check_position(bounds, terms, side, added, exposure)?;
+        } else {
+            check_with_spreads(state, (account, bounds), terms, added, holding)?;
+        }
+        rules::check_cancels(bounds, terms, holding.cancels_committed())?;
+        rules::check_self_trade(bounds, || {
+            state.orders.meets(holding, 1 - side, keenness(terms, terms.price))
+        })?;
+        if let Some(most) = limits.orders_per_second {
+            let is_slow = state
+                .holdings
+                .rate(at, &terms.account)
+                .map_or(most > 0, |rate| rate.is_below(most, time_ns));
+            require(is_slow, Rule::ORDER_RATE, "the account has reached max_orders_per_second")?;
+        }
+        for rule in &mut self.rules {
+            let proposal = Proposal {
+                session,
+                order: terms,
+                is_replace: replaces.is_some(),
+                position: &exposure.position,
+                open_to_buy: exposure.open[0] + u64::from(exposure.uncertain[0]),
+                open_to_sell: exposure.open[1] + u64::from(exposure.uncertain[1]),
+                reference_price,
+                multiplier,
+            };
+            require((rule.allows)(&proposal), Rule::CUSTOM, rule.name)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn resolve(
+        &mut self,
+        state: &State,
+        terms: &NewOrder,
+        place: usize,
+        stamp: (u64, u64),
+    ) -> Result<(), Rejection> {
+        let (limits, instrument) = (&state.settings.limits, &terms.instrument);
+        let reason = "the instrument's name is empty, is not text or has white space at an end";
+        require(names::is_clean(instrument), Rule::MALFORMED, reason)?;
+        let account =
+            limits.find(&terms.account).ok_or((Rule::ACCOUNT, "the account has no limits"))?;
+        let reason = "the limits spell the instrument in another letter case or spacing";
+        require(!limits.spell_otherwise(account, instrument), Rule::MALFORMED, reason)?;
+        let reason =
+            "the account has no max_order_size, max_position or max_notional for the instrument";
+        let bounds =
+            limits.accounts[account].bounds_in(instrument).ok_or((Rule::ACCOUNT, reason))?;
+        self.resolved.resize(self.resolved.len().max(place + 1), Resolved::default());
+        self.resolved[place] =
+            Resolved { stamp, account, bounds, quote: state.settings.place_of(instrument) };
+        Ok(())
+    }
+}
+
+/// Two spellings of one name would each have a position, and so a limit, of their own.
+#[cold]
+fn check_spelling(state: &State, terms: &NewOrder) -> Result<(), Rejection> {
+    let mut twins = state.holdings.twins(terms.account, terms.instrument);
+    let reason = "the account trades the instrument under another letter case or spacing";
+    require(!twins.any(|at| state.holdings[at].is_in_use()), Rule::MALFORMED, reason)
+}
+
+/// The legs of an order's instrument, or else the instrument itself, each with the side it trades.
+fn legs_of(terms: &NewOrder, holding: &Holding) -> impl Iterator<Item = (Leg, usize)> {
+    let itself =
+        holding.legs.is_empty().then_some(Leg { instrument: terms.instrument, is_opposite: false });
+    let side = side_index(terms.side);
+    holding
+        .legs
+        .iter()
+        .copied()
+        .chain(itself)
+        .map(move |leg| (leg, side ^ usize::from(leg.is_opposite)))
+}
+
+/// An account's exposure in an instrument, with its open orders in the spreads that have it as a leg.
+fn exposure_with_spreads(state: &State, terms: &NewOrder, leg: &Leg) -> Exposure {
+    let mut total = state.holdings.exposure(terms.account, leg.instrument);
+    let spreads = state.holdings.spreads().iter().map(|&at| &state.holdings[at]);
+    for spread in
+        spreads.filter(|it| it.exposure.open != [0; 2] && it.position().account == terms.account)
+    {
+        let Some(same) = spread.legs.iter().find(|it| it.instrument == leg.instrument) else {
+            continue;
+        };
+        for side in [0, 1] {
+            let traded = side ^ usize::from(same.is_opposite);
+            total.open[traded] += spread.exposure.open[side];
+            (0..3).for_each(|lots| {
+                total.closing[traded][lots] += spread.exposure.closing[side][lots]
+            });
+        }
+    }
+    total
+}
+
+/// A spread's lots end up in its legs, so it is held to each leg's limit as well as its own.
+#[cold]
+fn check_with_spreads(
+    state: &State,
+    (account, bounds): (usize, &Bounds),
+    terms: &NewOrder,
+    added: u32,
+    holding: &Holding,
+) -> Result<(), Rejection> {
+    let side = side_index(terms.side);
+    // A venue that keeps a position in the spread itself closes that one.
+    if !holding.legs.is_empty() && (closing_index(terms).is_none() || !holding.position().is_flat())
+    {
+        // It holds as many spreads as its smallest leg has lots.
+        let in_legs = legs_of(terms, holding).map(|(leg, side)| {
+            let [today, yesterday] =
+                state.holdings.exposure(terms.account, leg.instrument).position.lots()[side];
+            today.saturating_add(yesterday)
+        });
+        let mut exposure = holding.exposure;
+        exposure.open[side] +=
+            u64::from(in_legs.min().filter(|_| closing_index(terms).is_none()).unwrap_or(0));
+        rules::check_position(bounds, terms, side, added, &exposure)?;
+        if closing_index(terms).is_some() {
+            return Ok(());
+        }
+    }
+    legs_of(terms, holding).try_for_each(|(leg, side)| {
+        let limits = &state.settings.limits.accounts[account];
+        let own = (leg.instrument != terms.instrument)
+            .then(|| limits.bounds_in(&leg.instrument))
+            .flatten();
+        rules::check_position(
+            &own.unwrap_or(*bounds),
+            terms,
+            side,
+            added,
+            &exposure_with_spreads(state, terms, &leg),
+        )
+    })
+}
+
+/// Whether an order can do nothing but close lots that are held. No full table stops one.
+#[cold]
+pub(super) fn only_closes(state: &State, terms: &NewOrder) -> bool {
+    let at = state.holdings.find(&terms.account, &terms.instrument);
+    let holding = at.map_or_else(
+        || Holding::new(terms.account, terms.instrument),
+        |at| state.holdings[at].clone(),
+    );
+    legs_of(terms, &holding).all(|(leg, side)| {
+        rules::only_closes(terms, side, terms.quantity, &exposure_with_spreads(state, terms, &leg))
+    })
+}

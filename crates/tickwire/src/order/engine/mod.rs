@@ -1,0 +1,262 @@
+//! The gateway's engine, which has no link, clock or file.
+//!
+//! It takes requests, a venue's answers, an operator's commands and the time. All that it does is
+//! to append records to a [`Journal`] and to submit requests to a [`Venue`]. Sessions learn what
+//! happened from the records.
+
+mod answers;
+mod cancels;
+mod controls;
+mod counters;
+mod gate;
+mod ledger;
+mod listing;
+mod logins;
+mod requests;
+mod trades;
+
+use std::time::Duration;
+
+use answers::Reconciler;
+pub(crate) use answers::is_in_calendar;
+use cancels::CancelPacer;
+pub use controls::LimitsUsed;
+pub use counters::GatewayCounters;
+pub(crate) use ledger::Ledger;
+pub(crate) use logins::{Admission, acknowledge, judge, log_out};
+pub(crate) use requests::Asked;
+use requests::Router;
+
+use crate::clock::{Time, Timestamp};
+use crate::market::{Execution, TradingDay};
+use crate::order::protocol::Claim;
+use crate::order::record::{Journal, Record, Recorded};
+use crate::order::risk::{CustomRule, Limits, Rejection, RiskControl};
+use crate::order::state::Status;
+use crate::order::venue::{Answers, Venue};
+
+/// How many orders each tick looks at for an overdue answer.
+const SWEEP: u32 = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Options {
+    pub(crate) venue_window: usize,
+    pub(crate) max_hold: Duration,
+    pub(crate) answer_timeout: Duration,
+    /// Whether every session has cancel on disconnect.
+    pub(crate) cancel_on_disconnect: bool,
+}
+
+pub(crate) struct Engine<V, J> {
+    pub(crate) ledger: Ledger<J>,
+    router: Router<V>,
+    cancels: CancelPacer,
+    options: Options,
+    /// The slot of the order that was last looked at for an overdue answer.
+    swept: u32,
+}
+
+impl<V: Venue, J: Journal> Engine<V, J> {
+    /// An engine for a ledger whose state has had every record, up to this run's start.
+    pub(crate) fn new(
+        ledger: Ledger<J>,
+        venue: V,
+        rules: Vec<CustomRule>,
+        options: Options,
+    ) -> Self {
+        let router = Router::new(
+            ledger.state(),
+            ledger.journal.sequence(),
+            venue,
+            rules,
+            options.venue_window,
+        );
+        Self { ledger, router, cancels: CancelPacer::new(), options, swept: 0 }
+    }
+
+    /// Answers whatever the last run left unanswered, and settles which limits apply.
+    pub(crate) fn start(&mut self, limits: &Limits) -> Recorded<LimitsUsed> {
+        self.give_up("the gateway restarted")?;
+        controls::start_with(&mut self.ledger, limits)
+    }
+
+    /// Records all that an operator has asked for, which must outlast any stop.
+    pub(crate) fn record_controls(&mut self) -> Recorded {
+        self.router.controls.record_changes(&mut self.ledger)?;
+        self.router.controls.record_prices(&mut self.ledger, true)
+    }
+
+    /// Gives every unanswered request its outcome, and finishes a day roll that was cut short.
+    pub(crate) fn give_up(&mut self, reason: &str) -> Recorded {
+        self.ledger.drop_held(|_, _| true, reason)?;
+        self.ledger.doubt_all(reason)?;
+        self.reconciler().expire()
+    }
+
+    #[inline(always)]
+    fn reconciler(&mut self) -> Reconciler<'_, J> {
+        Reconciler { ledger: &mut self.ledger, login: &mut self.router.login }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_time(&mut self, now: Time, timestamp: Timestamp) {
+        (self.ledger.now, self.ledger.time_ns) = (now, timestamp.as_nanos());
+    }
+
+    /// Whether [`take_controls`](Self::take_controls) has anything to do.
+    #[inline(always)]
+    pub(crate) fn has_controls(&self) -> bool {
+        self.router.controls.has_changes(self.ledger.state())
+    }
+
+    pub(crate) fn take_controls(&mut self) -> Recorded {
+        self.router.controls.record_changes(&mut self.ledger)
+    }
+
+    /// Sends, holds or refuses a request. A refusal that would use up a low journal is not
+    /// recorded. It is returned, for the caller to [`describe`](Self::describe) to the session.
+    #[inline(always)]
+    pub(crate) fn request(&mut self, asked: &Asked<'_>) -> Recorded<Result<(), Rejection>> {
+        let verdict = self.router.arrive(&mut self.ledger, asked);
+        self.ledger.counters.requests.add(1);
+        verdict
+    }
+
+    pub(crate) fn describe(&self, asked: &Asked<'_>, rejection: Rejection) -> Execution<'static> {
+        requests::refusal(&self.ledger, asked, rejection)
+    }
+
+    /// Takes the venue's answers.
+    #[inline(always)]
+    pub(crate) fn poll_venue(&mut self) {
+        let Router { venue, login, .. } = &mut self.router;
+        venue.poll(&mut Answers(&mut Reconciler { ledger: &mut self.ledger, login }));
+    }
+
+    /// Sends on some of the held requests.
+    pub(crate) fn release(&mut self) -> Recorded {
+        self.router.release(&mut self.ledger, self.options.max_hold)
+    }
+
+    /// Drops the held requests whose clients may have died while the gateway was stalled.
+    pub(crate) fn drop_held_after_stall(&mut self) -> Recorded {
+        let reason = "the gateway was stalled, and the session has cancel on disconnect";
+        self.ledger
+            .drop_held(|state, held| state.sessions[held.session].cancel_on_disconnect, reason)
+    }
+
+    /// Runs the timers: overdue answers, the gateway's own cancels and prices that wait.
+    #[cold]
+    pub(crate) fn tick(&mut self) -> Recorded {
+        let (now, slots) = (self.ledger.now, self.ledger.state().orders.slot_count());
+        self.router.controls.record_prices(&mut self.ledger, false)?;
+        for _ in 0..SWEEP.min(slots) {
+            self.swept = (self.swept + 1) % slots;
+            let order = &self.ledger.state().orders[self.swept];
+            let asked_at =
+                self.router.asked_at.get(self.swept as usize).copied().unwrap_or(Time::NEVER);
+            if order.status != Status::Vacant
+                && order.awaits_answer()
+                && now.since(asked_at) > self.options.answer_timeout
+            {
+                self.ledger.doubt(self.swept, "the venue did not answer in time")?;
+            }
+        }
+        self.cancels.review(self.ledger.state(), now);
+        for _ in 0..self.cancels.room(now) {
+            let slot = self
+                .is_venue_ready()
+                .then(|| self.cancels.next(self.ledger.state(), now))
+                .flatten();
+            let Some(slot) = slot else { break };
+            self.router.send_cancel(&mut self.ledger, slot)?;
+            if self.ledger.state().orders[slot].is_to_cancel()
+                && !self.ledger.state().orders[slot].has_cancel_out()
+            {
+                break;
+            }
+        }
+        self.set_gauges();
+        Ok(())
+    }
+
+    fn set_gauges(&mut self) {
+        let (state, is_ready) = (self.ledger.state(), self.is_venue_ready());
+        let (open, held, tripped) =
+            (state.orders.len(), state.sessions.held.len(), state.settings.tripped);
+        let (cancels, uncertain) = (state.cancels_left, state.uncertain);
+        let journal_full = self.ledger.journal.is_low();
+        let counters = &mut self.ledger.counters;
+        counters.open_orders.set(open as u64);
+        counters.cancels_left.set(cancels as u64);
+        counters.uncertain_positions.set(uncertain as u64);
+        counters.held.set(held as u64);
+        counters.venue_ready.set(is_ready.into());
+        counters.tripped.set(tripped.into());
+        counters.journal_full.set(journal_full.into());
+    }
+
+    /// Records a login that [`judge`] has admitted, and returns its sequence.
+    pub(crate) fn log_in(&mut self, claim: &Claim, admission: &Admission) -> Recorded<u64> {
+        let (Admission { session, unused, .. }, Claim { name, instance, .. }) =
+            (*admission, *claim);
+        let cancel_on_disconnect =
+            self.options.cancel_on_disconnect || claim.cancel_on_disconnect != 0;
+        self.ledger.record(&Record::Login {
+            session,
+            name,
+            instance,
+            unused,
+            cancel_on_disconnect,
+        })?;
+        self.router.names.resize(self.ledger.state().sessions.all().len(), Box::default());
+        self.router.names[usize::from(session)] = name.as_str().into();
+        Ok(self.ledger.journal.sequence())
+    }
+
+    /// `day` must be in the calendar. One that is not later than the present day changes nothing.
+    pub(crate) fn roll_day(&mut self, day: TradingDay) -> Recorded {
+        self.record_controls()?;
+        self.reconciler().begin_day(day, false)
+    }
+
+    pub(crate) fn cancel_all(&mut self) -> Recorded {
+        self.router.controls.record_switch(&mut self.ledger)?;
+        self.ledger.record(&Record::CancelAll { includes_next_login: !self.is_venue_ready() })?;
+        self.ledger.journal.sync_soon();
+        self.ledger.drop_held(|_, _| true, "the gateway cancelled all orders")
+    }
+
+    /// Returns whether an order with this reference is open.
+    pub(crate) fn cancel(&mut self, reference: u128) -> Recorded<bool> {
+        let orders = &self.ledger.state().orders;
+        let is_open =
+            orders.by_reference(reference).is_some_and(|slot| orders[slot].remaining() > 0);
+        if is_open {
+            self.ledger.record(&Record::CancelWanted { reference, is_deferred: false })?;
+        }
+        Ok(is_open)
+    }
+
+    #[inline]
+    pub(crate) fn is_venue_ready(&self) -> bool {
+        self.router.login.is_ready
+    }
+
+    #[inline]
+    pub(crate) fn name_of(&self, session: u16) -> &str {
+        &self.router.names[usize::from(session)]
+    }
+
+    pub(crate) fn control(&self) -> &RiskControl {
+        &self.router.controls.control
+    }
+
+    pub(crate) fn venue(&self) -> &V {
+        &self.router.venue
+    }
+
+    pub(crate) fn venue_mut(&mut self) -> &mut V {
+        &mut self.router.venue
+    }
+}

@@ -1,0 +1,158 @@
+//! Every live order can be cancelled, and an order to cancel is kept until it is done.
+
+use super::*;
+use crate::market::CancelOrder;
+
+#[test]
+fn cancel_all_paces_itself_through_an_auction_a_throttle_and_a_restart_and_reports_what_is_left() {
+    for defers in [false, true] {
+        let mut rig = Rig::with(within(Bounds::new()), large);
+        let mut user = rig.log_in("a");
+        rig.place(&mut user, 2000);
+        rig.gateway().cancel_all();
+        let mut left = vec![];
+        for second in 0..40 {
+            if second == 10 {
+                rig.kill();
+                rig.start(large);
+                rig.give([Answer::ready().without_orders()]);
+            }
+            let venue = rig.gateway().venue_mut();
+            (venue.cancels_allowed, venue.defers) =
+                (Some(if second < 5 { 0 } else { 100 }), defers);
+            venue.submitted.clear();
+            for _ in 0..1000 {
+                rig.network.advance(MS);
+                rig.gateway()
+                    .poll(64, |event| {
+                        if let GatewayEvent::CancelsLeft { orders } = event {
+                            left.push(orders)
+                        }
+                    })
+                    .unwrap();
+            }
+            assert!(rig.gateway().venue().submitted.len() <= 110, "second {second}");
+        }
+        assert_eq!(
+            (left[0], left.last(), rig.gateway().open_orders().count()),
+            (2000, Some(&0), 0)
+        );
+    }
+}
+
+#[test]
+fn cancel_on_disconnect_goes_on_through_refusals_and_one_stuck_order_holds_up_no_other() {
+    let (mut rig, mut other) = pair(within(Bounds::new()));
+    let mut careful = rig.log_in_with(Session::builder("b").cancel_on_disconnect(true));
+    rig.ask(&mut careful, buy(1, 90));
+    rig.gateway().venue_mut().cancels_allowed = Some(0);
+    careful.host.kill();
+    rig.run(&mut [&mut other], 20_000);
+    assert_eq!(rig.gateway().monitor().counters().cancels_left, 1);
+    assert!((10..40).contains(&rig.gateway().venue().submitted.len()));
+
+    rig.ask(&mut other, buy(1, 90));
+    rig.gateway().venue_mut().cancels_allowed = Some(1);
+    assert!(rig.gateway().cancel(2).unwrap() && !rig.gateway().cancel(3).unwrap());
+    rig.run(&mut [&mut other], 1100);
+    assert_eq!(other.heard, ["1 cancelled 0/0"]);
+    rig.gateway().venue_mut().cancels_allowed = None;
+    rig.run(&mut [], 1100);
+    assert_eq!(rig.gateway().open_orders().count(), 0);
+}
+
+#[test]
+fn a_sessions_cancel_that_the_adapter_puts_off_is_sent_again_and_has_one_outcome() {
+    for (wait, outcome) in [(100, "2: accepted"), (11_000, "2: in_doubt")] {
+        let (mut rig, mut user) = pair(within(Bounds::new()));
+        rig.ask(&mut user, buy(1, 90));
+        let venue = rig.gateway().venue_mut();
+        (venue.cancels_allowed, venue.defers) = (Some(0), true);
+        assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "");
+        rig.run(&mut [&mut user], wait);
+        rig.gateway().venue_mut().cancels_allowed = None;
+        rig.run(&mut [&mut user], 1100);
+        assert_eq!(
+            user.heard.iter().filter(|line| line.contains(':')).collect::<Vec<_>>(),
+            [outcome]
+        );
+        assert_eq!(user.heard.last().unwrap(), "1 cancelled 0/0");
+    }
+}
+
+#[test]
+fn the_first_trading_day_expires_nothing_and_a_later_one_spares_what_its_login_lists() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    (0..2).for_each(|_| _ = rig.ask(&mut user, buy(2, 90)));
+    rig.give([fill(1, buy(2, 90), 1, 1), Answer::trading_day(day(1))]);
+    assert_eq!((rig.hear(&mut user), rig.lots()), (vec!["1 fill 1/1".into()], [1, 0, 0, 0]));
+    rig.give([
+        Answer::down(),
+        Answer::trading_day(day(2)),
+        Answer::working(1, buy(2, 90), 1, 900.into()),
+        Answer::ready(),
+    ]);
+    assert_eq!(rig.hear(&mut user), ["2 expired 0/0"]);
+    assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "cancelled 1/0");
+}
+
+#[test]
+fn an_order_that_was_taken_for_ended_comes_back_to_its_owner_and_to_any_cancel_that_it_missed() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    (0..2).for_each(|_| _ = rig.ask(&mut user, buy(1, 90)));
+    [1, 2].into_iter().for_each(|number| rig.gateway().roll_day(day(number)).unwrap());
+    rig.give([Answer::working(1, buy(1, 90), 0, 900.into())]);
+    assert_eq!(rig.hear(&mut user), ["1 expired 0/0", "2 expired 0/0", "1 accepted 0/1"]);
+    assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "cancelled 0/0");
+    rig.gateway().cancel_all();
+    rig.give([Answer::working(2, buy(1, 90), 0, 900.into())]);
+    assert_eq!(rig.hear(&mut user), ["2 accepted 0/1", "2 cancelled 0/0"]);
+}
+
+#[test]
+fn cancel_all_takes_adopted_orders_and_those_that_the_next_login_lists() {
+    let mut rig = Rig::new(within(Bounds::new()));
+    let by_hand = |reference| Answer::working(reference, sell(1, 110), 0, 5.into());
+    rig.give([by_hand(77), Answer::down()]);
+    rig.gateway().cancel_all();
+    rig.kill();
+    rig.start(|options| options);
+    rig.give([by_hand(77), by_hand(78), Answer::ready(), by_hand(79)]);
+    rig.run(&mut [], 5);
+    assert_eq!(rig.gateway().open_orders().map(|it| it.reference).collect::<Vec<_>>(), [79]);
+}
+
+#[test]
+fn a_session_catches_up_while_another_sends_32_orders_a_poll() {
+    let mut rig =
+        Rig::with(within(Bounds::new()), |options| large(options).max_open_orders(10_000));
+    let (mut away, mut busy) = (rig.log_in("a"), rig.log_in("b"));
+    rig.ask(&mut away, buy(1, 90));
+    away.host.kill();
+    rig.place(&mut busy, 1000);
+    let mut back = rig.user(Session::builder("a").resume_after(0));
+    for _ in 0..100 {
+        (0..32).for_each(|_| _ = busy.session.try_send(buy(1, 90)).unwrap());
+        rig.run(&mut [&mut busy, &mut back], 1);
+    }
+    assert!(back.session.is_ready());
+}
+
+#[test]
+fn orders_that_a_dead_client_left_for_a_frozen_gateway_do_not_go_out() {
+    for (seconds, dies) in [(12, true), (2, true), (2, false)] {
+        let mut rig = Rig::new(within(Bounds::new()));
+        let mut user = rig.log_in_with(Session::builder("a").cancel_on_disconnect(true));
+        rig.give([Answer::down()]);
+        rig.ask(&mut user, buy(1, 90));
+        rig.gateway().venue_mut().to_give.push(Answer::ready());
+        (0..40).for_each(|_| _ = user.session.try_send(buy(1, 90)).unwrap());
+        rig.network.advance(Duration::from_secs(seconds));
+        rig.run(&mut [], if dies { 4000 } else { 100 });
+        assert_eq!(rig.gateway().venue().submitted, []);
+        if !dies {
+            assert_eq!(rig.hear(&mut user).last().unwrap(), "41 rejected stale");
+            assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+        }
+    }
+}

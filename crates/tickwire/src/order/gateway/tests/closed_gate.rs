@@ -1,0 +1,220 @@
+//! The gate fails closed, and a restart never loosens it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::*;
+use crate::market::{Exchange, Offset, OrderType, ReplaceOrder};
+
+fn of(name: &str, lots: u32) -> NewOrder {
+    let mut order = buy(lots, 90);
+    order.instrument = name.parse().unwrap();
+    order
+}
+
+fn banded() -> Limits {
+    within(Bounds::new().price_band(Price::from_int(5)))
+        .reference_price(rubber(), Price::from_int(90))
+}
+
+#[test]
+fn nothing_trades_without_a_bound_on_size_position_or_notional() {
+    let limits = Limits::new().account(account(), Bounds::new().max_cancels_per_day(9));
+    let limits = limits.instrument(account(), rubber(), Bounds::new().max_order_size(5));
+    assert!(limits.warnings().next().unwrap().contains("account 8001 has no max_order_size"));
+    let (mut rig, mut user) = pair(limits);
+    assert_eq!(rig.ask(&mut user, buy(5, 90)), "accepted 0/5");
+    for lots in [1, 1_000_000, u32::MAX] {
+        assert_eq!(rig.ask(&mut user, of("cu1901", lots)), "rejected account");
+    }
+}
+
+#[test]
+fn another_spelling_dodges_neither_an_instruments_limits_nor_its_position() {
+    let limits = within(Bounds::new().max_position(100));
+    let (mut rig, mut user) =
+        pair(limits.instrument(account(), rubber(), Bounds::new().max_order_size(5)));
+    assert_eq!(rig.ask(&mut user, of("cu1901", 100)), "accepted 0/100");
+    for name in ["RU1901", "ru1901 ", " ru1901", "ru 1901", "ru1901\u{a0}", "CU1901"] {
+        assert_eq!(rig.ask(&mut user, of(name, 50)), "rejected malformed", "{name:?}");
+    }
+    assert_eq!(rig.ask(&mut user, of("SHFE.ru1901", 50)), "rejected order_size");
+}
+
+#[test]
+fn an_override_under_a_products_or_a_qualified_name_tightens_and_never_loosens() {
+    for written in ["SHFE.ru1901", "ru", "ru*"] {
+        let own = Bounds::new().max_order_size(5).max_position(1000);
+        let limits = within(Bounds::new().max_position(8)).instrument(
+            account(),
+            written.parse().unwrap(),
+            own,
+        );
+        let (mut rig, mut user) = pair(limits);
+        assert_eq!(rig.ask(&mut user, buy(6, 90)), "rejected order_size");
+        assert_eq!(rig.ask(&mut user, buy(5, 90)), "accepted 0/5");
+        assert_eq!(rig.ask(&mut user, buy(5, 90)), "rejected position");
+        assert_eq!(rig.ask(&mut user, of("rb1901", 6)), "accepted 0/6");
+    }
+}
+
+#[test]
+fn market_and_stop_orders_pass_a_band_only_if_the_limits_allow_them() {
+    let market = NewOrder::market(account(), rubber(), Side::BUY, 1);
+    let mut stop = market;
+    (stop.order_type, stop.stop_price) = (OrderType::STOP, Price::from_int(91));
+    let allowed = banded().instrument(account(), rubber(), Bounds::new().allow_market_orders(true));
+    for (limits, verdict) in [(banded(), "rejected price_band"), (allowed, "accepted 0/1")] {
+        let (mut rig, mut user) = pair(limits);
+        assert_eq!([market, stop].map(|order| rig.ask(&mut user, order)), [verdict; 2]);
+    }
+}
+
+#[test]
+fn a_reference_price_ends_with_its_day_and_neither_a_restart_nor_an_edit_renews_it() {
+    let (mut rig, mut user) = pair(banded());
+    let control = rig.gateway().control();
+    rig.gateway().roll_day(day(1)).unwrap();
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+    control.try_set_reference_price(rubber(), Price::from_int(91)).unwrap();
+    rig.gateway().roll_day(day(2)).unwrap();
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected no_reference_price");
+    rig.limits = banded().max_orders_per_second(account(), 50);
+    rig.restart();
+    rig.hear(&mut user);
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected no_reference_price");
+
+    rig.limits = banded().reference_price(rubber(), Price::from_int(80));
+    rig.kill();
+    rig.start(|options| options);
+    rig.give([Answer::trading_day(day(3)), Answer::ready()]);
+    rig.hear(&mut user);
+    assert_eq!(rig.ask(&mut user, buy(1, 80)), "accepted 0/1");
+}
+
+#[test]
+fn a_reference_price_ages_out_even_if_nobody_rolls_the_day() {
+    for (knows_day, hours, verdict) in
+        [(false, 25, "rejected"), (true, 70, "accepted"), (true, 240, "rejected")]
+    {
+        let mut rig = Rig::new(banded());
+        rig.give(knows_day.then(|| Answer::trading_day(day(1))));
+        rig.network.advance(Duration::from_secs(hours * 3600));
+        let mut user = rig.log_in("a");
+        assert!(rig.ask(&mut user, buy(1, 90)).starts_with(verdict), "{hours}");
+    }
+}
+
+#[test]
+fn live_limits_and_prices_outlast_a_restart_unless_the_given_limits_have_changed() {
+    let (mut rig, mut user) = pair(banded());
+    let (control, tight) = (rig.gateway().control(), Bounds::new().max_order_size(2));
+    let many = (0..100).map(|number| format!("cu{number}").parse().unwrap()).chain([rubber()]);
+    let live =
+        many.fold(banded(), |limits, instrument| limits.instrument(account(), instrument, tight));
+    control.try_set_limits(live.clone()).unwrap();
+    control.try_set_reference_price(rubber(), Price::from_int(70)).unwrap();
+    rig.give([]);
+    for _ in 0..2 {
+        rig.restart();
+        rig.hear(&mut user);
+        assert_eq!(rig.gateway().recovery().limits, LimitsUsed::Live);
+        assert_eq!(rig.gateway().limits(), &live);
+        assert_eq!(rig.ask(&mut user, buy(3, 70)), "rejected order_size");
+        assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected price_band");
+    }
+    rig.limits = banded().max_orders_per_second(account(), 50);
+    rig.restart();
+    rig.hear(&mut user);
+    assert_eq!(rig.gateway().recovery().limits, LimitsUsed::Given);
+    assert_eq!(rig.ask(&mut user, buy(3, 90)), "accepted 0/3");
+}
+
+#[test]
+fn a_flood_of_prices_fills_no_journal_and_an_order_meets_the_newest() {
+    let (mut rig, mut user) = pair(banded());
+    let control = rig.gateway().control();
+    for price in 0..=10_000 {
+        control.try_set_reference_price(rubber(), Price::from_int(price)).unwrap();
+        rig.give([]);
+    }
+    assert_eq!(rig.ask(&mut user, buy(1, 10_000)), "accepted 0/1");
+    assert!(rig.gateway().journal().sequence() < 300);
+}
+
+#[test]
+fn the_order_rate_outlasts_a_restart() {
+    let (mut rig, mut user) = pair(within(Bounds::new()).max_orders_per_second(account(), 1));
+    rig.ask(&mut user, buy(1, 90));
+    rig.restart();
+    rig.hear(&mut user);
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected order_rate");
+}
+
+#[test]
+fn an_adapter_that_trips_the_switch_and_panics_leaves_it_tripped_and_the_stop_unclean() {
+    for is_dropped_unwinding in [true, false] {
+        let mut rig = Rig::new(within(Bounds::new()));
+        rig.gateway().venue_mut().trips_and_panics = Some(rig.gateway().control());
+        let mut gateway = rig.gateway.take();
+        let poll = || match is_dropped_unwinding {
+            true => gateway.take().unwrap().poll(1, |_| {}),
+            false => gateway.as_mut().unwrap().poll(1, |_| {}),
+        };
+        assert!(catch_unwind(AssertUnwindSafe(poll)).is_err());
+        drop(gateway);
+        rig.start(|options| options);
+        assert!(rig.gateway().control().is_tripped() && !rig.gateway().recovery().was_clean);
+    }
+}
+
+#[test]
+fn lots_that_an_end_says_have_filled_count_until_their_fills_come() {
+    let (mut rig, mut user) = pair(within(Bounds::new().max_position(10)));
+    rig.ask(&mut user, buy(10, 90));
+    rig.give([Answer::cancelled(1).with_filled(9)]);
+    assert_eq!(rig.hear(&mut user), ["1 cancelled 9/0"]);
+    rig.restart();
+    rig.hear(&mut user);
+    assert_eq!(rig.ask(&mut user, buy(2, 90)), "rejected position");
+    rig.give([fill(1, buy(10, 90), 1, 4), fill(1, buy(10, 90), 2, 5)]);
+    assert_eq!(rig.hear(&mut user), ["1 fill 9/0"; 2]);
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+}
+
+#[test]
+fn lots_whose_fills_never_come_are_freed_by_the_next_listing_of_positions() {
+    let (mut rig, mut user) = pair(within(Bounds::new().max_position(10)));
+    rig.ask(&mut user, buy(10, 90));
+    rig.give([
+        Answer::cancelled(1).with_filled(9),
+        Answer::down(),
+        Answer::position(held([9, 0, 0, 0])),
+        Answer::ready(),
+    ]);
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+}
+
+#[test]
+fn a_close_needs_lots_of_its_day_that_no_other_order_is_closing() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    let close = |lots, offset| with_offset(sell(lots, 110), offset);
+    assert_eq!(rig.ask(&mut user, close(1, Offset::CLOSE)), "rejected not_held");
+    rig.give([Answer::position(held([2, 3, 0, 9]))]);
+    let mut on_shfe = close(4, Offset::CLOSE);
+    on_shfe.exchange = Exchange::SHFE;
+    for order in [
+        close(3, Offset::CLOSE_TODAY),
+        close(4, Offset::CLOSE_YESTERDAY),
+        close(6, Offset::CLOSE),
+        on_shfe,
+    ] {
+        assert_eq!(rig.ask(&mut user, order), "rejected not_held");
+    }
+    assert_eq!(rig.ask(&mut user, close(4, Offset::CLOSE)), "accepted 0/4");
+    assert_eq!(rig.ask(&mut user, close(2, Offset::CLOSE_TODAY)), "rejected not_held");
+    assert_eq!(
+        rig.ask(&mut user, ReplaceOrder::new(6, 6, Price::from_int(110))),
+        "replace_rejected not_held"
+    );
+    assert_eq!(rig.ask(&mut user, close(1, Offset::CLOSE_TODAY)), "accepted 0/1");
+}

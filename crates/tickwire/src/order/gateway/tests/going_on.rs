@@ -1,0 +1,184 @@
+//! An outcome is true, and the gateway can always go on.
+
+use zerocopy::FromBytes;
+
+use super::*;
+use crate::market::{CancelOrder, Offset, ReportKind, TradingDay};
+
+#[test]
+fn a_restored_copy_says_in_doubt_of_an_order_that_it_lacks_and_marks_a_fill_that_may_repeat() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    rig.ask(&mut user, buy(2, 90));
+    let copy = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(&rig.folder).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    rig.give([fill(1, buy(2, 90), 1, 1)]);
+    rig.ask(&mut user, buy(1, 90));
+    user.host.kill();
+    rig.kill();
+    rig.folder = copy;
+    rig.start(|options| options);
+    rig.give([
+        fill(1, buy(2, 90), 1, 1),
+        Answer::ready().without_orders(),
+        fill(1, buy(2, 90), 2, 1),
+    ]);
+    let mut again = rig.user(Session::builder("a"));
+    let heard = rig.hear(&mut again);
+    assert!(
+        heard.iter().any(|line| line.starts_with("2..=") && line.ends_with("in_doubt")),
+        "{heard:?}"
+    );
+    let fills = rig.journalled().into_iter().filter(|it| it.1.kind == ReportKind::FILL);
+    assert!(fills.map(|it| it.1.is_possible_duplicate()).eq([true, false]));
+}
+
+#[test]
+fn no_full_table_stops_a_close_and_the_next_day_has_its_own_fills() {
+    let mut rig =
+        Rig::with(within(Bounds::new()), |options| options.max_fills(3).max_open_orders(1));
+    let mut user = rig.log_in("a");
+    rig.give(
+        [Answer::trading_day(day(1))]
+            .into_iter()
+            .chain((1..=3).map(|trade| fill(9, buy(1, 90), trade, 1))),
+    );
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected max_fills");
+    assert_eq!(rig.ask(&mut user, with_offset(sell(1, 110), Offset::CLOSE)), "accepted 0/1");
+    assert_eq!(rig.ask(&mut user, sell(3, 110)), "rejected max_open_orders");
+    assert_eq!(rig.ask(&mut user, sell(2, 110)), "accepted 0/2");
+    rig.gateway().roll_day(day(2)).unwrap();
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+
+    rig.give([Answer::down()]);
+    (0..16).for_each(|_| assert_eq!(rig.ask(&mut user, buy(1, 90)), ""));
+    assert_eq!(
+        rig.ask(&mut user, buy(1, 90)),
+        "rejected the queue of orders that wait for the venue"
+    );
+    assert_eq!(rig.ask(&mut user, sell(3, 110)), "");
+}
+
+#[test]
+fn pairs_with_nothing_open_are_freed_and_no_number_of_them_stops_an_order() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    for number in 1..=300 {
+        let mut order = buy(1, 90);
+        order.instrument = format!("x{number}").parse().unwrap();
+        assert_eq!(rig.ask(&mut user, order), "accepted 0/1");
+        rig.give([if number % 10 == 0 {
+            Answer::cancelled(number)
+        } else {
+            Answer::rejected(number, 0, "")
+        }]);
+    }
+    // Those with a cancel to count are needed until the day ends.
+    assert!((30..=62).contains(&rig.gateway().intake.engine.ledger.state().holdings.all().len()));
+}
+
+#[test]
+fn the_1025th_session_name_logs_in() {
+    let mut rig = Rig::with(within(Bounds::new()), large);
+    for number in 0..1024 {
+        let mut raw = logins::Raw::new(&mut rig);
+        assert!(raw.log_in(&mut rig, &format!("s{number}"), None));
+    }
+    let mut user = rig.log_in("last");
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+}
+
+#[test]
+fn with_every_number_taken_an_idle_session_gives_way_and_its_ids_and_reports_stay_its_own() {
+    let two_names = |mut options: Options| (options.capacity.sessions = 2, options).1;
+    let mut rig = Rig::with(within(Bounds::new()), two_names);
+    let (mut busy, mut idle) = (rig.log_in("busy"), rig.log_in("idle"));
+    [&mut busy, &mut idle].into_iter().for_each(|user| _ = rig.ask(user, buy(1, 90)));
+    rig.ask(&mut idle, CancelOrder::new(1));
+    [busy, idle].into_iter().for_each(drop);
+    rig.run(&mut [], 5);
+    let mut new = rig.user(Session::builder("new").resume_after(0));
+    assert_eq!(rig.hear(&mut new), ["ready"]);
+    rig.give([fill(2, buy(1, 90), 1, 1)]);
+    assert_eq!((rig.hear(&mut new), rig.lots()), (vec![], [1, 0, 0, 0]));
+    drop(new);
+    rig.kill();
+    rig.start(two_names);
+    let mut back = rig.user(Session::builder("idle"));
+    assert_eq!(rig.hear(&mut back), ["1..=2050: in_doubt", "ready"]);
+    assert_eq!(rig.gateway().open_orders().map(|it| it.session).collect::<Vec<_>>(), ["busy"]);
+}
+
+#[test]
+fn a_day_that_is_not_in_the_calendar_is_never_written() {
+    let mut rig = Rig::new(within(Bounds::new()));
+    let month_13 = TradingDay::read_from_bytes(&20_181_301_u32.to_le_bytes()).unwrap();
+    let dated = Fill { trading_day: month_13, ..Fill::of(&buy(1, 90), 1.into(), 1, Price::ZERO) };
+    rig.give([Answer::trading_day(day(1)), Answer::trading_day(month_13), Answer::fill(9, dated)]);
+    assert!(rig.gateway().roll_day(month_13).is_err());
+    rig.restart();
+    assert_eq!((rig.gateway().trading_day(), rig.lots()), (day(1), [1, 0, 0, 0]));
+}
+
+/// Any answer at all, about a few references and trades, with lots at the edges of their range.
+fn any_answer(random: &mut fastrand::Rng) -> Answer<'static> {
+    let (reference, mut lots) = (random.u128(0..8), || [0, 1, 2, 5, u32::MAX][random.usize(..5)]);
+    let (mut order, filled, position) =
+        (buy(lots(), 90), lots(), held([lots(), lots(), lots(), lots()]));
+    order.instrument = [rubber(), rubber(), "SP ru1901&b".parse().unwrap(), Instrument::default()]
+        [random.usize(..4)];
+    (order.side, order.offset) =
+        (Side::from_code(random.u8(..4)), Offset::from_code(random.u8(..6)));
+    let mut trade = Fill::of(&order, random.u64(..6).into(), order.quantity, order.price);
+    trade.trading_day = if random.bool() { day(random.u8(1..4)) } else { TradingDay::UNKNOWN };
+    let answer = match random.u8(..18) {
+        0..=3 => Answer::fill(reference, trade),
+        4 => Answer::busted(reference, trade),
+        5 => Answer::corrected(reference, random.u64(..6).into(), trade),
+        6 | 7 => Answer::working(reference, order, filled, 5.into()),
+        8 => Answer::cancelled(reference),
+        9 => Answer::rejected(reference, 0, "资".repeat(200)).with_venue_bytes(vec![1; 999]),
+        10 => Answer::replaced(reference),
+        11 => Answer::later(reference, random.u64(..80)),
+        12 => Answer::position(position),
+        13 => Answer::accepted(reference, random.u64(..3).into()),
+        14 => Answer::not_received(reference),
+        15 => Answer::down(),
+        _ => Answer::ready().without_orders(),
+    };
+    if random.u8(..4) == 0 { answer.with_filled(filled) } else { answer }
+}
+
+#[test]
+fn whatever_a_venue_says_the_journal_opens_again_with_the_same_state() {
+    for seed in 0..200 {
+        let ((mut rig, mut user), mut random) =
+            (pair(within(Bounds::new().max_position(50))), fastrand::Rng::with_seed(seed));
+        for id in 1..60 {
+            rig.gateway().venue_mut().is_mute = random.bool();
+            let request = match random.u8(..6) {
+                0 => CancelOrder::new(random.u64(..id)).into(),
+                1 => crate::market::ReplaceOrder::new(random.u64(..id), 4, Price::from_int(90))
+                    .into(),
+                _ => Request::from(buy(3, 90)),
+            };
+            if id % 3 == 1 {
+                rig.ask(&mut user, request);
+            }
+            rig.give([any_answer(&mut random)]);
+        }
+        rig.give([Answer::down()]);
+        let view = |rig: &mut Rig| {
+            let gateway = &*rig.gateway();
+            format!(
+                "{:?} {:?}",
+                gateway.positions().collect::<Vec<_>>(),
+                gateway.open_orders().collect::<Vec<_>>()
+            )
+        };
+        let before = view(&mut rig);
+        rig.kill();
+        rig.start(|options| options);
+        assert_eq!(view(&mut rig), before, "seed {seed}");
+    }
+}

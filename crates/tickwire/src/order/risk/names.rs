@@ -1,0 +1,102 @@
+//! What can be told of an instrument from its name: its other spellings, its product and its legs.
+
+use crate::market::{Exchange, Instrument};
+
+/// The bytes of a name, with letter case and white space taken out.
+pub(crate) fn folded(name: &str) -> impl Iterator<Item = u8> {
+    let letters = name.split(char::is_whitespace).flat_map(str::bytes);
+    letters.map(|byte| byte.to_ascii_lowercase())
+}
+
+/// Whether two names differ in nothing but letter case and white space.
+pub(crate) fn are_spellings(one: &Instrument, other: &Instrument) -> bool {
+    folded(one.as_str()).eq(folded(other.as_str()))
+}
+
+/// Whether a name is text with nothing after it, and has no white space at either end.
+pub(crate) fn is_clean(name: &Instrument) -> bool {
+    Instrument::new(name.as_str().trim()).is_ok_and(|clean| clean == *name)
+}
+
+/// A name without its exchange, as data vendors write it: `SHFE.ru1901` or `ru1901.SHF`.
+fn unqualified(name: &Instrument) -> &str {
+    let name = name.as_str().trim();
+    let qualifies = |part: &str, rest: &str| {
+        let is_word = part.len() > 1 && part.bytes().all(|byte| byte.is_ascii_alphabetic());
+        is_word
+            && (part.parse::<Exchange>().is_ok() || rest.contains(|it: char| it.is_ascii_digit()))
+    };
+    match name.split_once(['.', ':', '@']) {
+        Some((front, back)) if qualifies(back, front) => front,
+        Some((front, back)) if qualifies(front, back) => back,
+        _ => name,
+    }
+}
+
+/// A short hash that all names of one contract share, with or without its exchange.
+pub(crate) fn contract_tag(name: &Instrument) -> u32 {
+    folded(unqualified(name))
+        .fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// Whether limits under the name `written` were plainly meant for `instrument` too: they name it
+/// with its exchange, name its product, or end in `*` after the start of its name.
+pub(super) fn is_meant_for(written: &Instrument, instrument: &Instrument) -> bool {
+    let (written, mut rest) = (unqualified(written), folded(unqualified(instrument)));
+    let stem = written.trim_end_matches('*');
+    if !folded(stem).all(|byte| rest.next() == Some(byte)) {
+        return false;
+    }
+    let is_product = !stem.contains(|it: char| it.is_ascii_digit());
+    match (rest.next(), rest.next()) {
+        (None, _) => true,
+        _ if stem != written => true,
+        (Some(b'0'..=b'9'), _) => is_product,
+        // Western contracts have a letter for the month, then one or two digits for the year.
+        (Some(month), Some(b'0'..=b'9')) => {
+            is_product && b"fghjkmnquvxz".contains(&month) && rest.count() < 2
+        }
+        _ => false,
+    }
+}
+
+/// One leg of a spread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Leg {
+    pub(crate) instrument: Instrument,
+    /// Whether buying the spread sells this leg.
+    pub(crate) is_opposite: bool,
+}
+
+/// The legs of a spread that is named as CTP names them, such as `SP m2409&m2501`.
+pub(crate) fn legs_in(name: &Instrument) -> Option<[Leg; 2]> {
+    let (strategy, legs) = name.as_str().split_once(' ')?;
+    let (first, second) = legs.split_once('&')?;
+    let leg =
+        |name, is_opposite| Some(Leg { instrument: Instrument::new(name).ok()?, is_opposite });
+    // A straddle and a strangle buy both their options.
+    Some([leg(first, false)?, leg(second, !matches!(strategy, "STD" | "STG"))?])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_product_or_a_qualified_name_covers_its_contracts_and_no_others() {
+        let covers = |written: &str, name: &str| {
+            is_meant_for(&written.parse().unwrap(), &name.parse().unwrap())
+        };
+        for written in
+            ["SHFE.ru1901", "ru1901.SHF", "ru", "RU", "ru*", "ru19*", "SHFE.ru", "ru1901 "]
+        {
+            assert!(covers(written, "ru1901") && !covers(written, "rb1901"), "{written}");
+        }
+        assert!(covers("ES", "ESZ4") && covers("ES", "ESZ24") && covers("ru1901", "SHFE.ru1901"));
+        for (written, name) in
+            [("r", "ru1901"), ("j", "jm2409"), ("ru1901", "ru1901C9000"), ("ru19", "ru1901")]
+        {
+            assert!(!covers(written, name), "{written} {name}");
+        }
+    }
+}

@@ -1,0 +1,494 @@
+//! All that a gateway must still know after a restart: sessions, orders, positions and limits.
+//!
+//! It changes only by [`State::apply`], while trading and at start-up alike, so a restart rebuilds
+//! exactly what was there.
+
+mod ended;
+mod holdings;
+mod lookup;
+mod order;
+mod orders;
+mod sessions;
+mod settings;
+mod trades;
+
+use std::collections::BTreeMap;
+
+pub(crate) use ended::Ending;
+use ended::{Ended, EndedOrder};
+pub(crate) use holdings::Holding;
+use holdings::Holdings;
+pub(crate) use order::{Order, Status, keenness, tag};
+use order::{PendingCancel, PendingReplace};
+use orders::Orders;
+use sessions::Sessions;
+pub(crate) use sessions::{Held, SessionState};
+pub(crate) use settings::Quote;
+use settings::Settings;
+use trades::Trades;
+pub(crate) use trades::{Standing, Trade, TradeKey};
+
+use crate::market::{Instruction, NewOrder, Offset, Report, ReportKind, TimeInForce, TradingDay};
+use crate::order::position::{Closes, Position};
+use crate::order::protocol::Name;
+use crate::order::record::{About, DayChange, NO_SESSION, Record, Settles, Unused};
+use crate::order::risk::names::Leg;
+
+const NO_SUCH_SESSION: &str = "a record is about a session that never logged in";
+const NO_SUCH_ORDER: &str = "a record does not fit the orders that are open";
+
+/// How much is reserved at start-up. What the venue reports is taken beyond it, and so is an order
+/// that only closes a position.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Capacity {
+    pub(crate) orders: usize,
+    /// Ended orders that are remembered.
+    pub(crate) ended: usize,
+    pub(crate) fills: usize,
+    pub(crate) holdings: usize,
+    pub(crate) held: usize,
+    /// Session names that are remembered, at most [`NO_SESSION`].
+    pub(crate) sessions: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct State {
+    pub(crate) capacity: Capacity,
+    pub(crate) sessions: Sessions,
+    pub(crate) orders: Orders,
+    ended: Ended,
+    pub(crate) holdings: Holdings,
+    pub(crate) trades: Trades,
+    pub(crate) settings: Settings,
+    /// The adapter's own state.
+    pub(crate) saved: BTreeMap<u128, Vec<u8>>,
+    /// Orders and replaces that await the venue's answer.
+    pub(crate) at_venue: usize,
+    pub(crate) day: TradingDay,
+    /// The day before `day`, once there has been a roll.
+    pub(crate) last_day: Option<TradingDay>,
+    /// The sequence of the last start that may have lost records, or 0. A session that has not
+    /// logged in since then may have used ids that the journal lacks, but none as high as this.
+    pub(crate) lossy_start: u64,
+    /// Whether the venue has yet to be ready since that start.
+    pub(crate) is_recovering: bool,
+    /// How many positions may or may not include a fill.
+    pub(crate) uncertain: usize,
+    /// Orders that the gateway is to cancel, and that have not ended.
+    pub(crate) cancels_left: usize,
+    /// How many orders have ever been marked for cancelling.
+    pub(crate) cancels_requested: u64,
+    /// Whether the orders that the venue's next login lists are to be cancelled.
+    cancels_next_login: bool,
+    /// How many orders had ended when all were last to be cancelled.
+    cancelled_at: u64,
+}
+
+impl State {
+    pub(crate) fn new(capacity: Capacity) -> Self {
+        Self {
+            capacity,
+            sessions: Sessions::new(capacity.held),
+            orders: Orders::new(capacity.orders),
+            ended: Ended::new(capacity.ended),
+            holdings: Holdings::new(capacity.holdings),
+            trades: Trades::new(capacity.fills),
+            settings: Settings::new(capacity.holdings),
+            saved: BTreeMap::new(),
+            at_venue: 0,
+            day: TradingDay::UNKNOWN,
+            last_day: None,
+            lossy_start: 0,
+            is_recovering: false,
+            uncertain: 0,
+            cancels_left: 0,
+            cancels_requested: 0,
+            cancels_next_login: false,
+            cancelled_at: 0,
+        }
+    }
+
+    /// The positions that are not flat.
+    pub(crate) fn positions(&self) -> impl Iterator<Item = Position> {
+        self.holdings.all().iter().map(|holding| *holding.position()).filter(|held| !held.is_flat())
+    }
+
+    /// The positions that may lack a fill, or count one that they should not.
+    pub(crate) fn uncertain_positions(&self) -> impl Iterator<Item = Position> {
+        let uncertain =
+            self.holdings.all().iter().filter(|holding| holding.exposure.uncertain != [0; 2]);
+        uncertain.map(|holding| *holding.position())
+    }
+
+    /// The last order that ended under this reference. It has no session if that is forgotten.
+    pub(crate) fn ended(&self, reference: u128) -> Option<EndedOrder> {
+        let (number, &order) = self.ended.find(reference)?;
+        let mut order = order;
+        if self.sessions.get(order.session).is_none_or(|session| number <= session.first_ended) {
+            (order.session, order.id) = (NO_SESSION, 0);
+        }
+        Some(order)
+    }
+
+    /// # Errors
+    /// What is wrong with a record that no gateway would have written here.
+    #[inline(always)]
+    pub(crate) fn apply(
+        &mut self,
+        sequence: u64,
+        time_ns: i64,
+        record: &Record<'_>,
+    ) -> Result<(), &'static str> {
+        match *record {
+            Record::Sent { session, id, reference, instruction, .. } => {
+                self.send(session, id, reference, instruction, (sequence, time_ns))
+            }
+            Record::Report { ref about, execution } => {
+                self.report(sequence, about, &execution.report)
+            }
+            _ => self.apply_other(sequence, time_ns, record),
+        }
+    }
+
+    fn apply_other(
+        &mut self,
+        sequence: u64,
+        time_ns: i64,
+        record: &Record<'_>,
+    ) -> Result<(), &'static str> {
+        match *record {
+            Record::Sent { .. } | Record::Report { .. } => {}
+            Record::Start { records_lost } => self.start(sequence, records_lost),
+            Record::Login { session, name, instance, unused, cancel_on_disconnect } => {
+                self.admit(session, name, sequence)?;
+                let state = self.void(session, unused, sequence)?;
+                (state.login, state.instance) = (sequence, instance);
+                (state.is_logged_in, state.cancel_on_disconnect) = (true, cancel_on_disconnect);
+            }
+            Record::Logout { session } => {
+                if self.session(session)?.cancel_on_disconnect {
+                    self.request_cancels(|_, order| order.session == session);
+                }
+                self.log_out(session);
+            }
+            Record::Void { session, unused } => _ = self.void(session, unused, sequence)?,
+            Record::Acknowledge { session, sequence } => {
+                self.session(session)?.acknowledged = sequence
+            }
+            Record::Held { session, id, bytes } => {
+                self.session(session)?;
+                self.sessions.hold(session, id, bytes);
+            }
+            Record::Adopted { session, id, reference, terms } => {
+                self.adopt(session, id, reference, terms, sequence)?
+            }
+            Record::Position { position, uncertain } => {
+                let at = self.holdings.find_or_add(&position.account, &position.instrument);
+                let exposure = &mut self.holdings[at].exposure;
+                self.uncertain = self.uncertain + usize::from(uncertain != [0; 2])
+                    - usize::from(exposure.uncertain != [0; 2]);
+                (exposure.position, exposure.uncertain) = (*position, uncertain);
+            }
+            Record::Day { day, change, keeps_prices_after } => {
+                self.begin_day(day, change, keeps_prices_after)
+            }
+            Record::KillSwitch { tripped } => self.settings.tripped = tripped,
+            Record::Limits { part, is_first, is_last, is_live } => {
+                self.settings.add_part(part, is_first);
+                if is_last {
+                    self.settings.take_limits(is_live, sequence, time_ns)?;
+                }
+            }
+            Record::ReferencePrice { instrument, price } => {
+                self.settings.set_reference_price(instrument, price, sequence, time_ns);
+            }
+            Record::Multiplier { instrument, multiplier } => {
+                self.settings.set_multiplier(instrument, multiplier)
+            }
+            Record::CancelAll { includes_next_login } => {
+                self.request_cancels(|_, _| true);
+                self.cancels_next_login |= includes_next_login;
+                self.cancelled_at = self.ended.count();
+            }
+            Record::CancelWanted { reference, is_deferred } => {
+                let slot = self.orders.by_reference(reference).ok_or(NO_SUCH_ORDER)?;
+                self.request_cancel(slot);
+                if is_deferred {
+                    // A session's cancel still needs its outcome. The gateway's own needs none.
+                    let waiting = self.orders[slot].cancel.filter(|cancel| cancel.id != 0);
+                    let deferred =
+                        waiting.map(|cancel| PendingCancel { is_deferred: true, ..cancel });
+                    self.change(slot, |order, _| order.cancel = deferred);
+                }
+            }
+            Record::VenueReady { includes_owed_before } => {
+                (self.is_recovering, self.cancels_next_login) = (false, false);
+                self.forgive_owed(includes_owed_before);
+            }
+            Record::Saved { key, bytes: [] } => _ = self.saved.remove(&key),
+            Record::Saved { key, bytes } => bytes.clone_into(self.saved.entry(key).or_default()),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn session(&mut self, session: u16) -> Result<&mut SessionState, &'static str> {
+        self.sessions.get_mut(session).ok_or(NO_SUCH_SESSION)
+    }
+
+    fn start(&mut self, sequence: u64, records_lost: bool) {
+        self.request_cancels(|sessions, order| {
+            sessions.get(order.session).is_some_and(|it| it.cancel_on_disconnect)
+        });
+        (0..self.sessions.all().len()).for_each(|session| self.log_out(session as u16));
+        if records_lost {
+            (self.lossy_start, self.is_recovering) = (sequence, true);
+            self.sessions.held.iter_mut().for_each(|held| held.in_doubt = true);
+        }
+    }
+
+    fn admit(&mut self, session: u16, name: Name, sequence: u64) -> Result<(), &'static str> {
+        if usize::from(session) > self.sessions.all().len() || session == NO_SESSION {
+            return Err("a login skips a session's number");
+        }
+        if self.sessions.get(session).is_none_or(|state| state.name != name) {
+            let (first_login, first_ended) = (sequence, self.ended.count());
+            self.sessions.assign(
+                session,
+                SessionState { name, first_login, first_ended, ..SessionState::default() },
+            );
+        }
+        Ok(())
+    }
+
+    fn void(
+        &mut self,
+        session: u16,
+        unused: Unused,
+        sequence: u64,
+    ) -> Result<&mut SessionState, &'static str> {
+        let state = self.session(session)?;
+        (state.last_id, state.last_report) = (unused.last, sequence);
+        Ok(state)
+    }
+
+    fn log_out(&mut self, session: u16) {
+        let state = &mut self.sessions[session];
+        if state.cancel_on_disconnect {
+            state.cancelled_at = self.ended.count();
+        }
+        (state.is_logged_in, state.cancel_on_disconnect) = (false, false);
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        session: u16,
+        id: u64,
+        reference: u128,
+        instruction: &Instruction,
+        (sequence, time_ns): (u64, i64),
+    ) -> Result<(), &'static str> {
+        if session != NO_SESSION {
+            self.session(session)?;
+        }
+        self.sessions.note_id(session, id);
+        let slot = match (instruction, self.orders.by_reference(reference)) {
+            (Instruction::New(terms), None) => {
+                self.open(Order::new(session, id, reference, terms, sequence))
+            }
+            (Instruction::Replace(terms), Some(slot)) => {
+                let replace = PendingReplace { id: Some(id), sequence, terms: *terms };
+                self.change(slot, |order, _| order.replace = Some(replace));
+                slot
+            }
+            (Instruction::Cancel(_), Some(slot)) => {
+                // The gateway's own cancel stands for a session's that the adapter put off.
+                let order = &mut self.orders[slot];
+                let id = order.cancel.map_or(id, |deferred| deferred.id);
+                order.cancel = Some(PendingCancel { id, sequence, is_deferred: false });
+                return Ok(());
+            }
+            _ => return Err(NO_SUCH_ORDER),
+        };
+        self.at_venue += 1;
+        self.holdings.count_order(self.orders[slot].holding, time_ns);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn open(&mut self, mut order: Order) -> u32 {
+        let holding = self.holdings.find_or_add(&order.terms.account, &order.terms.instrument);
+        order.holding = holding;
+        self.orders.insert(order, &mut self.holdings[holding])
+    }
+
+    /// The order is in doubt until the report that follows, so that it gets no second outcome.
+    fn adopt(
+        &mut self,
+        session: u16,
+        id: u64,
+        reference: u128,
+        terms: &NewOrder,
+        sequence: u64,
+    ) -> Result<(), &'static str> {
+        let cancelled_at =
+            if session == NO_SESSION { 0 } else { self.session(session)?.cancelled_at };
+        if self.orders.by_reference(reference).is_some() {
+            return Err(NO_SUCH_ORDER);
+        }
+        // An order that was taken for ended has missed the cancels that were asked for meanwhile.
+        let missed_cancel = self.ended.find(reference).is_some_and(|(number, ended)| {
+            ended.cancel_requested || number <= cancelled_at.max(self.cancelled_at)
+        });
+        let slot = self.open(Order {
+            status: Status::InDoubt,
+            ..Order::new(session, id, reference, terms, sequence)
+        });
+        if missed_cancel || self.cancels_next_login {
+            self.request_cancel(slot);
+        }
+        Ok(())
+    }
+
+    /// Changes an order, keeps the totals right, and forgets it if nothing is left of it.
+    #[inline(always)]
+    fn change(&mut self, slot: u32, change: impl FnOnce(&mut Order, &mut Holding)) {
+        let order = &mut self.orders[slot];
+        let holding = &mut self.holdings[order.holding];
+        holding.withdraw(order);
+        let was_to_cancel = order.is_to_cancel();
+        change(order, holding);
+        if order.cancel_requested {
+            self.cancels_left =
+                self.cancels_left + usize::from(order.is_to_cancel()) - usize::from(was_to_cancel);
+            self.cancels_requested += u64::from(order.is_to_cancel() && !was_to_cancel);
+        }
+        if order.is_finished() {
+            self.ended.push(order, holding.contract);
+            self.orders.remove(slot, holding);
+        } else {
+            holding.count(order);
+        }
+    }
+
+    fn request_cancel(&mut self, slot: u32) {
+        if self.orders[slot].remaining() > 0 {
+            self.change(slot, |order, _| order.cancel_requested = true);
+        }
+    }
+
+    fn request_cancels(&mut self, is_chosen: impl Fn(&Sessions, &Order) -> bool) {
+        for slot in 0..self.orders.slot_count() {
+            if is_chosen(&self.sessions, &self.orders[slot]) {
+                self.request_cancel(slot);
+            }
+        }
+    }
+
+    /// Stops waiting for the fills that have been owed since before this sequence.
+    fn forgive_owed(&mut self, before: u64) {
+        for slot in 0..self.orders.slot_count() {
+            if self.orders[slot].owed > 0 && self.orders[slot].owed_at < before {
+                self.change(slot, |order, _| order.owed = 0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn report(
+        &mut self,
+        sequence: u64,
+        about: &About,
+        report: &Report,
+    ) -> Result<(), &'static str> {
+        if about.session != NO_SESSION {
+            self.session(about.session)?.last_report = sequence;
+        }
+        if about.settles == Settles::Held {
+            self.sessions.release(about.session, report.request_id);
+            return Ok(());
+        }
+        let slot = self.orders.by_reference(about.reference).filter(|_| !about.trade.is_detached);
+        if matches!(report.kind, ReportKind::FILL | ReportKind::BUSTED) {
+            self.book(about, slot, report);
+        }
+        let Some(slot) = slot else { return Ok(()) };
+        let answered = self.orders[slot].unanswered(about.settles).is_some();
+        self.at_venue -= usize::from(answered && about.settles != Settles::Cancel);
+        self.change(slot, |order, holding| {
+            holding.cancels += u32::from(order.counts_as_cancel(report.kind));
+            order.apply(sequence, about, report);
+        });
+        Ok(())
+    }
+
+    /// Applies a fill or a bust to the position, and remembers the trade.
+    fn book(&mut self, about: &About, slot: Option<u32>, report: &Report) {
+        let day = if about.trade.day == TradingDay::UNKNOWN { self.day } else { about.trade.day };
+        let (is_today, key) = (
+            day >= self.day,
+            TradeKey::of(report, about.reference, about.session != NO_SESSION, day),
+        );
+        let mut unnamed = Trade::default();
+        let trade = key.map_or(&mut unnamed, |key| self.trades.entry(&key));
+        let holding = self.holdings.find_or_add(&report.account, &report.instrument);
+        let position = &mut self.holdings[holding].exposure.position;
+        if report.kind == ReportKind::FILL {
+            let closes = match report.offset {
+                Offset::OPEN => Closes::Nothing,
+                offset if offset == Offset::CLOSE_TODAY || about.trade.today_first => {
+                    Closes::TodayFirst
+                }
+                _ => Closes::YesterdayFirst,
+            };
+            trade.closed = position.trade(report.side, closes, report.fill_quantity, is_today);
+            (trade.lots, trade.price) = (report.fill_quantity, report.fill_price);
+            (trade.offset, trade.standing) = (report.offset, Standing::Good);
+        } else {
+            if trade.standing == Standing::Good {
+                position.bust(
+                    report.side,
+                    trade.lots,
+                    trade.closed,
+                    is_today,
+                    trade.offset == Offset::NET,
+                );
+            }
+            trade.standing =
+                if about.trade.is_correction { Standing::Corrected } else { Standing::Busted };
+        }
+        match slot {
+            Some(slot) if about.trade.is_leg => {
+                let Order { holding, terms, .. } = self.orders[slot];
+                let leg =
+                    Leg { instrument: report.instrument, is_opposite: report.side != terms.side };
+                self.holdings.learn_leg(holding, leg);
+            }
+            None if !about.trade.is_detached => {
+                self.ended
+                    .find_mut(about.reference)
+                    .into_iter()
+                    .for_each(|it| it.filled = report.filled);
+            }
+            _ => {}
+        }
+    }
+
+    /// The reports that expire the last day's orders follow, in records of their own.
+    fn begin_day(&mut self, day: TradingDay, change: DayChange, keeps_prices_after: Option<u64>) {
+        let last_day = std::mem::replace(&mut self.day, day);
+        if change == DayChange::First {
+            return self.trades.name_day(day);
+        }
+        self.last_day = Some(last_day);
+        self.holdings.roll();
+        self.trades.roll(last_day);
+        self.settings.roll(keeps_prices_after);
+        for slot in 0..self.orders.slot_count() {
+            let order = &mut self.orders[slot];
+            let lasts = order.terms.time_in_force == TimeInForce::GOOD_TILL_CANCEL;
+            order.expiry = (order.status == Status::Working && !lasts).then_some(change);
+        }
+    }
+}

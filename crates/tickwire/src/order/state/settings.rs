@@ -1,0 +1,164 @@
+//! What an operator has set: the limits, the reference prices and multipliers, and the kill switch.
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::market::{Instrument, Price, TradingDay};
+use crate::order::risk::{Limits, decode_limits};
+
+const HOUR_NS: i64 = 3_600_000_000_000;
+/// How long a reference price lasts in a gateway that has never been told the trading day.
+const UNNAMED_DAY_NS: i64 = 24 * HOUR_NS;
+/// How long one lasts if nobody rolls the day. Monday's trading day can start on Friday.
+const LONGEST_DAY_NS: i64 = 96 * HOUR_NS;
+
+/// A reference price, and the record that set it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dated {
+    pub(crate) price: Price,
+    pub(crate) time_ns: i64,
+    sequence: u64,
+}
+
+/// An instrument's figures. One that was set live stands in place of the one in the limits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Quote {
+    pub(crate) live: Option<Dated>,
+    given: Option<Dated>,
+    pub(crate) live_multiplier: Option<Price>,
+    given_multiplier: Option<Price>,
+}
+
+impl Quote {
+    #[inline(always)]
+    pub(crate) fn reference_price(&self, day: TradingDay, time_ns: i64) -> Price {
+        let life = if day == TradingDay::UNKNOWN { UNNAMED_DAY_NS } else { LONGEST_DAY_NS };
+        let is_fresh = |dated: &Dated| time_ns.saturating_sub(dated.time_ns) <= life;
+        self.live
+            .filter(is_fresh)
+            .or(self.given.filter(is_fresh))
+            .map_or(Price::ABSENT, |it| it.price)
+    }
+
+    #[inline(always)]
+    pub(crate) fn multiplier(&self) -> Price {
+        self.live_multiplier.or(self.given_multiplier).unwrap_or_default()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) tripped: bool,
+    /// The limits in force.
+    pub(crate) limits: Limits,
+    /// The encoding of the limits that were last given at a start-up.
+    pub(crate) start_up_limits: Vec<u8>,
+    /// The parts that have come of the next limits.
+    parts: Vec<u8>,
+    pub(crate) quotes: Vec<Quote>,
+    places: FxHashMap<Instrument, usize>,
+    /// It rises when the limits change or a quote's place does.
+    pub(crate) generation: u64,
+}
+
+impl Settings {
+    pub(super) fn new(instruments: usize) -> Self {
+        Self {
+            tripped: false,
+            limits: Limits::new(),
+            start_up_limits: vec![],
+            parts: vec![],
+            quotes: Vec::with_capacity(instruments),
+            places: FxHashMap::with_capacity_and_hasher(instruments, FxBuildHasher),
+            generation: 1,
+        }
+    }
+
+    /// An instrument's place in `quotes`.
+    pub(crate) fn place_of(&self, instrument: &Instrument) -> Option<usize> {
+        self.places.get(instrument).copied()
+    }
+
+    fn quote(&mut self, instrument: Instrument) -> &mut Quote {
+        let at = *self.places.entry(instrument).or_insert_with(|| {
+            self.generation += 1;
+            self.quotes.push(Quote::default());
+            self.quotes.len() - 1
+        });
+        &mut self.quotes[at]
+    }
+
+    pub(super) fn set_reference_price(
+        &mut self,
+        instrument: Instrument,
+        price: Price,
+        sequence: u64,
+        time_ns: i64,
+    ) {
+        self.quote(instrument).live = Some(Dated { price, time_ns, sequence });
+    }
+
+    pub(super) fn set_multiplier(&mut self, instrument: Instrument, multiplier: Price) {
+        self.quote(instrument).live_multiplier = Some(multiplier);
+    }
+
+    pub(super) fn add_part(&mut self, part: &[u8], is_first: bool) {
+        if is_first {
+            self.parts.clear();
+        }
+        self.parts.extend(part);
+    }
+
+    /// Puts the limits whose parts have come in force.
+    pub(super) fn take_limits(
+        &mut self,
+        is_live: bool,
+        sequence: u64,
+        time_ns: i64,
+    ) -> Result<(), &'static str> {
+        let bytes = std::mem::take(&mut self.parts);
+        let limits = decode_limits(&bytes).ok_or("the limits in a record cannot be read")?;
+        let old = std::mem::replace(&mut self.limits, limits);
+        if !is_live && old != self.limits {
+            self.quotes
+                .iter_mut()
+                .for_each(|quote| (quote.live, quote.live_multiplier) = (None, None));
+        }
+        let named: Vec<_> = old.figures.keys().chain(self.limits.figures.keys()).copied().collect();
+        for instrument in named {
+            let [before, now] = [&old, &self.limits]
+                .map(|it| it.figures.get(&instrument).copied().unwrap_or_default());
+            let quote = self.quote(instrument);
+            quote.given_multiplier = now.multiplier;
+            // A price that was left in a file while something else was edited is no newer for that.
+            if now.reference != before.reference {
+                quote.given = now.reference.map(|price| Dated { price, time_ns, sequence });
+            }
+        }
+        if !is_live {
+            self.start_up_limits = bytes;
+        }
+        self.generation += 1;
+        Ok(())
+    }
+
+    /// Withdraws the reference prices of the day that has ended, and forgets quotes with nothing left.
+    pub(super) fn roll(&mut self, keeps_prices_after: Option<u64>) {
+        let is_kept =
+            |dated: &Dated| keeps_prices_after.is_some_and(|after| dated.sequence > after);
+        let old = std::mem::take(&mut self.quotes);
+        self.quotes.reserve(old.capacity());
+        self.places.retain(|_, at| {
+            let quote = Quote {
+                live: old[*at].live.filter(is_kept),
+                given: old[*at].given.filter(is_kept),
+                ..old[*at]
+            };
+            let is_needed = quote.live.or(quote.given).is_some()
+                || quote.live_multiplier.or(quote.given_multiplier).is_some();
+            *at = self.quotes.len();
+            self.quotes.extend(is_needed.then_some(quote));
+            is_needed
+        });
+        self.generation += 1;
+    }
+}

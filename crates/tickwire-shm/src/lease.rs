@@ -121,13 +121,13 @@ pub fn is_owned(path: &Path) -> bool {
         || is_owned_by_release_0_1(path)
 }
 
-/// Removes the files in `directory` whose names start with `prefix` and have no lease, which
-/// killed processes left behind.
-pub fn sweep(directory: &Path, prefix: &str) {
+/// Removes the files in `directory` whose names start with one of `prefixes` and have no lease,
+/// which killed processes left behind.
+pub fn sweep(directory: &Path, prefixes: &[&str]) {
     let (Ok(entries), Ok(locks)) = (fs::read_dir(directory), File::open(directory)) else { return };
     for name in entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()) {
         let path = directory.join(name.split_once('~').map_or(&*name, |(stem, _)| stem));
-        if name.starts_with(prefix) && !is_used(&locks, &path) {
+        if prefixes.iter().any(|prefix| name.starts_with(prefix)) && !is_used(&locks, &path) {
             drop(Lease::idle(&path));
         }
     }
@@ -245,7 +245,7 @@ mod tests {
         let _leases = (Lease::own(&at("t.owned")), Lease::share(&at("t.read")));
         let old = File::open(at("t.old~lock")).unwrap();
         old.lock().unwrap();
-        sweep(folder.path(), "t.");
+        sweep(folder.path(), &["t."]);
         let names = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.collect();
         names.sort();

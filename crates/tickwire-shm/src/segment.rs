@@ -93,9 +93,9 @@ impl Claim {
     }
 }
 
-/// Removes every file of Tickwire's that no live process uses.
+/// Removes every feed, server socket and board of counters that no live process uses.
 pub fn sweep() {
-    lease::sweep(Path::new(DIRECTORY), "tickwire.");
+    lease::sweep(Path::new(DIRECTORY), &["tickwire.feed.", "tickwire.conn.", "tickwire.stat."]);
 }
 
 /// Opens a published segment.

@@ -32,6 +32,7 @@ enum Step {
     Write(usize),
     Read,
     Restart,
+    Pad(bool),
     Join,
 }
 
@@ -41,6 +42,7 @@ fn broadcast_steps() -> impl Strategy<Value = Vec<Step>> {
         3 => (1..=MAX_PACKET).prop_map(Step::Write),
         30 => Just(Step::Read),
         1 => Just(Step::Restart),
+        2 => any::<bool>().prop_map(Step::Pad),
     ];
     prop::collection::vec(prop_oneof![500 => step, 1 => Just(Step::Join)], 0..1000)
 }
@@ -91,6 +93,7 @@ proptest! {
                     unread.push_back(packet(number, len));
                 }
                 Step::Restart => writer = Writer::new(words.clone(), size).unwrap(),
+                Step::Pad(pads) => writer.set_padding(pads),
                 Step::Join => {
                     reader = Reader::from_now(words.view(), size).unwrap();
                     unread.clear();
@@ -168,12 +171,20 @@ fn a_payload_that_looks_like_a_stamp_is_never_read_as_one() {
 }
 
 #[test]
-fn a_message_of_a_feed_takes_its_payload_and_one_unit_of_ring() {
-    for (payload, timed, bytes) in [(16, 0, 32), (64, 0, 96), (64, 1, 96), (256, 1, 288)] {
+fn a_message_of_a_feed_takes_its_payload_and_at_most_one_unit_and_its_padding() {
+    for (payload, timed, pads, bytes) in [
+        (16, 0, false, 32),
+        (16, 0, true, 64),
+        (64, 0, false, 96),
+        (64, 1, false, 96),
+        (256, 1, false, 288),
+        (256, 1, true, 320),
+    ] {
         let size = RingSize::new(1 << 20).unwrap();
         let words = Words::private(size.words());
         let mut reader = Reader::from_start(words.view(), size).unwrap();
         let mut writer = Writer::new(words, size).unwrap();
+        writer.set_padding(pads);
         let positions = [1u64, 2, 3].map(|sequence| {
             let mut sent = [7, 8, sequence, sequence * timed, 9].map(u64::to_le_bytes).concat();
             sent.resize(40 + payload, sequence as u8);

@@ -75,8 +75,8 @@ pub(super) struct Stamp(pub(super) u64);
 
 impl Stamp {
     #[inline(always)]
-    pub(super) fn new(position: u64, len: usize, omitted: usize, units: usize) -> Self {
-        Self(u64::from(mark(position)) << 32 | (omitted << 24 | units << 16 | len) as u64)
+    pub(super) const fn new(position: u64, len: usize, omitted: usize, units: usize) -> Self {
+        Self((mark(position) as u64) << 32 | (omitted << 24 | units << 16 | len) as u64)
     }
 
     /// Whether this is the stamp of a record at `position`, and not left from an earlier lap.
@@ -86,21 +86,22 @@ impl Stamp {
     }
 
     #[inline(always)]
-    pub(super) fn len(self) -> usize {
-        usize::from(self.0 as u16)
+    pub(super) const fn len(self) -> usize {
+        self.0 as u16 as usize
     }
 
     #[inline(always)]
-    pub(super) fn units(self) -> usize {
-        usize::from((self.0 >> 16) as u8)
+    pub(super) const fn units(self) -> usize {
+        (self.0 >> 16) as u8 as usize
     }
 
     #[inline(always)]
-    pub(super) fn omitted(self) -> usize {
-        usize::from((self.0 >> 24) as u8)
+    pub(super) const fn omitted(self) -> usize {
+        (self.0 >> 24) as u8 as usize
     }
 
     /// Whether a writer could have made it.
+    #[inline]
     pub(super) fn is_sound(self) -> bool {
         [omits::NOTHING, omits::SOURCE, omits::HEADER].contains(&self.omitted())
             && (1..=MAX_PACKET).contains(&self.len())
@@ -110,7 +111,7 @@ impl Stamp {
 
 /// It is odd, so that zeroed memory holds no stamp.
 #[inline(always)]
-fn mark(position: u64) -> u32 {
+const fn mark(position: u64) -> u32 {
     position as u32 | 1
 }
 

@@ -2,9 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::layout::{
-    LINE, MAX_PACKET, MAX_UNITS, Memory, PAGE, Packet, RingSize, Room, UNIT, omits,
-};
+use super::layout::{Memory, PAGE, Packet, RingSize, Room, Stamp, UNIT};
 use crate::cpu::{load_pair, prefetch};
 use crate::ring::answer;
 use crate::words::{View, fence};
@@ -18,6 +16,27 @@ pub struct Reader {
     lapped: u64,
     /// The last packet, whose first words the next record may leave out.
     packet: Box<Packet>,
+    form: Form,
+}
+
+/// What the last stamp said. Most say the same, and then no step has to wait for the stamp's load.
+#[derive(Clone, Copy, Debug)]
+struct Form {
+    /// The stamp without its position.
+    fields: u32,
+    len: usize,
+    omitted: usize,
+    units: usize,
+}
+
+impl Form {
+    const FIRST: Self = Self::of(Stamp::new(0, 1, 0, 1));
+
+    /// `stamp` is sound.
+    const fn of(stamp: Stamp) -> Self {
+        let (len, omitted, units) = (stamp.len(), stamp.omitted(), stamp.units());
+        Self { fields: stamp.0 as u32, len, omitted, units }
+    }
 }
 
 impl Reader {
@@ -36,7 +55,7 @@ impl Reader {
     /// It is `None` if the memory is too small for `size`.
     pub fn from_start(view: View, size: RingSize) -> Option<Self> {
         let memory = Memory::new(view.0, size)?;
-        Some(Self { memory, position: 0, lapped: 0, packet: Packet::new() })
+        Some(Self { memory, position: 0, lapped: 0, packet: Packet::new(), form: Form::FIRST })
     }
 
     /// How many times this reader has had to skip packets.
@@ -64,7 +83,8 @@ impl Reader {
             Ok(len) => len?,
             Err(Overtaken) => self.skip()?,
         };
-        Some(&self.packet.0[..len])
+        // SAFETY: the length is from a sound stamp, and a `Packet` holds the longest.
+        Some(unsafe { self.packet.0.get_unchecked(..len) })
     }
 
     /// Copies the record at the position, if it has been written, and gives its packet's length.
@@ -77,20 +97,15 @@ impl Reader {
         }
         answer::prepare();
         fence(Acquire);
-        let (len, units, packet) = (stamp.len(), stamp.units(), &mut self.packet.0);
-        if !(1..=MAX_PACKET).contains(&len) || !(1..=MAX_UNITS).contains(&units) {
-            return Err(Overtaken);
+        if stamp.0 as u32 != self.form.fields {
+            self.form = stamp.is_sound().then(|| Form::of(stamp)).ok_or(Overtaken)?;
         }
-        // A branch for each form makes every address a constant, so no copy waits for the stamp.
-        if stamp.omitted() == omits::HEADER {
-            let third = &mut packet.as_chunks_mut().0[2];
-            *third = u64::from_le_bytes(*third).wrapping_add(1).to_le_bytes();
-            copy_out(room, units, &mut packet[omits::HEADER..]);
-        } else if stamp.omitted() == omits::SOURCE {
-            copy_out(room, units, &mut packet[omits::SOURCE..]);
-        } else {
-            copy_out(room, units, packet);
-        }
+        let Form { len, omitted, units, .. } = self.form;
+        // A record that holds the third word overwrites this.
+        let third = &mut self.packet.0.as_chunks_mut().0[2];
+        *third = u64::from_le_bytes(*third).wrapping_add(1).to_le_bytes();
+        // SAFETY: the form is that of a sound stamp.
+        unsafe { copy_out(room, units, &mut self.packet, omitted) };
         if ring.has_lapped(position) {
             return Err(Overtaken);
         }
@@ -119,24 +134,35 @@ struct Overtaken;
 
 /// Copies all of a record but its stamp. A header is an odd number of words, so the 16-byte pieces
 /// line up with the payload that follows it.
+///
+/// # Safety
+/// `units` and `omitted` are those of a sound stamp.
 #[inline(always)]
-fn copy_out(room: &Room, units: usize, bytes: &mut [u8]) {
+unsafe fn copy_out(room: &Room, units: usize, packet: &mut Packet, omitted: usize) {
     // A reader that is behind then never waits for memory. Any nearer, and one that is not behind
     // would take the lines that the writer has prepared.
     let fetch_ahead = |unit| prefetch(room.as_ptr().wrapping_byte_add(2 * PAGE + unit * UNIT));
+    // SAFETY: a `Packet` has room for what is left out and then a whole `Room`.
+    let bytes = unsafe { packet.0.get_unchecked_mut(omitted..omitted + size_of::<Room>()) };
     let (word, pairs) = bytes.split_at_mut(8);
     let pairs = pairs.as_chunks_mut().0;
     word.copy_from_slice(&room[0][1].load(Relaxed).to_ne_bytes());
     load_pair(&room[1], &mut pairs[0]);
     fetch_ahead(0);
-    for unit in (1..units).step_by(LINE / UNIT) {
-        let (from, to) = (&room[2 * unit..], &mut pairs[2 * unit - 1..]);
-        load_pair(&from[0], &mut to[0]);
-        load_pair(&from[1], &mut to[1]);
-        if unit + 1 < units {
-            load_pair(&from[2], &mut to[2]);
-            load_pair(&from[3], &mut to[3]);
+    let mut copy_unit = |unit: usize| {
+        for pair in [2 * unit, 2 * unit + 1] {
+            // SAFETY: `unit` is at least 1 and below `units`, which a `Room` holds.
+            unsafe { load_pair(room.get_unchecked(pair), pairs.get_unchecked_mut(pair - 1)) };
         }
+    };
+    let mut unit = 1;
+    while unit + 1 < units {
+        copy_unit(unit);
+        copy_unit(unit + 1);
         fetch_ahead(unit + 1);
+        unit += 2;
+    }
+    if unit < units {
+        copy_unit(unit);
     }
 }

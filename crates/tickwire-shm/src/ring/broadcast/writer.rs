@@ -28,6 +28,7 @@ struct State {
     stretch_end: u64,
     /// The first words of the last packet.
     last: [u64; 4],
+    pads: bool,
 }
 
 impl Writer {
@@ -45,8 +46,21 @@ impl Writer {
             position = position.checked_add((stamp.units() * UNIT) as u64)?;
         }
         let is_sound = is_sound(position) && limit < 1 << 63;
-        let state = State { memory, position, stretch_end: 0, last: [0; 4] };
+        let state = State { memory, position, stretch_end: 0, last: [0; 4], pads: false };
         is_sound.then(|| Self { state, scratch: Packet::new() })
+    }
+
+    /// How many bytes of ring have been written, by earlier writers too.
+    pub fn position(&self) -> u64 {
+        self.state.position
+    }
+
+    /// Whether each record is padded to the end of its cache line. At first none is.
+    ///
+    /// A reader that waits gets a padded record sooner, since it is never still holding the line
+    /// from the record before. A stream that is limited by memory is faster without.
+    pub fn set_padding(&mut self, pads: bool) {
+        self.state.pads = pads;
     }
 
     /// Writes one packet. It returns false, and writes nothing, unless `len` is from 1 to
@@ -126,10 +140,8 @@ impl State {
         let (ring, position) = (self.memory.borrow(), self.position);
         let (room, mut units) = (ring.at(position), (8 + len - omitted).div_ceil(UNIT));
         let lines = units.div_ceil(2);
-        // Records of whole lines soon start on a line, so that none touches more than it must.
-        if units % 2 == 0 {
-            units += position as usize / UNIT % 2;
-        }
+        // A record of whole lines is always padded, so that the next touches no more than it must.
+        units += (position as usize / UNIT + units) & usize::from(self.pads | (units % 2 == 0));
         let next = position + (units * UNIT) as u64;
         copy(room, &packet[omitted..], len - omitted);
         clear_false_stamp(ring, next);
@@ -158,7 +170,8 @@ fn first_words(packet: &[u8]) -> [u64; 4] {
 /// A payload of an earlier lap may look like the stamp that readers will wait for next.
 #[inline(always)]
 fn clear_false_stamp(ring: Ring<'_>, position: u64) {
-    if ring.stamp(position).is_at(position) {
+    // Readers may be polling a line that holds a record, and a load would make it cross twice.
+    if !position.is_multiple_of(LINE as u64) || ring.stamp(position).is_at(position) {
         ring.at(position)[0][0].store(0, Relaxed);
     }
 }

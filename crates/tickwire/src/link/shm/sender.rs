@@ -23,6 +23,8 @@ pub(crate) struct ShmSender {
     /// A forked child still maps the ring, and must not write to it.
     origin: Origin,
     said_down: bool,
+    /// The ring's position at the last upkeep, and the time then.
+    tended: (u64, Time),
     /// `None` only while it is being dropped.
     watch: Option<Periodic>,
     shared: Arc<Shared>,
@@ -55,7 +57,14 @@ impl ShmSender {
         });
         let mut watch = Watch { shared: shared.clone(), place, id, generation: file.generation() };
         let watch = Some(Periodic::spawn("tickwire-ring", CHECK_INTERVAL, move || watch.check())?);
-        Ok(Self { file, origin: Origin::here(), said_down: false, watch, shared })
+        Ok(Self {
+            file,
+            origin: Origin::here(),
+            said_down: false,
+            tended: (0, Time::ZERO),
+            watch,
+            shared,
+        })
     }
 
     /// Whether the sender may write, once it has moved to a new file if one is waiting.
@@ -106,7 +115,13 @@ impl Sender for ShmSender {
         }
     }
 
-    fn maintain(&mut self, _now: Time) -> Option<LinkEvent> {
+    fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
+        let writer = &mut self.file.writer;
+        let (position, then) = std::mem::replace(&mut self.tended, (writer.position(), now));
+        // Above a byte a nanosecond, room counts for more than the time to wake a reader.
+        writer.set_padding(
+            writer.position().wrapping_sub(position) <= now.since(then).as_nanos() as u64,
+        );
         let is_down = self.is_ready() && self.shared.is_nameless.load(Relaxed);
         let down = LinkEvent::Down("its file was deleted and cannot be made again: check /dev/shm");
         let has_changed = std::mem::replace(&mut self.said_down, is_down) != is_down;

@@ -12,7 +12,7 @@ use std::{fmt, io};
 use tickwire_shm::segment::{self, Claim, FileId};
 use tickwire_shm::{View, Words};
 
-use super::{Cells, Counters};
+use super::{Cells, Counters, Definition};
 use crate::latency::{self, Histogram, Recorder};
 use crate::thread::Periodic;
 
@@ -76,7 +76,8 @@ impl<C> Board<C> {
             words.part(start - latency::WORDS..start).map(Recorder::on)
         });
         let [reader, card_reader] = [&recorder, &card].map(|it| it.as_ref().map(Recorder::reader));
-        let monitor = Monitor { view: words.view(), read: C::read, reader, card_reader };
+        let (view, definitions) = (words.view(), C::DEFINITIONS);
+        let monitor = Monitor { view, read: C::read, definitions, reader, card_reader };
         (Self { monitor, _listing: listing }, L::on(&words), recorder, card)
     }
 
@@ -151,6 +152,7 @@ impl Listing {
 pub struct Monitor<C> {
     view: View,
     read: fn(&View) -> C,
+    definitions: &'static [Definition],
     reader: Option<latency::Reader>,
     card_reader: Option<latency::Reader>,
 }
@@ -159,6 +161,11 @@ impl<C> Monitor<C> {
     /// The counters now. Each is exact, but they are not read at one instant.
     pub fn counters(&self) -> C {
         (self.read)(&self.view)
+    }
+
+    /// Each counter's name, which is that of its field, and its value now.
+    pub fn named_counters(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.definitions.iter().map(|definition| definition.name).zip(self.view.iter())
     }
 
     /// Every latency sample so far, or none if the endpoint takes none. This allocates.
@@ -176,7 +183,7 @@ impl<C> Monitor<C> {
 impl<C> Clone for Monitor<C> {
     fn clone(&self) -> Self {
         let (reader, card_reader) = (self.reader.clone(), self.card_reader.clone());
-        Self { view: self.view.clone(), read: self.read, reader, card_reader }
+        Self { view: self.view.clone(), reader, card_reader, ..*self }
     }
 }
 

@@ -40,6 +40,7 @@ mod tests {
         live.clients.set(live.sent.get() + 2);
         recorder.unwrap().record(900);
         assert_eq!(board.monitor().counters(), TestCounters { sent: 5, clients: 7 });
+        assert!(board.monitor().named_counters().eq([("sent", 5), ("clients", 7)]));
         assert_eq!(board.monitor().latency().max(), 900);
 
         let find = || running().unwrap().into_iter().find(|endpoint| endpoint.url == url);

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::ensure;
 use tickwire::market::Tick;
-use tickwire_drill::demo::{self, Exchange, Placement, Strategy};
+use tickwire_drill::demo::{self, Exchange, Placement, Stalls, Strategy};
 use tickwire_replay::Generator;
 
 use super::plain;
@@ -100,7 +101,12 @@ impl Args {
             out.event("strategy", fields, text)?;
         }
         latency::finish(report, out)?;
-        if self.role == Some(Role::Strategy) {
+        // On other links a turn makes system calls, and takes microseconds with no stall.
+        if [feed, orders].iter().all(|url| url.starts_with("shm:")) {
+            let loops =
+                [("exchange", sent.map(|it| it.stalls)), ("strategy", seen.map(|it| it.stalls))];
+            explain_tail(&loops, out)?;
+        } else if self.role == Some(Role::Strategy) {
             out.text("Between hosts, feed_one_way is only as good as their clocks agree.")?;
         }
         Ok(ExitCode::SUCCESS)
@@ -126,4 +132,38 @@ impl Args {
         out.text(format_args!("Sending {which} {count} ticks of {file} at {rate} a second."))?;
         Ok(ticks)
     }
+}
+
+/// Says how long each loop stood still, and who had its core meanwhile.
+fn explain_tail(loops: &[(&str, Option<Stalls>)], out: &mut Output) -> anyhow::Result<()> {
+    for (name, it) in loops.iter().filter_map(|&(name, stalls)| Some((name, stalls?))) {
+        let share =
+            |time: Duration| 100.0 * time.as_secs_f64() / it.watched.as_secs_f64().max(1e-9);
+        let mut text = format!(
+            "The {name} stood still for {:.2}% of the run: {} times for over {:?}, and {:.0?} at most.",
+            share(it.total),
+            it.count,
+            Stalls::LEAST,
+            it.longest
+        );
+        if let Some(preempted) = it.preempted {
+            text += &format!(
+                " Other threads had its core for {:.2}%, and Tickwire's own ran for {:.2}%.",
+                share(preempted),
+                share(it.background)
+            );
+        }
+        let nanos = |time: Duration| time.as_nanos() as u64;
+        let fields = serde_json::json!({
+            "name": name, "count": it.count, "watched_ns": nanos(it.watched),
+            "total_ns": nanos(it.total), "max_ns": nanos(it.longest),
+            "preempted_ns": it.preempted.map(nanos), "background_ns": nanos(it.background),
+        });
+        out.event("stalls", fields, text)?;
+    }
+    Ok(out.text(
+        "A tick that is due meanwhile waits, so stalls of 1% set the p99. What threads did not take, \
+         interrupts or a hypervisor did.\nFor a short tail give each loop an isolated core: \
+         see --core, and `tickwire doctor --cores`.",
+    )?)
 }

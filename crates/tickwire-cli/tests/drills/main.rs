@@ -47,6 +47,7 @@ fn the_demo_says_that_its_ticks_are_generated_and_times_each_one() {
     for name in ["feed_one_way", "order_round_trip", "tick_to_order"] {
         assert_eq!(samples_of(&out, name), 500);
     }
+    assert_eq!(out.lines().filter(|line| line.contains(r#""event":"stalls""#)).count(), 2);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use tickwire::market::{Execution, Instruction, Report, ReportKind, Request, Tick
 use tickwire::order::{Server, ServerEvent};
 use tickwire::thread::Idle;
 
+use super::stalls::{StallMeter, Stalls};
 use super::strategy::limit_price;
 use crate::report::Series;
 use crate::{Error, PEER_LIMIT, Schedule};
@@ -24,6 +25,8 @@ pub struct ExchangeTotals {
     pub ticks: u64,
     /// Orders accepted. Each was checked against its tick.
     pub orders: u64,
+    /// When its loop did not run.
+    pub stalls: Stalls,
 }
 
 /// Publishes ticks once a strategy has connected, and serves its orders until it leaves.
@@ -51,7 +54,7 @@ impl Exchange {
             server: Server::open(orders)?,
             clock: Clock::new(),
             tick_to_order: Recorder::new(),
-            totals: ExchangeTotals { ticks: 0, orders: 0 },
+            totals: ExchangeTotals { ticks: 0, orders: 0, stalls: Stalls::default() },
             answered: 0,
             leaving_time: PEER_LIMIT,
         })
@@ -81,11 +84,12 @@ impl Exchange {
         }
         // The head start lets the strategy get into its loop.
         let start = self.clock.now() + Duration::from_millis(50);
-        let schedule = Schedule::new(start, rate);
+        let (schedule, mut meter) = (Schedule::new(start, rate), StallMeter::start(Clock::new()));
         while let Some(tick) = ticks.get(self.totals.ticks as usize).filter(|_| !stopped()) {
             if self.server.clients() == 0 {
                 return Err(Error::Peer("the strategy left before the last tick".to_owned()));
             }
+            meter.turn();
             self.publish(tick, schedule.due(self.totals.ticks))?;
             idle.wait(self.serve(ticks, Some(schedule))?);
         }
@@ -93,14 +97,16 @@ impl Exchange {
         let limit = self.clock.now() + self.leaving_time;
         while self.server.clients() > 0 && !stopped() {
             if self.clock.now() > limit {
-                let ExchangeTotals { ticks, orders } = self.totals;
+                let ExchangeTotals { ticks, orders, .. } = self.totals;
                 return Err(Error::Peer(format!(
                     "the strategy answered {orders} of {ticks} ticks and has not seen the feed end: \
                      check that the feed reaches it"
                 )));
             }
+            meter.turn();
             idle.wait(self.serve(ticks, Some(schedule))?);
         }
+        self.totals.stalls = meter.finish();
         self.publisher.close()?;
         Ok(self.totals)
     }

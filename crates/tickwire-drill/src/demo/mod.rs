@@ -7,6 +7,7 @@
 //! | `tick_to_order` | a tick is due | the gateway has its order | one |
 
 mod exchange;
+mod stalls;
 mod strategy;
 
 use std::sync::atomic::AtomicBool;
@@ -16,6 +17,7 @@ use tickwire::market::Tick;
 use tickwire::thread::{self, Idle};
 
 pub use exchange::{Exchange, ExchangeTotals};
+pub use stalls::Stalls;
 pub use strategy::{Strategy, StrategyTotals};
 
 use crate::Error;

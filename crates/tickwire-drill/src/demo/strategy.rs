@@ -4,11 +4,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tickwire::SendError;
+use tickwire::clock::Clock;
 use tickwire::feed::{Start, Subscriber, SubscriberEvent};
 use tickwire::market::{Account, NewOrder, Price, Request, Side, Tick};
 use tickwire::order::{Client, ClientEvent};
 use tickwire::thread::Idle;
 
+use super::stalls::{StallMeter, Stalls};
 use crate::report::Series;
 use crate::{Error, connect};
 
@@ -22,6 +24,8 @@ pub struct StrategyTotals {
     pub lost: u64,
     /// Orders that were answered.
     pub reports: u64,
+    /// When its loop did not run.
+    pub stalls: Stalls,
 }
 
 /// Joins the bid, or else the last price.
@@ -62,7 +66,9 @@ impl Strategy {
     pub(super) fn run(mut self, idle: Idle, stop: &AtomicBool) -> Result<StrategyTotals, Error> {
         let (mut reports, mut fault) = (0, None);
         connect(&mut self.client, stop)?;
+        let mut meter = StallMeter::start(Clock::new());
         while !self.is_done() && fault.is_none() && !stop.load(Relaxed) {
+            meter.turn();
             let ticks = self.trade()?;
             let answers = self.client.poll(16, |event, _| match event {
                 ClientEvent::Response { .. } => reports += 1,
@@ -71,7 +77,12 @@ impl Strategy {
             idle.wait(ticks + answers);
         }
         let feed = self.subscriber.monitor().counters();
-        let totals = StrategyTotals { delivered: feed.delivered, lost: feed.lost, reports };
+        let totals = StrategyTotals {
+            delivered: feed.delivered,
+            lost: feed.lost,
+            reports,
+            stalls: meter.finish(),
+        };
         fault.filter(|_| !stop.load(Relaxed)).map_or(Ok(totals), Err)
     }
 

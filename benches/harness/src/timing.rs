@@ -1,5 +1,6 @@
 //! The timed loops. Every subject runs inside these.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,6 +12,8 @@ use crate::{Job, Task};
 pub const QUANTILES: [f64; 3] = [0.5, 0.99, 0.999];
 /// Messages that a stream's receiver takes in one poll. Aeron's own throughput sample takes this many.
 pub const STREAM_LIMIT: usize = 256;
+/// Messages in one call, where both sides batch. Of 16 bytes, they fit one of Aeron's frames.
+pub const BATCH: usize = 64;
 const SLIP: Duration = Duration::from_micros(20);
 /// A paced stream reads the clock once in this many messages.
 const BURST: u64 = 256;
@@ -124,9 +127,25 @@ fn quantile(sorted: &[u32], quantile: f64) -> f64 {
     around.iter().map(|&ticks| f64::from(ticks)).sum::<f64>() / around.len() as f64
 }
 
+/// The sending end of a stream.
+pub trait Sender {
+    /// Does its housekeeping, and sends these messages.
+    fn send_burst(&mut self, numbers: Range<u64>);
+}
+
+impl<T: Near> Sender for T {
+    #[inline(always)]
+    fn send_burst(&mut self, numbers: Range<u64>) {
+        self.meanwhile();
+        for number in numbers {
+            self.send(number);
+        }
+    }
+}
+
 /// Sends messages 1 to `job.count`, at `job.rate` if there is one.
 #[inline(never)]
-pub fn send_stream(job: &Job, near: &mut impl Near) -> Result<()> {
+pub fn send_stream(job: &Job, sender: &mut impl Sender) -> Result<()> {
     job.pin()?;
     let stopwatch = Stopwatch::start();
     std::thread::sleep(Duration::from_millis(20));
@@ -135,10 +154,7 @@ pub fn send_stream(job: &Job, near: &mut impl Near) -> Result<()> {
     let start = stopwatch.ticks();
     for first in (1..=job.count).step_by(BURST as usize) {
         while job.rate > 0 && stopwatch.ticks() < start + (first as f64 * ticks_each) as u64 {}
-        near.meanwhile();
-        for number in first..(first + BURST).min(job.count + 1) {
-            near.send(number);
-        }
+        sender.send_burst(first..(first + BURST).min(job.count + 1));
     }
     Ok(())
 }

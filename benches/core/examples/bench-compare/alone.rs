@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tickwire::clock::{Clock, Time};
 use tickwire::feed::{Publisher, Subscriber, Tag};
 use tickwire::latency::{Histogram, Recorder};
@@ -22,6 +22,10 @@ const RUN: Duration = Duration::from_millis(300);
 
 fn url() -> String {
     format!("shm://bench-alone-{}", std::process::id())
+}
+
+fn messages(rate: u64) -> u64 {
+    (RUN.as_secs_f64() * rate as f64) as u64
 }
 
 /// Publishes at `rate` for [`RUN`] while one thread polls every subscriber. `publish` is told when
@@ -47,7 +51,7 @@ fn paced(
             pin(bench.cores[0])?;
             let clock = Clock::new();
             let start = clock.now().as_nanos() + 20_000_000;
-            for index in 0..(RUN.as_secs_f64() * rate as f64) as u64 {
+            for index in 0..messages(rate) {
                 let due = Time::from_nanos(start + index * 1_000_000_000 / rate);
                 while clock.now() < due {}
                 publish(&mut publisher, due, &clock);
@@ -64,18 +68,32 @@ fn paced(
 /// One-way latency from the due time, at rising rates, with timestamps and the histogram on.
 pub(crate) fn load(bench: &Bench) -> Result<()> {
     for rate in [10_000, 100_000, 1_000_000, 5_000_000, 10_000_000, 20_000_000, 50_000_000] {
+        let name = format!("shm_one_way_at_{rate}");
+        if !bench.wants(&name) {
+            continue;
+        }
         let (publisher, mut subscriber) = (Publisher::open(&url())?, [Subscriber::open(&url())?]);
         paced(bench, publisher, &mut subscriber, rate, |publisher, due, _| {
             assert!(publisher.try_publish(Tag::RAW.with_due(due), &[7; 16]).is_ok());
         })?;
-        let monitor = subscriber[0].monitor();
-        show(bench, &format!("shm_one_way_at_{rate}"), &monitor.latency(), monitor.counters().lost);
+        let (latency, lost) =
+            (subscriber[0].monitor().latency(), subscriber[0].monitor().counters().lost);
+        show(bench, &name, &latency, lost);
+        let (timed, negative) = (latency.count(), latency.negative());
+        ensure!(
+            timed + lost == messages(rate),
+            "{name}: of {} messages, {timed} were timed, {lost} lost and {negative} negative",
+            messages(rate)
+        );
     }
     Ok(())
 }
 
 /// The demo's three latencies, on ticks with five levels at 20,000 a second.
 pub(crate) fn tick_to_order(bench: &Bench) -> Result<()> {
+    if !bench.wants("shm_tick_to_order") {
+        return Ok(());
+    }
     let mut tick = Tick::new(Instrument::new("ru1901")?);
     tick.levels.fill(Level::new(Price::from_int(12295), 140, Price::from_int(12300), 74));
     let (exchange, strategy) = (Exchange::open(&url(), &url())?, Strategy::open(&url(), &url())?);
@@ -85,7 +103,10 @@ pub(crate) fn tick_to_order(bench: &Bench) -> Result<()> {
     let running = std::thread::spawn(move || {
         demo::run(Some(exchange), Some(strategy), &ticks, 2e4, placement, &AtomicBool::new(false))
     });
-    let (_, seen) = running.join().expect("the demo does not panic")?;
+    let (sent, seen) = running.join().expect("the demo does not panic")?;
+    for stalls in [sent.map(|it| it.stalls), seen.map(|it| it.stalls)].iter().flatten() {
+        eprintln!("  {stalls:?}");
+    }
     for (name, histogram) in report.finish()? {
         show(bench, &format!("shm_{name}"), &histogram, seen.map_or(0, |it| it.lost));
     }
@@ -94,22 +115,26 @@ pub(crate) fn tick_to_order(bench: &Bench) -> Result<()> {
 
 fn show(bench: &Bench, name: &str, it: &Histogram, lost: u64) {
     let [p50, p99, p999] = [50.0, 99.0, 99.9].map(|percent| it.percentile(percent));
-    let (count, mean, max) = (it.count(), it.mean().round(), it.max());
+    let (count, negative, mean, max) = (it.count(), it.negative(), it.mean().round(), it.max());
     if bench.json {
         println!(
-            r#"{{"event":"latency","name":"{name}","count":{count},"mean_ns":{mean},"p50_ns":{p50},"p99_ns":{p99},"p999_ns":{p999},"max_ns":{max},"lost":{lost},"label":"shared memory"}}"#
+            r#"{{"event":"latency","name":"{name}","count":{count},"negative":{negative},"mean_ns":{mean},"p50_ns":{p50},"p99_ns":{p99},"p999_ns":{p999},"max_ns":{max},"lost":{lost},"label":"shared memory"}}"#
         );
     } else {
         println!(
-            "{name:<28} p50 {p50} ns, p99 {p99} ns, p99.9 {p999} ns, {lost} lost, shared memory"
+            "{name:<28} p50 {p50} ns, p99 {p99} ns, p99.9 {p999} ns, {count} timed, {lost} lost, shared memory"
         );
     }
 }
 
 /// The mean time inside `try_publish` at a million messages a second, one clock reading included.
 pub(crate) fn fan_out(bench: &Bench) -> Result<()> {
+    let name = |count| format!("shm_publish_{count}_vs_1_subscriber");
+    if [10, 100].map(|count| bench.wants(&name(count))) == [false; 2] {
+        return Ok(());
+    }
     let mut costs = [1, 10, 100].map(|count| (count, vec![]));
-    for _ in 0..bench.fewer_rounds() {
+    for _ in 0..bench.fewest_rounds() {
         for (count, costs) in &mut costs {
             let publisher = Publisher::builder().latency(false).open(&url())?;
             let open = |_| Subscriber::builder().latency(false).open(&url());
@@ -124,8 +149,7 @@ pub(crate) fn fan_out(bench: &Bench) -> Result<()> {
         }
     }
     for (count, with_many) in &costs[1..] {
-        let name = format!("shm_publish_{count}_vs_1_subscriber");
-        bench.show(&name, "ns", Target::None, with_many, &costs[0].1);
+        bench.show(&name(*count), "ns", Target::None, with_many, &costs[0].1);
     }
     Ok(())
 }

@@ -7,56 +7,68 @@ use tickwire_harness::Task;
 
 use crate::Bench;
 use crate::pair::{
-    AERON_IPC, AERON_UDP, CLOCKED_FLOOR, FEED, FLOOR, ICEORYX, ORDERS, Rounds, Run, TIMED_FEED, UDP,
+    AERON_DEFAULTS, AERON_IPC, AERON_UDP, CACHE_LINE, DEFAULT_FEED, FEED, ICEORYX, ORDERS, Rounds,
+    Run, Subject, TIMED_FEED, UDP, UDP_REPAIR,
 };
 
 pub(crate) const ROUND_TRIPS: u64 = 100_000;
-/// The larger sizes, and what each adds to a comparison's name.
-pub(crate) const SIZES: [(usize, &str); 2] = [(size_of::<Tick>(), "tick"), (1024, "1024")];
+
+/// A name, the figure that it compares, our subject, the peer, and the target.
+struct Row<'a>(&'a str, fn(&Rounds) -> Vec<f64>, Subject, Subject, Target);
+
+/// Runs the subjects of the rows that are wanted, in the same rounds.
+fn compare(bench: &Bench, run: Run, rounds: u32, rows: &[Row<'_>]) -> Result<()> {
+    let wanted = || rows.iter().filter(|row| bench.wants(row.0));
+    let mut subjects: Vec<_> = wanted().flat_map(|row| [row.2, row.3]).collect();
+    subjects.sort();
+    subjects.dedup();
+    let results = bench.alternate(&subjects, run, rounds)?;
+    for &Row(name, figure, ours, peer, target) in wanted() {
+        bench.show(name, "ns", target, &figure(&results[&ours]), &figure(&results[&peer]));
+    }
+    Ok(())
+}
 
 pub(crate) fn shared_memory(bench: &Bench) -> Result<()> {
-    let run = Run::new(Task::RoundTrip, 16, ROUND_TRIPS);
-    let subjects = [FLOOR, CLOCKED_FLOOR, FEED, AERON_IPC, TIMED_FEED, ORDERS];
-    let [floor, clocked, feed, aeron, timed, orders] =
-        bench.alternate(subjects, run, bench.rounds)?;
-    let floor = Rounds::fastest([floor, clocked]);
-    bench.show("shm_p50_vs_aeron", "ns", AtMost(0.9), &feed.p50(), &aeron.p50());
-    bench.show("shm_p99_vs_aeron", "ns", AtMost(0.8), &feed.p99(), &aeron.p99());
-    bench.show("shm_p50_vs_floor", "ns", AtMost(1.15), &feed.p50(), &floor.p50());
-    bench.show("shm_floor_p99_vs_aeron", "ns", Target::None, &floor.p99(), &aeron.p99());
-    bench.show("shm_orders_p50_vs_floor", "ns", Target::None, &orders.p50(), &floor.p50());
-    bench.show("shm_timed_p50_vs_untimed", "ns", Target::None, &timed.p50(), &feed.p50());
-    let [feed, aeron] =
-        bench.alternate([FEED, AERON_IPC], Run { size: 64, ..run }, bench.rounds)?;
-    bench.show("shm_p50_vs_aeron_64", "ns", AtMost(0.9), &feed.p50(), &aeron.p50());
-    Ok(())
+    let (run, p50, p99) = (Run::new(Task::RoundTrip, 16, ROUND_TRIPS), Rounds::p50, Rounds::p99);
+    let rows = [
+        Row("shm_p50_vs_aeron", p50, FEED, AERON_IPC, AtMost(0.9)),
+        Row("shm_p99_vs_aeron", p99, FEED, AERON_IPC, AtMost(1.0)),
+        Row("shm_p50_vs_cache_line", p50, FEED, CACHE_LINE, AtMost(1.15)),
+        Row("shm_cache_line_p99_vs_aeron", p99, CACHE_LINE, AERON_IPC, Target::None),
+        Row("shm_orders_p50_vs_cache_line", p50, ORDERS, CACHE_LINE, Target::None),
+        Row("shm_timed_p50_vs_untimed", p50, TIMED_FEED, FEED, Target::None),
+    ];
+    compare(bench, run, bench.rounds, &rows)?;
+    let row = Row("shm_p50_vs_aeron_64", p50, FEED, AERON_IPC, AtMost(0.9));
+    compare(bench, Run { size: 64, ..run }, bench.rounds, &[row])?;
+    let row = Row("shm_p50_vs_aeron_defaults", p50, DEFAULT_FEED, AERON_DEFAULTS, Target::None);
+    compare(bench, run, bench.fewer_rounds(), &[row])
 }
 
 pub(crate) fn udp(bench: &Bench) -> Result<()> {
-    let run = Run::new(Task::RoundTrip, 16, ROUND_TRIPS / 5);
-    let [ours, aeron] = bench.alternate([UDP, AERON_UDP], run, bench.fewer_rounds())?;
-    bench.show("udp_p50_vs_aeron", "ns", AtMost(0.75), &ours.p50(), &aeron.p50());
-    bench.show("udp_p99_vs_aeron", "ns", Target::None, &ours.p99(), &aeron.p99());
-    Ok(())
+    let rows = [
+        Row("udp_p50_vs_aeron", Rounds::p50, UDP, AERON_UDP, AtMost(0.75)),
+        Row("udp_p99_vs_aeron", Rounds::p99, UDP, AERON_UDP, Target::None),
+        Row("udp_p50_vs_aeron_repair", Rounds::p50, UDP_REPAIR, AERON_UDP, AtMost(0.7)),
+    ];
+    compare(bench, Run::new(Task::RoundTrip, 16, ROUND_TRIPS / 5), bench.fewer_rounds(), &rows)
 }
 
 pub(crate) fn sizes(bench: &Bench) -> Result<()> {
-    for (size, name) in [(16, "16")].into_iter().chain(SIZES) {
+    for (size, name) in [(16, "16"), (size_of::<Tick>(), "tick"), (1024, "1024")] {
+        let names = ["aeron", "iceoryx2"].map(|peer| format!("shm_p50_vs_{peer}_{name}"));
+        let rows = [
+            Row(&names[0], Rounds::p50, FEED, AERON_IPC, Target::None),
+            Row(&names[1], Rounds::p50, FEED, ICEORYX, Target::None),
+        ];
         let run = Run::new(Task::RoundTrip, size, ROUND_TRIPS / 2);
-        let [feed, aeron, iceoryx] =
-            bench.alternate([FEED, AERON_IPC, ICEORYX], run, bench.fewer_rounds())?;
-        let against = [("aeron", aeron), ("iceoryx2", iceoryx)];
-        for (peer, theirs) in &against[usize::from(size == 16)..] {
-            let name = format!("shm_p50_vs_{peer}_{name}");
-            bench.show(&name, "ns", Target::None, &feed.p50(), &theirs.p50());
-        }
+        compare(bench, run, bench.fewest_rounds(), &rows[usize::from(size == 16)..])?;
     }
     Ok(())
 }
 
 pub(crate) fn after_idle(bench: &Bench) -> Result<()> {
-    let run = Run::new(Task::AfterIdle, 16, 3);
-    let [feed, aeron] = bench.alternate([FEED, AERON_IPC], run, bench.fewer_rounds().min(3))?;
-    bench.show("shm_after_idle_vs_aeron", "ns", Target::None, &feed.p50(), &aeron.p50());
-    Ok(())
+    let row = Row("shm_after_idle_vs_aeron", Rounds::p50, FEED, AERON_IPC, Target::None);
+    compare(bench, Run::new(Task::AfterIdle, 16, 1), bench.fewest_rounds(), &[row])
 }

@@ -1,4 +1,4 @@
-//! Runs Tickwire, the floor and each peer in alternating rounds on the same two cores.
+//! Runs Tickwire, a bare cache line and each peer in alternating rounds on the same two cores.
 
 mod alone;
 mod latency;
@@ -7,8 +7,9 @@ mod plot;
 mod rate;
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use tickwire_harness::{Ratio, Target};
 
@@ -18,7 +19,13 @@ pub(crate) struct Bench {
     /// Only the groups named.
     #[arg(value_enum)]
     groups: Vec<Group>,
-    /// The folder that holds the peers' programs. Without it, only the floor is compared.
+    /// Only the row with this name. Give it again for more.
+    #[arg(long = "row", value_name = "NAME")]
+    rows: Vec<String>,
+    /// The rows of `rows` that have been found.
+    #[arg(skip)]
+    found: Mutex<Vec<String>>,
+    /// The folder that holds the peers' programs. Without it, Aeron and iceoryx2 are left out.
     #[arg(long)]
     peers: Option<PathBuf>,
     /// Rounds for each round-trip comparison. Slower comparisons take a third as many.
@@ -52,6 +59,17 @@ impl Bench {
         self.rounds.div_ceil(3)
     }
 
+    fn fewest_rounds(&self) -> u32 {
+        self.fewer_rounds().min(3)
+    }
+
+    /// Whether the row of this name is to be measured.
+    fn wants(&self, name: &str) -> bool {
+        let is_named = self.rows.iter().any(|row| row == name);
+        self.found.lock().expect("no holder panics").extend(is_named.then(|| name.to_owned()));
+        is_named || self.rows.is_empty()
+    }
+
     /// Prints a comparison, unless one side of it was not run.
     fn show(&self, name: &str, unit: &str, target: Target, ours: &[f64], peer: &[f64]) {
         let label = if name.starts_with("udp") { "kernel sockets" } else { "shared memory" };
@@ -73,12 +91,15 @@ fn main() -> Result<()> {
             Group::Shm => latency::shared_memory(&bench),
             Group::Udp => latency::udp(&bench),
             Group::Rate => rate::small(&bench),
-            Group::Sizes => latency::sizes(&bench).and_then(|()| rate::sizes(&bench)),
+            Group::Sizes => latency::sizes(&bench).and_then(|()| rate::others(&bench)),
             Group::Idle => latency::after_idle(&bench),
             Group::Load => alone::load(&bench).and_then(|()| alone::tick_to_order(&bench)),
             Group::Fanout => alone::fan_out(&bench),
             Group::Plot => plot::round_trips(&bench),
         }?;
     }
+    let found = bench.found.into_inner()?;
+    let unknown: Vec<_> = bench.rows.iter().filter(|row| !found.contains(row)).collect();
+    ensure!(unknown.is_empty(), "these groups have no row named {unknown:?}");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Runs the two processes of one measurement.
 
+use std::collections::BTreeMap;
 use std::net::UdpSocket;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -13,19 +14,24 @@ use crate::Bench;
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// A program, and the subject that it is asked for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Subject(&'static str, &'static str);
 
 const OURS: &str = "bench-subject";
-pub(crate) const FLOOR: Subject = Subject(OURS, "floor");
+pub(crate) const CACHE_LINE: Subject = Subject(OURS, "line");
 /// It reads the clock between looks, which on some processors is the fastest way to wait.
-pub(crate) const CLOCKED_FLOOR: Subject = Subject(OURS, "floor-clock");
+const CLOCKED_CACHE_LINE: Subject = Subject(OURS, "line-clock");
 pub(crate) const FEED: Subject = Subject(OURS, "feed");
 /// The feed with its per-message timestamps and histogram on.
 pub(crate) const TIMED_FEED: Subject = Subject(OURS, "feed-timed");
+pub(crate) const DEFAULT_FEED: Subject = Subject(OURS, "feed-defaults");
+pub(crate) const BATCHED_FEED: Subject = Subject(OURS, "feed-batched");
 pub(crate) const ORDERS: Subject = Subject(OURS, "orders");
 pub(crate) const UDP: Subject = Subject(OURS, "udp");
+pub(crate) const UDP_REPAIR: Subject = Subject(OURS, "udp-repair");
 pub(crate) const AERON_IPC: Subject = Subject("aeron", "ipc");
+pub(crate) const AERON_DEFAULTS: Subject = Subject("aeron", "ipc-defaults");
+pub(crate) const AERON_BATCHED: Subject = Subject("aeron", "ipc-batched");
 pub(crate) const AERON_UDP: Subject = Subject("aeron", "udp");
 pub(crate) const ICEORYX: Subject = Subject("iceoryx", "ipc");
 
@@ -104,33 +110,39 @@ impl Bench {
     ///
     /// How a reader waits changes a line's transfer time, and no one way is best on every processor.
     /// So each subject runs with and without a pause after an empty poll, and its faster way counts.
-    pub(crate) fn alternate<const N: usize>(
+    pub(crate) fn alternate(
         &self,
-        subjects: [Subject; N],
+        subjects: &[Subject],
         run: Run,
         rounds: u32,
-    ) -> Result<[Rounds; N]> {
-        let (mut results, ways) = ([const { [const { Rounds(vec![]) }; 2] }; N], 2 * N);
+    ) -> Result<BTreeMap<Subject, Rounds>> {
+        let mut ways = vec![];
+        for &subject in subjects {
+            let clocked = (subject == CACHE_LINE).then_some((CLOCKED_CACHE_LINE, false));
+            let settings = [(subject, false), (subject, true)].into_iter().chain(clocked);
+            ways.extend(settings.map(|setting| (subject, setting, Rounds::default())));
+        }
+        let count = ways.len();
         awake::during(&self.cores, || {
-            for turn in 0..rounds as usize * ways {
-                let way = (turn + turn / ways) % ways;
-                let (at, pause) = (way / 2, way % 2);
-                let figures = self.measure(subjects[at], Run { pauses: pause == 1, ..run })?;
-                results[at][pause].0.extend(figures);
-            }
-            Ok(results.map(Rounds::fastest))
-        })
+            (0..rounds as usize * count).try_for_each(|turn| {
+                let (_, (subject, pauses), rounds) = &mut ways[(turn + turn / count) % count];
+                self.measure(*subject, Run { pauses: *pauses, ..run }).map(|it| rounds.0.extend(it))
+            })
+        })?;
+        // The last of a subject's ways is the one that the map keeps.
+        ways.sort_by(|a, b| b.2.typical().total_cmp(&a.2.typical()));
+        let mut fastest = BTreeMap::new();
+        fastest.extend(ways.into_iter().map(|(subject, _, rounds)| (subject, rounds)));
+        Ok(fastest)
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Rounds(pub(crate) Vec<Vec<f64>>);
 
 impl Rounds {
-    /// Whichever of a subject's settings has the lowest median.
-    pub(crate) fn fastest<const N: usize>(settings: [Self; N]) -> Self {
-        let ran = settings.into_iter().filter(|rounds| !rounds.0.is_empty());
-        ran.min_by(|a, b| median(a.p50()).total_cmp(&median(b.p50()))).unwrap_or(Self(vec![]))
+    fn typical(&self) -> f64 {
+        if self.0.is_empty() { f64::INFINITY } else { median(self.p50()) }
     }
 
     pub(crate) fn p50(&self) -> Vec<f64> {

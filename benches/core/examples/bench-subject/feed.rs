@@ -1,5 +1,8 @@
 //! A feed each way, opened from URLs, with sequencing and gap detection on.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use anyhow::Result;
 use tickwire::feed::{Publisher, Source, Start, Subscriber, SubscriberEvent, Tag};
 use tickwire_harness::message;
@@ -9,15 +12,25 @@ use tickwire_harness::{Job, Task, timing};
 const STREAM_RING: &str = "?ring=128m";
 
 fn open(job: &Job) -> Result<(Publisher, Subscriber)> {
-    let url = |channel| match (&*job.subject, job.task) {
-        ("udp", _) => format!("udp://127.0.0.1:{channel}"),
-        (_, Task::Stream) if channel == job.port => format!("shm://bench-{channel}{STREAM_RING}"),
+    let (subject, (to, from)) = (&*job.subject, job.channels());
+    let url = |channel| match (subject, job.task) {
+        ("udp" | "udp-repair", _) => format!("udp://127.0.0.1:{channel}"),
+        ("feed" | "feed-batched", Task::Stream) if channel == job.port => {
+            format!("shm://bench-{channel}{STREAM_RING}")
+        }
         _ => format!("shm://bench-{channel}"),
     };
-    let (timed, (to, from)) = (job.subject == "feed-timed", job.channels());
-    let mut subscriber =
-        Subscriber::builder().latency(timed).start(Start::Beginning).open(&url(from))?;
-    let mut publisher = Publisher::builder().latency(timed).open(&url(to))?;
+    let (mut subscriber, mut publisher) = (Subscriber::builder(), Publisher::builder());
+    if subject != "feed-defaults" {
+        let timed = subject == "feed-timed";
+        subscriber = subscriber.latency(timed).start(Start::Beginning);
+        publisher = publisher.latency(timed);
+    }
+    if subject == "udp-repair" {
+        subscriber = subscriber.recovery(&format!("tcp://127.0.0.1:{from}"));
+        publisher = publisher.recovery(&format!("tcp://127.0.0.1:{to}")).linger(Duration::ZERO);
+    }
+    let (mut subscriber, mut publisher) = (subscriber.open(&url(from))?, publisher.open(&url(to))?);
     // The far side reports its source closed once it has heard the near side, which then starts.
     let mut is_ready = false;
     while !is_ready {
@@ -82,9 +95,30 @@ impl<const N: usize> timing::Near for Feeds<'_, N> {
     }
 }
 
+/// Sends a stream in packets of [`timing::BATCH`] messages.
+struct Batches<'a, const N: usize>(Feeds<'a, N>, [[u8; N]; timing::BATCH]);
+
+impl<const N: usize> timing::Sender for Batches<'_, N> {
+    #[inline(always)]
+    fn send_burst(&mut self, mut numbers: Range<u64>) {
+        let Self(feeds, payloads) = self;
+        timing::Near::meanwhile(feeds);
+        while !numbers.is_empty() {
+            let written = payloads.iter_mut().zip(numbers.clone());
+            let count = written.map(|(bytes, number)| message::write::<N>(bytes, number)).count();
+            let batch = payloads[..count].iter().map(|payload| (Tag::RAW, payload));
+            numbers.start += feeds.0.try_publish_batch(batch).unwrap() as u64;
+        }
+    }
+}
+
 pub(crate) fn run<const N: usize>(job: &Job) -> Result<()> {
     let (mut publisher, mut subscriber) = open(job)?;
     match (job.task, job.is_near) {
+        (Task::Stream, true) if job.subject == "feed-batched" => {
+            let feeds = Feeds::<N>(&mut publisher, &mut subscriber);
+            timing::send_stream(job, &mut Batches(feeds, [[0; N]; timing::BATCH]))?
+        }
         (Task::Stream, true) => {
             timing::send_stream(job, &mut Feeds::<N>(&mut publisher, &mut subscriber))?
         }

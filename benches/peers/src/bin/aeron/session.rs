@@ -52,7 +52,11 @@ fn configure(job: &Job, is_udp: bool) {
         ("AERON_SENDER_IO_VECTOR_CAPACITY", "1"),
         ("AERON_NETWORK_PUBLICATION_MAX_MESSAGES_PER_SEND", "1"),
     ];
-    for (name, value) in settings.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()) {
+    // With its defaults, Aeron is told only where its files go.
+    let count = if job.subject == "ipc-defaults" { 1 } else { settings.len() };
+    for (name, value) in
+        settings.into_iter().take(count).filter(|(name, _)| std::env::var_os(name).is_none())
+    {
         // SAFETY: the process has one thread so far.
         unsafe { std::env::set_var(name, value) };
     }

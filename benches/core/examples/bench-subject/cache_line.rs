@@ -1,4 +1,5 @@
-//! One bare cache line each way between two processes: nothing can make a round trip with less.
+//! One bare cache line each way between two processes. It is a reference and no lower bound: a
+//! ring can claim its next line early, and one line cannot.
 
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
@@ -35,11 +36,11 @@ impl<W: Fn()> timing::Near for Lines<'_, W> {
 
 /// `wait` runs after each look that finds nothing.
 pub(crate) fn run(job: &Job, wait: impl Fn()) -> Result<()> {
-    let path = Path::new(segment::DIRECTORY).join(format!("tickwire.floor.{}", job.port));
+    let path = Path::new(segment::DIRECTORY).join(format!("tickwire.line.{}", job.port));
     // Where a line lives changes its transfer time, so each round takes another pair.
     let first = usize::from(job.port) % 16 * 32;
     if job.is_near {
-        let claim = Claim::take(&path, None)?.context("the floor's segment is in use")?;
+        let claim = Claim::take(&path, None)?.context("the line's segment is in use")?;
         let (words, _) = claim.publish(512, |_| {})?;
         let (ping, pong) = (&words[first], &words[first + 16]);
         return timing::round_trips(job, &mut Lines { ping, pong, sent: 0, wait });

@@ -9,7 +9,7 @@ use crate::clock::{Clock, Time};
 use crate::link::{Connection, Connector, Disconnect};
 use crate::order::engine::{self, Asked, Engine};
 use crate::order::protocol::{Authenticator, EXPIRY_LEN, Grant, MAX_REQUEST_LEN, Refusal, WINDOW};
-use crate::order::record::Recorded;
+use crate::order::record::{JournalFailed, Recorded};
 use crate::order::risk::Rejection;
 use crate::order::transport::{ClientId, Header, kind};
 use crate::order::venue::Venue;
@@ -120,6 +120,8 @@ impl<V: Venue, L: Connector> Intake<V, L> {
     /// report, a void record later tells it that the request was not applied.
     #[cold]
     fn refuse_unrecorded(&mut self, asked: &Asked<'_>, rejection: Rejection) -> Recorded {
+        // A journal that has failed can look low, and then nothing more may leave.
+        self.outbox().files.check().map_err(|_| JournalFailed)?;
         let mut buffer = [0; 512];
         let len = self.engine.describe(asked, rejection).encode(&mut buffer);
         let told = self.connections().try_deliver(

@@ -31,17 +31,17 @@ fn crash_along(seed: u64, stride: u64) -> u64 {
         catch_unwind(|| World::run(seed, actions, crash))
             .unwrap_or_else(|_| panic!("TICKWIRE_SEED={seed} repeats this failure, at {crash:?}"))
     };
+    let crash_at = |record| match (seed + record) / STRIDE % 6 {
+        0 => Crash::PowerLoss { record },
+        1 => Crash::Restored { record },
+        draw => Crash::Gateway { record, commits: draw % 2 == 0 },
+    };
     let long = run_for(LONG_RUN, Crash::None);
-    run_for(LONG_RUN, Crash::Gateway { record: seed * 7919 % long.records, commits: true });
+    run_for(LONG_RUN, crash_at(seed * 7919 % long.records));
     let run = |crash| run_for(ACTIONS, crash);
     let extent = run(Crash::None);
     let is_chosen = |place: &u64| (seed + place).is_multiple_of(stride);
-    let of_gateway =
-        (0..extent.records).filter(is_chosen).map(|record| match (seed + record) / STRIDE % 6 {
-            0 => Crash::PowerLoss { record },
-            1 => Crash::Restored { record },
-            draw => Crash::Gateway { record, commits: draw % 2 == 0 },
-        });
+    let of_gateway = (0..extent.records).filter(is_chosen).map(crash_at);
     let of_client = (0..extent.client_steps).filter(is_chosen).map(|step| Crash::Client { step });
     of_gateway.chain(of_client).fold(0, |crashes, crash| (run(crash), crashes + 1).1)
 }

@@ -27,8 +27,8 @@ use super::{Answers, Submission};
 ///     /// Tells the broker's thread to log in, and to have all after this message sent again.
 ///     log_in: Option<SyncSender<u64>>,
 ///     to_broker: SyncSender<(u128, u64, Instruction)>,
-///     /// Each answer, with the number of the broker's message that it came in.
-///     from_broker: Receiver<(u64, Answer<'static>)>,
+///     /// The number of each of the broker's messages, with all the answers in it.
+///     from_broker: Receiver<(u64, Vec<Answer<'static>>)>,
 /// }
 ///
 /// impl Venue for Broker {
@@ -44,8 +44,8 @@ use super::{Answers, Submission};
 ///             let last = answers.saved(LAST_MESSAGE).and_then(|bytes| bytes.try_into().ok());
 ///             let _ = log_in.try_send(last.map_or(0, u64::from_le_bytes));
 ///         }
-///         for (number, answer) in self.from_broker.try_iter().take(64) {
-///             answers.give(answer);
+///         for (number, message) in self.from_broker.try_iter().take(64) {
+///             message.into_iter().for_each(|answer| answers.give(answer));
 ///             answers.give(Answer::save(LAST_MESSAGE, &number.to_le_bytes()[..]));
 ///         }
 ///     }

@@ -29,7 +29,6 @@ mod objects;
 mod record;
 mod server;
 mod setup;
-#[path = "../../tickwire-model-preload/src/wire.rs"]
 mod wire;
 mod world;
 

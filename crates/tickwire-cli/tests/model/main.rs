@@ -134,7 +134,13 @@ mod model {
                     || listener.0.try_wait().unwrap().is_some()
             });
             let replay = format!("replay --to FEED --rate 5000 --start-after 0.2{replay}");
-            let _replay = hosts.start(0, &replay, Some(&real_file()));
+            let mut replay = hosts.start(0, &replay, Some(&real_file()));
+            wait_until("the listener to end", || {
+                std::thread::sleep(std::time::Duration::from_millis(5));
+                let has_failed = replay.0.try_wait().unwrap().is_some_and(|it| !it.success());
+                assert!(!has_failed, "{}", replay.read("err"));
+                listener.0.try_wait().unwrap().is_some()
+            });
             let heard = listener.finish();
             let summary = &events(&heard, "summary")[0];
             assert_eq!([&summary["delivered"], &summary["lost"]], [TICKS, 0]);
@@ -146,6 +152,24 @@ mod model {
         #[ignore = "needs libmlx5, and real files under TICKWIRE_SAMPLES"]
         fn the_real_file_reaches_a_listener_whole() {
             each_way(|hosts| assert_eq!(replay_and_listen(hosts, "", ""), 0));
+        }
+
+        #[test]
+        #[ignore = "needs libmlx5, and real files under TICKWIRE_SAMPLES"]
+        fn through_loss_recovery_over_rc_gives_the_real_file_whole() {
+            each_way(|hosts| {
+                let mut count = 0;
+                hosts.fabric.drop_datagrams(move |datagram| {
+                    // Heartbeats are short, and the direct path's self-test is not sent to the group.
+                    let has_ticks =
+                        datagram.payload.len() > 100 && datagram.path.dgid.ends_with(&[1; 3]);
+                    count += usize::from(has_ticks);
+                    has_ticks && count % 10 == 5
+                });
+                let (replay, listen) =
+                    (" --recovery ORDERS --linger 60", " --recovery ORDERS --hold 60");
+                assert!(replay_and_listen(hosts, replay, listen) > 0);
+            });
         }
 
         #[test]

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use tickwire::clock::Clock;
+use tickwire::clock::{Clock, ManualClock};
 use tickwire::order::{Client, Server, ServerEvent};
 use tickwire_bench_verbs::bare::Bare;
 use tickwire_bench_verbs::{Message, Talk, ours};
@@ -110,24 +110,29 @@ fn round_trips<M: Message>(
     })
 }
 
-/// Connects one more client, and keeps the others alive meanwhile.
-fn add_client(url: &str, server: &mut Server, clients: &mut Vec<Client>) -> Result<()> {
-    let (start, mut is_known) = (Instant::now(), false);
-    clients.push(ours::client(url, &Clock::new())?);
-    while !is_known || !clients.iter().all(Client::is_connected) {
-        ensure!(start.elapsed() < Duration::from_secs(60), "the two ends did not meet");
-        std::thread::sleep(Duration::from_millis(1));
-        server.poll(16, |event, _| is_known |= matches!(event, ServerEvent::Connected { .. }))?;
-        clients.iter_mut().try_for_each(|client| client.poll(16, |_, _| {}).map(drop))?;
-    }
-    Ok(())
-}
-
-/// Traces the last of a server's clients.
+/// Traces the last of a server's clients. With several, the clock moves only while they connect, so
+/// that none is taken for dead however slowly the model runs.
 fn our_orders<M: Message>(query: &str, count: usize) -> Result<Vec<u64>> {
     let url = format!("rdma://{}?{query}", TcpListener::bind((LOCAL, 0))?.local_addr()?);
-    let (mut server, mut clients) = (ours::server(&url, &Clock::new())?, Vec::new());
-    (0..count).try_for_each(|_| add_client(&url, &mut server, &mut clients))?;
+    let time = ManualClock::new();
+    let clock = if count == 1 { Clock::new() } else { time.clock() };
+    let mut server = Server::builder().max_clients(count).clock(clock.clone()).open(&url)?;
+    let (mut clients, mut known) = (Vec::new(), 0);
+    for total in (0..count).step_by(11).skip(1).chain([count]) {
+        while clients.len() < total {
+            clients.push(ours::client(&url, &clock)?);
+        }
+        let start = Instant::now();
+        while known < total || !clients.iter().all(Client::is_connected) {
+            ensure!(start.elapsed() < Duration::from_secs(120), "the two ends did not meet");
+            std::thread::sleep(Duration::from_millis(10));
+            time.advance(Duration::from_millis(1));
+            server.poll(count, |event, _| {
+                known += usize::from(matches!(event, ServerEvent::Connected { .. }))
+            })?;
+            clients.iter_mut().try_for_each(|client| client.poll(16, |_, _| {}).map(drop))?;
+        }
+    }
     let client = clients.remove(count - 1);
     round_trips::<M>(
         client,

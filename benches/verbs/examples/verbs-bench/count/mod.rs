@@ -123,4 +123,13 @@ mod model {
             assert!(f64::from(bare.to_doorbell + bare.to_callback) < bare.instructions, "{bare}");
         });
     }
+
+    #[test]
+    #[ignore = "needs libmlx5: run `cargo xtask test model`"]
+    fn the_default_path_takes_no_lock_on_a_feed() {
+        tickwire_model::run(Setup::new(Link::InfiniBand, 1), |_| {
+            let ours = tally(Path::Default, Transport::Ud);
+            assert_eq!(ours.locked, 0.0, "{ours}");
+        });
+    }
 }

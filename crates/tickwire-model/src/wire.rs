@@ -1,0 +1,1 @@
+../../tickwire-model-preload/src/wire.rs

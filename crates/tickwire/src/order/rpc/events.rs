@@ -70,6 +70,12 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    /// The ticket with these parts, for one that was kept outside Rust.
+    #[inline]
+    pub const fn new(client: ClientId, id: u64) -> Self {
+        Self { client, id }
+    }
+
     /// Who asked.
     #[inline]
     pub const fn client(self) -> ClientId {

@@ -32,8 +32,15 @@ impl ClientId {
     }
 
     /// A number that no other connection to this server has.
-    pub(crate) const fn bits(self) -> u64 {
+    #[inline]
+    pub const fn bits(self) -> u64 {
         self.0
+    }
+
+    /// The id with these [`bits`](Self::bits). Nothing can be sent to one that no client has.
+    #[inline]
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{api, bench, cards, demo, lab, licences, lint, setup, ship, test};
+use commands::{api, bench, c, cards, demo, lab, licences, lint, setup, ship, test};
 
 /// Sets up this machine and runs Tickwire's demo, tests and lab.
 #[derive(Parser)]
@@ -20,6 +20,8 @@ enum Task {
     Test(test::Args),
     /// Run the benchmarks beside their peers, or only some parts
     Bench(bench::Args),
+    /// Install the library for C and C++, with its headers, a pkg-config file and a CMake package
+    C(c::Args),
     /// On two hosts with cards: run the conformance tests and both data paths, and write one report
     Cards(cards::Args),
     /// Run rustfmt, the licence check, clippy with each binding, cargo check and rustdoc
@@ -40,6 +42,7 @@ fn main() -> ExitCode {
         Task::Lab(args) => lab::run(&args),
         Task::Test(args) => test::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::C(args) => c::run(&args),
         Task::Cards(args) => cards::run(&args),
         Task::Licences => licences::check().map(|()| ExitCode::SUCCESS),
         Task::Lint => lint::run(),

@@ -45,6 +45,8 @@ enum Part {
     StartUp,
     /// What line B, repair and snapshots cost a message
     Feed,
+    /// A round trip from C beside the same from Rust
+    C,
     /// How fast tick files are read
     Replay,
 }
@@ -70,6 +72,7 @@ impl Part {
             Self::Tails => (ORDERS, "bench-orders", &["tails"], true),
             Self::StartUp => (ORDERS, "bench-orders", &["start-up"], true),
             Self::Feed => ("tickwire-bench-feed", "bench-feed", &[], true),
+            Self::C => ("tickwire-bench-c", "bench-c", &[], true),
             Self::Replay => ("tickwire-bench-replay", "bench-replay", &[], true),
         };
         Recipe { package, program, arguments, has_json }

@@ -20,6 +20,7 @@ pub(crate) fn run() -> Result<ExitCode> {
         process::run(cargo("fmt").args(["--manifest-path", "tests/outside/Cargo.toml", "--check"]))
     });
     summary.step("licences", licences::check);
+    summary.step("cppcheck", xtask::c::lint);
     for binding in [Binding::Default, Binding::RdmaSys, Binding::None] {
         let name = format!("clippy, {binding}");
         if summary.can_run(&name, binding.needs().install()).is_some() {

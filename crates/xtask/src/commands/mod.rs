@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 pub(crate) mod bench;
+pub(crate) mod c;
 pub(crate) mod cards;
 pub(crate) mod demo;
 pub(crate) mod lab;

@@ -71,6 +71,18 @@ pub const RDMA_SYS: Need = Need {
     ],
 };
 
+/// To build and lint programs in C and C++.
+pub const C: Need = Need {
+    purpose: "programs in C and C++",
+    packages: &[
+        package("g++", "gcc-c++", Sign::Program("c++")),
+        package("make", "make", Sign::Program("make")),
+        package("cmake", "cmake", Sign::Program("cmake")),
+        package("pkg-config", "pkgconf-pkg-config", Sign::Program("pkg-config")),
+        package("cppcheck", "cppcheck", Sign::Program("cppcheck")),
+    ],
+};
+
 /// To use an RDMA card, or the model of one.
 pub const CARD: Need =
     Need { purpose: "using an RDMA device", packages: &[PROVIDERS, RDMACM, VERBS_PROGRAMS] };
@@ -193,6 +205,7 @@ pub(crate) fn lock_cache() -> Result<File> {
 /// packages starts a subnet manager on the host's real fabric, and a monitoring server.
 pub fn tools() -> Result<OsString> {
     TOOLS.install()?;
+    C.install()?;
     let _lock = lock_cache()?;
     let mut folders = Vec::new();
     for (package, folder, program) in

@@ -33,7 +33,7 @@ enum Part {
     Samples,
     /// `netns::` tests, which need root
     Netns,
-    /// `tools::` tests, against OpenSM, ibsim and promtool
+    /// `tools::` tests, against OpenSM, ibsim, promtool and the C and C++ compilers
     Tools,
     /// `model::` tests, under the real libmlx5 on a model of ConnectX cards
     Model,

@@ -25,6 +25,7 @@ use crate::{CardClock, Datapath, Device, Path, sys};
 const MAX_LEN: u64 = 1 << 24;
 
 /// The two queues point into the resources, so the three are made together and never parted.
+/// The resources come last, so that they are dropped last.
 pub(crate) struct QueuePair {
     pub(crate) sends: SendQueue,
     pub(crate) receives: ReceiveQueue,

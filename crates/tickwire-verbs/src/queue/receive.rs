@@ -74,7 +74,7 @@ impl ReceiveQueue {
             next: first,
             stride: shape.stride(),
             direct,
-            poller: Poller::new(resources, resources.receive_cq)?,
+            poller: Poller::new(resources, resources.receive_cq, true)?,
             batch: 0,
             slot: 0,
             depth,
@@ -107,15 +107,16 @@ impl ReceiveQueue {
         if self.is_repost_due() {
             return None;
         }
-        let (start, arrival) = self.take::<UD>()?;
+        let (start, arrival) = self.take::<UD, true>()?;
         // SAFETY: the message has just been taken.
         Some(unsafe { lend::<UD>(start, arrival) })
     }
 
     /// Lends the next datagram, or else uses the lull to post the spent buffers. No repost is due.
+    /// Its ticks mean something only with `TIMED`.
     #[inline(always)]
-    pub(crate) fn next_or_repost(&mut self) -> Option<Received<'_>> {
-        let Some((start, arrival)) = self.take::<true>() else {
+    pub(crate) fn next_or_repost<const TIMED: bool>(&mut self) -> Option<Received<'_>> {
+        let Some((start, arrival)) = self.take::<true, TIMED>() else {
             if self.spent() > 0 {
                 self.repost();
             }
@@ -127,13 +128,13 @@ impl ReceiveQueue {
 
     /// Spends a buffer, and gives the start of its payload. No repost is due.
     #[inline(always)]
-    fn take<const UD: bool>(&mut self) -> Option<(*const u8, Arrival)> {
+    fn take<const UD: bool, const TIMED: bool>(&mut self) -> Option<(*const u8, Arrival)> {
         // SAFETY: the source is one that the queue has, and the batch ends before the ring does.
         let polled = unsafe {
             if self.source == Source::Direct {
                 self.direct.as_mut().unwrap_unchecked().1.take_receive::<UD>(self.next)
             } else if self.source == Source::Extended {
-                let polled = self.poller.poll_extended::<UD>();
+                let polled = self.poller.poll_extended::<UD, TIMED>();
                 polled.map(|found| found.map(|arrival| (self.next.cast_const(), arrival)))
             } else {
                 Ok(self.take_otherwise().map(|arrival| (self.next.cast_const(), arrival)))
@@ -179,6 +180,8 @@ impl ReceiveQueue {
     #[inline(never)]
     pub(crate) fn repost(&mut self) {
         let count = self.spent() as usize;
+        // The completion queue must have room for whatever the new buffers bring.
+        self.poller.end();
         if count > 0 && self.failure.is_none() {
             // SAFETY: a batch ends where the ring of buffers does, and `&mut self` shows that none
             // of them is still lent.

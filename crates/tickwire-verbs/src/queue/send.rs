@@ -74,7 +74,7 @@ impl SendQueue {
             is_signalled: false,
             direct,
             poster: Poster::new(resources)?,
-            poller: Poller::new(resources, resources.send_cq)?,
+            poller: Poller::new(resources, resources.send_cq, false)?,
             completed: 0,
             due: VecDeque::with_capacity(shape.send_depth as usize),
             depth: shape.send_depth.into(),

@@ -141,17 +141,26 @@ pub(super) struct Poller {
     cq: Cq,
     read_ticks: unsafe extern "C" fn(*mut sys::ibv_cq_ex) -> u64,
     poll: sys::PollCq,
+    /// Whether an extended poll goes on from one completion to the next, until it finds none or is
+    /// ended. That is cheaper, and takes the end of the poll out of the way of the callback.
+    stays_open: bool,
+    is_open: bool,
 }
 
 impl Poller {
-    pub(super) fn new(resources: &Resources, cq: Cq) -> Result<Self, Error> {
+    /// With `may_stay_open`, call [`end`](Self::end) before the queue needs the room.
+    pub(super) fn new(resources: &Resources, cq: Cq, may_stay_open: bool) -> Result<Self, Error> {
         extern "C" fn no_time(_: *mut sys::ibv_cq_ex) -> u64 {
             0
         }
         // SAFETY: a queue that is timed is extended.
         let read =
             cq.is_timed.then(|| unsafe { (*cq.raw.cast::<sys::ibv_cq_ex>()).read_completion_ts });
-        Ok(Self { cq, read_ticks: read.flatten().unwrap_or(no_time), poll: resources.calls()?.2 })
+        // Providers with no thread domains hold a lock while a poll is open, and Soft-RoCE's loses a
+        // completion if a poll is ended after it has found none.
+        let stays_open = may_stay_open && !resources.parent_domain.is_null();
+        let (read_ticks, poll) = (read.flatten().unwrap_or(no_time), resources.calls()?.2);
+        Ok(Self { cq, read_ticks, poll, stays_open, is_open: false })
     }
 
     pub(super) fn is_extended(&self) -> bool {
@@ -162,7 +171,7 @@ impl Poller {
     pub(super) fn poll(&mut self) -> Polled<Arrival> {
         if self.cq.is_extended {
             // SAFETY: the queue is extended.
-            return unsafe { self.poll_extended::<false>() };
+            return unsafe { self.poll_extended::<false, true>() };
         }
         let mut done = sys::ibv_wc::zeroed();
         // SAFETY: the queue is alive, there is room for one completion, and any bits are an integer.
@@ -180,43 +189,79 @@ impl Poller {
         }
     }
 
-    /// `UD` leaves the immediate data unread.
+    /// `UD` leaves the immediate data unread, and only `TIMED` reads the time.
     ///
     /// # Safety
     /// The queue is extended.
     #[inline(always)]
-    pub(super) unsafe fn poll_extended<const UD: bool>(&mut self) -> Polled<Arrival> {
+    pub(super) unsafe fn poll_extended<const UD: bool, const TIMED: bool>(
+        &mut self,
+    ) -> Polled<Arrival> {
         static OPTIONS: sys::ibv_poll_cq_attr = sys::ibv_poll_cq_attr { comp_mask: 0 };
         let cq = self.cq.raw.cast::<sys::ibv_cq_ex>();
         // SAFETY: the provider filled in the calls for the fields that the queue was made with, and
-        // only reads the options. A poll that starts is ended.
+        // only reads the options. Fields are read only while the poll is open.
         unsafe {
-            let status = (*cq).start_poll.unwrap_unchecked()(cq, (&raw const OPTIONS).cast_mut());
-            if status != 0 {
-                return if status == libc::ENOENT { Ok(None) } else { Err(POLL_FAILED) };
+            if self.is_open {
+                let status = (*cq).next_poll.unwrap_unchecked()(cq);
+                if status != 0 {
+                    self.end();
+                    return found_none(status);
+                }
+            } else {
+                let status =
+                    (*cq).start_poll.unwrap_unchecked()(cq, (&raw const OPTIONS).cast_mut());
+                if status != 0 {
+                    return found_none(status);
+                }
+                self.is_open = true;
             }
             if (*cq).status != IBV_WC_SUCCESS {
-                return Err(end_failed_poll(cq));
+                return Err(self.end_failed());
             }
             let len = (*cq).read_byte_len.unwrap_unchecked()(cq);
             let immediate = if UD { 0 } else { (*cq).read_imm_data.unwrap_unchecked()(cq) };
-            let ticks = (self.read_ticks)(cq);
-            (*cq).end_poll.unwrap_unchecked()(cq);
+            let ticks = if TIMED { (self.read_ticks)(cq) } else { 0 };
+            if !self.stays_open {
+                self.end();
+            }
             Ok(Some(Arrival { len, immediate: u32::from_le(immediate), ticks }))
         }
     }
-}
 
-/// # Safety
-/// A poll of the queue has started.
-#[cold]
-unsafe fn end_failed_poll(cq: *mut sys::ibv_cq_ex) -> &'static str {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let (status, vendor_err) = ((*cq).status, (*cq).read_vendor_err.map_or(0, |read| read(cq)));
-        (*cq).end_poll.unwrap_unchecked()(cq);
+    /// Ends the poll if one is open, which tells the card that its completions have been taken.
+    #[inline(always)]
+    pub(super) fn end(&mut self) {
+        if std::mem::take(&mut self.is_open) {
+            let cq = self.cq.raw.cast::<sys::ibv_cq_ex>();
+            // SAFETY: only an extended queue is ever open.
+            unsafe { (*cq).end_poll.unwrap_unchecked()(cq) };
+        }
+    }
+
+    /// # Safety
+    /// The poll is open.
+    #[cold]
+    unsafe fn end_failed(&mut self) -> &'static str {
+        let cq = self.cq.raw.cast::<sys::ibv_cq_ex>();
+        // SAFETY: the caller's promise.
+        let (status, vendor_err) =
+            unsafe { ((*cq).status, (*cq).read_vendor_err.map_or(0, |read| read(cq))) };
+        self.end();
         describe(status, vendor_err)
     }
+}
+
+impl Drop for Poller {
+    /// The queue is destroyed after this, and a provider may need its lock for that.
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+#[inline(always)]
+fn found_none(status: c_int) -> Polled<Arrival> {
+    if status == libc::ENOENT { Ok(None) } else { Err(POLL_FAILED) }
 }
 
 /// One buffer's work request, which leads on to the next buffer's.

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::error::{Error, within};
-use crate::queue::{QueuePair, Shape};
+use crate::queue::{QueuePair, Received, Shape};
 use crate::{CardClock, Device, LinkLayer, Membership, Path, PostError, attributes, self_test};
 
 /// The largest datagram on any fabric. A ConnectX takes one this large whatever its port's MTU, and
@@ -141,19 +141,26 @@ impl UdReceiver {
     /// Lends the next datagram. It starts on a cache line.
     #[inline(always)]
     pub fn try_recv(&mut self) -> Option<&[u8]> {
-        self.try_recv_timed().map(|(bytes, _)| bytes)
+        Self::next::<false>(&mut self.pair, &mut self.times_dry).map(|datagram| datagram.bytes)
     }
 
     /// Lends the next datagram, with the time at which the card received it if the device keeps
     /// time. That is in nanoseconds on the host's monotonic clock.
     #[inline(always)]
     pub fn try_recv_timed(&mut self) -> Option<(&[u8], Option<u64>)> {
-        let receives = &mut self.pair.receives;
-        if receives.is_repost_due() {
-            self.times_dry += u64::from(receives.catch_up());
-        }
-        let datagram = receives.next_or_repost()?;
+        let datagram = Self::next::<true>(&mut self.pair, &mut self.times_dry)?;
         Some((datagram.bytes, self.clock.host_nanos(datagram.ticks)))
+    }
+
+    #[inline(always)]
+    fn next<'a, const TIMED: bool>(
+        pair: &'a mut QueuePair,
+        times_dry: &mut u64,
+    ) -> Option<Received<'a>> {
+        if pair.receives.is_repost_due() {
+            *times_dry += u64::from(pair.receives.catch_up());
+        }
+        pair.receives.next_or_repost::<TIMED>()
     }
 
     /// Takes up the last [`Device::sync_clock`]. Call it at least as often as that is called.

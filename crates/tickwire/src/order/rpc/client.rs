@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::events::ClientCells;
 use super::in_flight::InFlight;
+use super::timers::TimerCheck;
 use super::{ClientBuilder, ClientCounters, ClientEvent, may_have_card_times};
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
@@ -26,6 +27,7 @@ pub struct Client<L: Connector = AnyConnector> {
     ended: Vec<u64>,
     /// Whether there may be something in `change` or `ended`.
     has_news: bool,
+    timer_check: TimerCheck,
     board: Board<ClientCounters>,
 }
 
@@ -142,7 +144,8 @@ impl<L: Connector> Client<L> {
         };
         requester.set_timeout(options.timeout);
         let (buffer, ended) = (touched(requester.dial.buffer_len()), Vec::with_capacity(capacity));
-        Ok(Self { requester, buffer, change: None, ended, has_news: false, board })
+        let timer_check = TimerCheck::new();
+        Ok(Self { requester, buffer, change: None, ended, has_news: false, timer_check, board })
     }
 
     /// Blocks until there is a connection. The next `poll` still reports it.
@@ -209,7 +212,8 @@ impl<L: Connector> Client<L> {
     }
 
     /// Delivers up to `limit` events, and returns how many. It also connects, sends keepalives and
-    /// checks deadlines, so call it even when nothing is expected.
+    /// checks deadlines, so call it even when nothing is expected. Up to three polls in a row that
+    /// reach `limit` leave those to the next.
     ///
     /// # Errors
     /// An attempt to connect met a fault that waiting will not cure, such as
@@ -256,6 +260,9 @@ impl<L: Connector> Client<L> {
                 Ok(None) => {}
                 Err(cause) => self.lose(cause),
             }
+        }
+        if !self.timer_check.is_needed(delivered, limit) {
+            return Ok(delivered);
         }
         let now = self.requester.clock.now();
         if now >= self.requester.tick_at {

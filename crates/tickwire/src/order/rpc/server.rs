@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::backlog::Backlog;
 use super::events::ServerCells;
+use super::timers::TimerCheck;
 use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket, may_have_card_times};
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
@@ -36,6 +37,7 @@ pub struct Server<L: Connector = AnyConnector> {
     responder: Responder<L>,
     buffer: Box<[u8]>,
     clock: Clock,
+    timer_check: TimerCheck,
     card_recorder: Option<Recorder>,
     board: Board<ServerCounters>,
 }
@@ -123,14 +125,18 @@ impl<L: Connector> Responder<L> {
     ) -> Result<(), SendError> {
         let channel = self.listen.channel(client)?;
         let mut fill = Some(fill);
-        let mut fill = |buffer: &mut [u8]| fill.take().map_or((), |fill| fill(buffer));
         if !self.backlog.holds(client) {
-            match channel.send(Header::new(kind::RESPONSE, id), len, &mut fill) {
-                Err(SendError::Full) => {}
-                sent => return sent,
+            let sent = channel.send(
+                Header::new(kind::RESPONSE, id),
+                len,
+                #[inline(always)]
+                |buffer| fill_once(&mut fill, buffer),
+            );
+            if sent != Err(SendError::Full) {
+                return sent;
             }
         }
-        fill(self.backlog.push(client, id, len, channel.connection.max_len())?);
+        fill_once(&mut fill, self.backlog.push(client, id, len, channel.connection.max_len())?);
         self.counters.backlogged.add(1);
         Ok(())
     }
@@ -182,6 +188,14 @@ impl<L: Connector> Responder<L> {
     }
 }
 
+/// A link that has no room leaves `fill` uncalled, and the backlog can then still use it.
+#[inline(always)]
+fn fill_once(fill: &mut Option<impl FnOnce(&mut [u8])>, buffer: &mut [u8]) {
+    if let Some(fill) = fill.take() {
+        fill(buffer);
+    }
+}
+
 impl Server {
     /// Listens at `url` with the default options.
     ///
@@ -210,7 +224,7 @@ impl<L: Connector> Server<L> {
         let listen = Listen::new(listener, Service::Plain, keepalive, capacity as u16);
         let buffer = touched(listen.buffer_len());
         let responder = Responder { listen, backlog: Backlog::new(capacity), counters };
-        Ok(Self { responder, buffer, clock, card_recorder, board })
+        Ok(Self { responder, buffer, clock, timer_check: TimerCheck::new(), card_recorder, board })
     }
 
     sending_methods!(self, self.responder);
@@ -232,6 +246,7 @@ impl<L: Connector> Server<L> {
 
     /// Delivers up to `limit` events, and returns how many. Clients take turns, one request each.
     /// It also accepts clients and sends keepalives, so call it even when nothing is expected.
+    /// Up to three polls in a row that reach `limit` leave those to the next.
     ///
     /// # Errors
     /// A fault of the listener itself. Polling on still serves the clients that it has.
@@ -267,6 +282,9 @@ impl<L: Connector> Server<L> {
                 handler(event, responder);
                 delivered += 1;
             }
+        }
+        if !self.timer_check.is_needed(delivered, limit) {
+            return Ok(delivered);
         }
         let now = self.clock.now();
         if responder.listen.is_due(now) {

@@ -1,14 +1,14 @@
 //! The lossy link: UD multicast, one datagram a packet.
 
 mod group;
-mod keeper;
+mod rejoiner;
 
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 use tickwire_verbs::{LinkLayer, PostError, Role, UdReceiver, UdSender};
 
 use self::group::{Group, Joined};
-use self::keeper::{Keeper, News};
+use self::rejoiner::{News, Rejoiner};
 use super::RdmaError;
 use crate::clock::Time;
 use crate::link::url::Url;
@@ -30,7 +30,7 @@ const DRAIN_CALLS: u32 = 100;
 #[derive(Debug)]
 pub(crate) struct RdmaSender {
     queue: UdSender,
-    keeper: Keeper<UdSender>,
+    rejoiner: Rejoiner<UdSender>,
 }
 
 impl RdmaSender {
@@ -57,7 +57,7 @@ impl RdmaSender {
             UdSender::new(&chosen.port.device, &chosen.path, membership, depth, max_len)
                 .map_err(RdmaError::of_verbs)
         };
-        Ok(Self { queue: build(&joined)?, keeper: Keeper::start(group, joined, build)? })
+        Ok(Self { queue: build(&joined)?, rejoiner: Rejoiner::start(group, joined, build)? })
     }
 }
 
@@ -79,12 +79,12 @@ impl Sender for RdmaSender {
 
     fn maintain(&mut self, _now: Time) -> Option<LinkEvent> {
         self.queue.reap();
-        Some(match self.keeper.news(self.queue.failure())? {
+        Some(match self.rejoiner.news(self.queue.failure())? {
             News::Down(cause) => {
                 self.queue.stop(cause);
                 LinkEvent::Down(cause)
             }
-            News::Up(fresh) => self.keeper.replace(&mut self.queue, fresh),
+            News::Up(fresh) => self.rejoiner.replace(&mut self.queue, fresh),
         })
     }
 }
@@ -97,7 +97,7 @@ pub(crate) struct RdmaReceiver {
     successor: Option<(UdReceiver, u32)>,
     /// The count of the queue pairs that have been replaced.
     earlier_dry: u64,
-    keeper: Keeper<UdReceiver>,
+    rejoiner: Rejoiner<UdReceiver>,
 }
 
 impl RdmaReceiver {
@@ -115,7 +115,7 @@ impl RdmaReceiver {
             queue,
             successor: None,
             earlier_dry: 0,
-            keeper: Keeper::start(group, joined, build)?,
+            rejoiner: Rejoiner::start(group, joined, build)?,
         })
     }
 }
@@ -135,7 +135,7 @@ impl Receiver for RdmaReceiver {
         self.queue.follow_clock();
         let (fresh, calls_left) = match self.successor.take() {
             Some(waiting) => waiting,
-            None => match self.keeper.news(self.queue.failure())? {
+            None => match self.rejoiner.news(self.queue.failure())? {
                 News::Down(cause) => return Some(LinkEvent::Down(cause)),
                 News::Up(fresh) => (fresh, DRAIN_CALLS),
             },
@@ -145,7 +145,7 @@ impl Receiver for RdmaReceiver {
             return None;
         }
         self.earlier_dry += self.queue.times_dry();
-        Some(self.keeper.replace(&mut self.queue, fresh))
+        Some(self.rejoiner.replace(&mut self.queue, fresh))
     }
 
     fn losses(&self) -> Losses {

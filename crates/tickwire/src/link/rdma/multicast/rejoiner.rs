@@ -38,14 +38,14 @@ struct Shared<Q> {
 
 /// The polling thread's side. Dropping it leaves the group.
 #[derive(Debug)]
-pub(super) struct Keeper<Q> {
+pub(super) struct Rejoiner<Q> {
     shared: Arc<Shared<Q>>,
     is_down: bool,
     stop: CloseOnFork<UnixStream>,
     _thread: BackgroundThread,
 }
 
-impl<Q: Send + 'static> Keeper<Q> {
+impl<Q: Send + 'static> Rejoiner<Q> {
     pub(super) fn start(
         group: Group,
         joined: Joined,
@@ -83,13 +83,13 @@ impl<Q: Send + 'static> Keeper<Q> {
     }
 }
 
-impl<Q> Drop for Keeper<Q> {
+impl<Q> Drop for Rejoiner<Q> {
     fn drop(&mut self) {
         let _ = self.stop.shutdown(Shutdown::Both);
     }
 }
 
-/// Each method gives `None` once the keeper has been dropped.
+/// Each method gives `None` once the rejoiner has been dropped.
 struct Worker<Q> {
     group: Group,
     shared: Arc<Shared<Q>>,

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use tickwire::clock::{Clock, Time};
+use tickwire::feed::{Publisher, Subscriber, SubscriberEvent, Tag};
 use tickwire::link::{AnyReceiver, AnySender, Connection, Receiver};
 use tickwire::order::{Client, ClientEvent, Server, ServerEvent};
 use tickwire_model::{Link, Setup};
@@ -97,5 +98,30 @@ fn a_client_and_a_server_give_the_cards_time_and_record_card_to_callback() {
         {
             assert_eq!(histogram.count(), 1);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs libmlx5: run `cargo xtask test model`"]
+fn a_subscriber_gives_the_cards_time_with_each_message_and_records_card_to_callback() {
+    on_each_datapath(Setup::new(Link::Roce, 1), |_| {
+        let url = group(1, "depth=64");
+        let (mut subscriber, mut publisher) =
+            (Subscriber::open(&url).unwrap(), Publisher::open(&url).unwrap());
+        let mut timed = vec![];
+        for count in 1..=5 {
+            publisher.try_publish(Tag::new(1, 7), b"tick").unwrap();
+            wait(|| {
+                let polled = subscriber.poll(8, |event| {
+                    if let SubscriberEvent::Message(message) = event {
+                        timed.push(message.received.is_some());
+                    }
+                });
+                (polled.is_ok() && timed.len() == count).then_some(())
+            });
+        }
+        let has_times = ON_MODEL.get() != Some("classic");
+        assert_eq!(timed, [has_times; 5]);
+        assert_eq!(subscriber.monitor().card_to_callback().count(), if has_times { 5 } else { 0 });
     });
 }

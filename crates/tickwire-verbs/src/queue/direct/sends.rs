@@ -14,7 +14,7 @@ use crate::sys::{self, Zeroed};
 /// The blocks in the largest entry, and in one half of a BlueFlame register.
 pub(super) const MOST_BLOCKS: usize = 4;
 
-/// The widest piece that one store of every processor of this kind can move.
+/// What one store to the card moves. Every x86-64 processor has stores of 16 bytes.
 #[cfg(target_arch = "x86_64")]
 type Word = std::arch::x86_64::__m128i;
 #[cfg(not(target_arch = "x86_64"))]
@@ -40,7 +40,7 @@ pub(in crate::queue) struct SendRing {
     next: *mut Block,
     /// Blocks posted so far. The card keeps the low 16 bits.
     counter: u32,
-    /// These three are as they stand in an entry.
+    /// These four are kept in the form that an entry holds them in.
     queue_pair: u32,
     flags: u32,
     key: u32,

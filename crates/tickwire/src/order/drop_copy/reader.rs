@@ -10,7 +10,9 @@ use crate::link::{AnyConnector, Connection, Disconnect, Peer};
 use crate::memory::touched;
 use crate::order::journal::Record;
 use crate::order::protocol::{Name, Refusal, Signer};
-use crate::order::transport::{Dial, Header, Service, Settings, TICK, kind, settings_methods};
+use crate::order::transport::{
+    ClientTransport, Header, Service, Settings, TICK, kind, settings_methods,
+};
 use crate::order::{JournalEntry, Key};
 
 /// What [`DropCopy::poll`] delivers.
@@ -69,7 +71,7 @@ impl DropCopyBuilder {
         let (clock, keepalive) = self.settings.checked()?;
         let mut signer = Signer::new(&self.name, self.key, Service::DropCopy)?;
         signer.claim.after = self.after.into();
-        let dial = Dial::new(AnyConnector::dial(url)?, Service::DropCopy, keepalive);
+        let dial = ClientTransport::new(AnyConnector::dial(url)?, Service::DropCopy, keepalive);
         let buffer = touched(dial.buffer_len());
         Ok(DropCopy { dial, buffer, signer, is_in: false, lost: None, clock, tick_at: Time::ZERO })
     }
@@ -78,7 +80,7 @@ impl DropCopyBuilder {
 /// Reads every order and report of a [`Gateway`](crate::order::Gateway), each once and in order,
 /// a millisecond or two after it was journalled. It cannot trade, and cannot slow the gateway.
 pub struct DropCopy {
-    dial: Dial<AnyConnector>,
+    dial: ClientTransport<AnyConnector>,
     buffer: Box<[u8]>,
     /// Its claim has the last sequence that was delivered.
     signer: Signer,

@@ -14,7 +14,7 @@ use crate::clock::{Clock, Time};
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::memory::touched;
 use crate::order::protocol::{Authenticator, Grant, Refusal};
-use crate::order::transport::{Header, Listen, Service, Settings, TICK, kind};
+use crate::order::transport::{Header, ServerTransport, Service, Settings, TICK, kind};
 use crate::order::{Access, ClientId, JournalEntry, JournalReader};
 use crate::thread::spawn_background;
 
@@ -39,7 +39,7 @@ impl Running {
         let listener = AnyConnector::listen(url)?;
         let authenticator = Authenticator::new(access, Service::DropCopy, listener.is_local())?;
         Ok(move |folder| {
-            let listen = Listen::new(
+            let listen = ServerTransport::new(
                 listener,
                 Service::DropCopy,
                 Settings::default().keepalive,
@@ -62,7 +62,7 @@ impl Drop for Running {
 }
 
 struct Readers {
-    listen: Listen<AnyConnector>,
+    listen: ServerTransport<AnyConnector>,
     authenticator: Authenticator,
     folder: PathBuf,
     readers: Vec<(ClientId, Follower)>,

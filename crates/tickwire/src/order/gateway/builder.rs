@@ -18,7 +18,7 @@ use crate::order::protocol::{Access, Authenticator};
 use crate::order::record::{NO_SESSION, Record};
 use crate::order::risk::{CustomRule, Limits, Proposal};
 use crate::order::state::{Capacity, State};
-use crate::order::transport::{Listen, Service, Settings, settings_methods, within};
+use crate::order::transport::{ServerTransport, Service, Settings, settings_methods, within};
 use crate::order::venue::Venue;
 use crate::stats::Board;
 
@@ -208,7 +208,7 @@ impl<V: Venue> GatewayBuilder<V> {
             state.apply(opened.start.sequence.get(), time_ns, &Record::Start { records_lost });
         debug_assert_eq!(started, Ok(()));
 
-        let listen = Listen::new(listener, Service::Session, keepalive, clients as u16);
+        let listen = ServerTransport::new(listener, Service::Session, keepalive, clients as u16);
         let buffer = touched(listen.buffer_len());
         let outbox =
             Outbox { files: opened.journal, connections: Connections::new(listen, clients) };

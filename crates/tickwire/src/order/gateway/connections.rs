@@ -12,7 +12,9 @@ use crate::link::{Connection, Connector};
 use crate::order::journal::{FIRST_OFFSET, Journal, Place, Record, kind, unused_in};
 use crate::order::protocol::{Acceptance, Refusal, Void};
 use crate::order::record::Unused;
-use crate::order::transport::{Channel, ClientId, HEADER_LEN, Header, Listen, kind as frame};
+use crate::order::transport::{
+    Channel, ClientId, HEADER_LEN, Header, ServerTransport, kind as frame,
+};
 
 /// How many records one poll gains on the journal's end, for a session that is behind.
 const RECORDS_PER_POLL: u64 = 64;
@@ -45,7 +47,7 @@ pub(super) struct Login {
 }
 
 pub(super) struct Connections<L: Connector> {
-    pub(super) listen: Listen<L>,
+    pub(super) listen: ServerTransport<L>,
     /// By session.
     routes: Vec<Option<Route>>,
     /// By client.
@@ -59,7 +61,7 @@ pub(super) fn void_of(unused: Unused) -> Void {
 }
 
 impl<L: Connector> Connections<L> {
-    pub(super) fn new(listen: Listen<L>, clients: usize) -> Self {
+    pub(super) fn new(listen: ServerTransport<L>, clients: usize) -> Self {
         Self {
             listen,
             routes: vec![],

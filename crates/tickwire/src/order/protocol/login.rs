@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Access, Key, Name};
 use crate::link::{Connection, Connector, Disconnect};
-use crate::order::transport::{Channel, Header, Listen, Service, kind};
+use crate::order::transport::{Channel, Header, ServerTransport, Service, kind};
 use crate::order::{ClientId, OrderError};
 use crate::{Error, SendError};
 
@@ -61,7 +61,7 @@ pub(crate) enum Refusal {
 
 impl Refusal {
     /// Says why, if there is room to, and closes the connection.
-    pub(crate) fn send<L: Connector>(self, listen: &mut Listen<L>, client: ClientId) {
+    pub(crate) fn send<L: Connector>(self, listen: &mut ServerTransport<L>, client: ClientId) {
         let goodbye = Header::new(kind::GOODBYE, self as u64);
         let _ = listen.channel(client).and_then(|channel| channel.send_bytes(goodbye, &[]));
         listen.close(client, Disconnect::Local);
@@ -134,7 +134,11 @@ impl Authenticator {
     }
 
     /// Challenges a client that has just been greeted.
-    pub(crate) fn challenge<L: Connector>(&self, listen: &mut Listen<L>, client: ClientId) {
+    pub(crate) fn challenge<L: Connector>(
+        &self,
+        listen: &mut ServerTransport<L>,
+        client: ClientId,
+    ) {
         let header = Header::new(kind::CHALLENGE, 0);
         if listen.channel(client).and_then(|it| it.send_bytes(header, &self.nonce(client))).is_err()
         {
@@ -158,7 +162,7 @@ impl Authenticator {
     /// Completes a login.
     pub(crate) fn grant<L: Connector>(
         &self,
-        listen: &mut Listen<L>,
+        listen: &mut ServerTransport<L>,
         client: ClientId,
         admitted: &Admitted,
         grant: &Grant,

@@ -2,7 +2,7 @@
 
 use crate::SendError;
 use crate::link::Connector;
-use crate::order::transport::{ClientId, HEADER_LEN, Header, Listen, kind};
+use crate::order::transport::{ClientId, HEADER_LEN, Header, ServerTransport, kind};
 
 /// The bytes that may wait for one client, with 16 for each reply.
 pub(super) const CAPACITY: usize = 1 << 20;
@@ -68,7 +68,7 @@ impl Backlog {
 
     /// Sends what there is room for, and forgets what waited for clients that have gone.
     #[cold]
-    pub(super) fn flush<L: Connector>(&mut self, listen: &mut Listen<L>) {
+    pub(super) fn flush<L: Connector>(&mut self, listen: &mut ServerTransport<L>) {
         self.waiting.retain(|&client| {
             let Queue { bytes, sent } = &mut self.queues[client.index()];
             while let [id, len, ..] = bytes[*sent..].as_chunks().0

@@ -11,7 +11,7 @@ use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::transport::{Dial, Header, Service, TICK, kind, wait_until, within};
+use crate::order::transport::{ClientTransport, Header, Service, TICK, kind, wait_until, within};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 
@@ -33,7 +33,7 @@ pub struct Client<L: Connector = AnyConnector> {
 
 /// The sending half of a [`Client`], which its callback gets.
 pub struct Requester<L: Connector = AnyConnector> {
-    dial: Dial<L>,
+    dial: ClientTransport<L>,
     in_flight: InFlight,
     clock: Clock,
     timeout_ns: u64,
@@ -132,7 +132,7 @@ impl<L: Connector> Client<L> {
         let (board, counters, recorder, card_recorder) =
             Board::open_timed("client", url, histogram, card);
         let mut requester = Requester {
-            dial: Dial::new(dialler, Service::Plain, keepalive),
+            dial: ClientTransport::new(dialler, Service::Plain, keepalive),
             in_flight: InFlight::new(capacity),
             clock,
             timeout_ns: 0,

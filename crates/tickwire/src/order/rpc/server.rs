@@ -10,7 +10,7 @@ use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::transport::{ClientId, Header, Listen, Service, kind, within};
+use crate::order::transport::{ClientId, Header, ServerTransport, Service, kind, within};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 
@@ -44,7 +44,7 @@ pub struct Server<L: Connector = AnyConnector> {
 
 /// The sending half of a [`Server`], which its callback gets.
 pub struct Responder<L: Connector = AnyConnector> {
-    listen: Listen<L>,
+    listen: ServerTransport<L>,
     backlog: Backlog,
     counters: ServerCells,
 }
@@ -221,7 +221,7 @@ impl<L: Connector> Server<L> {
         let (clock, keepalive) = options.settings.checked()?;
         let card = options.latency && may_have_card_times(url);
         let (board, counters, _, card_recorder) = Board::open_timed("server", url, None, card);
-        let listen = Listen::new(listener, Service::Plain, keepalive, capacity as u16);
+        let listen = ServerTransport::new(listener, Service::Plain, keepalive, capacity as u16);
         let buffer = touched(listen.buffer_len());
         let responder = Responder { listen, backlog: Backlog::new(capacity), counters };
         Ok(Self { responder, buffer, clock, timer_check: TimerCheck::new(), card_recorder, board })

@@ -13,7 +13,7 @@ use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector};
 use crate::market::{Instruction, Request};
 use crate::order::protocol::{EXPIRY_LEN, MAX_REQUEST_LEN, WINDOW};
-use crate::order::transport::{Dial, HEADER_LEN, Header, kind};
+use crate::order::transport::{ClientTransport, HEADER_LEN, Header, kind};
 
 /// The part of the window that orders and replaces may use. The rest is kept for cancels.
 const ORDER_WINDOW: usize = WINDOW * 3 / 4;
@@ -36,7 +36,7 @@ pub(super) struct Pending {
 
 /// The sending half of a [`Session`](super::Session), which its callback gets.
 pub struct Trader<L: Connector = AnyConnector> {
-    pub(super) dial: Dial<L>,
+    pub(super) dial: ClientTransport<L>,
     pub(super) phase: Phase,
     pub(super) next_id: u64,
     pub(super) pending: FxHashMap<u64, Pending>,

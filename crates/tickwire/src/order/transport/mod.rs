@@ -1,9 +1,9 @@
 //! What every order endpoint stands on: framed connections that are greeted and kept alive.
 
 mod channel;
-mod dial;
-mod listen;
+mod client;
 mod schedule;
+mod server;
 mod wire;
 
 use std::fmt::Debug;
@@ -11,9 +11,9 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 pub(super) use channel::Channel;
-pub(super) use dial::{Dial, wait_until};
-pub use listen::ClientId;
-pub(super) use listen::Listen;
+pub(super) use client::{ClientTransport, wait_until};
+pub use server::ClientId;
+pub(super) use server::ServerTransport;
 pub(super) use wire::{HEADER_LEN, Header, Service, kind};
 
 use crate::Error;

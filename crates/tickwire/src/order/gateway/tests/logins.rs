@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::link::{Connection, Connector};
 use crate::order::protocol::Signer;
-use crate::order::transport::{Dial, Header, Service, kind};
+use crate::order::transport::{ClientTransport, Header, Service, kind};
 
 fn write_key(folder: &Path, file: &str, text: &str, mode: u32) -> Result<Key, Error> {
     let path = folder.join(file);
@@ -38,14 +38,15 @@ fn trades(rig: &mut Rig, user: &mut User) {
 
 /// A client that sends whatever frames a test gives it.
 pub(super) struct Raw {
-    dial: Dial<SimConnector>,
+    dial: ClientTransport<SimConnector>,
     pub(super) frames: Vec<Vec<u8>>,
 }
 
 impl Raw {
     /// Connects, and reads the challenge.
     pub(super) fn new(rig: &mut Rig) -> Self {
-        let mut dial = Dial::new(rig.network.host().dial("g"), Service::Session, 500 * MS);
+        let mut dial =
+            ClientTransport::new(rig.network.host().dial("g"), Service::Session, 500 * MS);
         while dial.connect(rig.network.now(), &mut [0; 1024]).unwrap().is_none() {
             rig.run(&mut [], 1);
         }

@@ -17,7 +17,7 @@ use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::market::{Execution, Instruction, NewOrder, Report, Request};
 use crate::memory::touched;
 use crate::order::protocol::{Acceptance, Claim, Outcome, Signer, WINDOW};
-use crate::order::transport::{Dial, HEADER_LEN, Header, Service, kind, wait_until};
+use crate::order::transport::{ClientTransport, HEADER_LEN, Header, Service, kind, wait_until};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 
@@ -79,7 +79,7 @@ impl<L: Connector> Session<L> {
         pending.extend((0..2 * WINDOW as u64).map(|id| (id, filler)));
         pending.clear();
         let trader = Trader {
-            dial: Dial::new(dialler, Service::Session, keepalive),
+            dial: ClientTransport::new(dialler, Service::Session, keepalive),
             phase: Phase::LoggedOut,
             next_id: 1,
             pending,

@@ -12,7 +12,7 @@ use crate::{Error, SendError};
 /// The pause after a server has refused a connection.
 const BACK_OFF: Duration = Duration::from_millis(200);
 
-pub(crate) struct Dial<L: Connector> {
+pub(crate) struct ClientTransport<L: Connector> {
     /// The connection, once hellos have been exchanged.
     pub(crate) channel: Option<Channel<L::Connection>>,
     /// Why the last attempt failed, if a later one may well succeed.
@@ -25,7 +25,7 @@ pub(crate) struct Dial<L: Connector> {
     connector: L,
 }
 
-impl<L: Connector> Dial<L> {
+impl<L: Connector> ClientTransport<L> {
     pub(crate) fn new(connector: L, service: Service, keepalive: Duration) -> Self {
         let hello = Hello::new(service, false, keepalive);
         let retry_at = Time::ZERO;
@@ -124,7 +124,7 @@ impl<L: Connector> Dial<L> {
     }
 }
 
-impl<L: Connector> Drop for Dial<L> {
+impl<L: Connector> Drop for ClientTransport<L> {
     fn drop(&mut self) {
         self.close();
     }

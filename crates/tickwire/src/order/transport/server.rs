@@ -59,7 +59,7 @@ struct Slot<C> {
     busy_at: Time,
 }
 
-pub(crate) struct Listen<L: Connector> {
+pub(crate) struct ServerTransport<L: Connector> {
     slots: Box<[Slot<L::Connection>]>,
     schedule: PollSchedule,
     free: Vec<u16>,
@@ -73,7 +73,7 @@ pub(crate) struct Listen<L: Connector> {
     connector: L,
 }
 
-impl<L: Connector> Listen<L> {
+impl<L: Connector> ServerTransport<L> {
     pub(crate) fn new(connector: L, service: Service, keepalive: Duration, capacity: u16) -> Self {
         let empty =
             |_| Slot { id: ClientId::NONE, channel: None, busy: false, busy_at: Time::ZERO };
@@ -288,7 +288,7 @@ impl<L: Connector> Listen<L> {
     }
 }
 
-impl<L: Connector> Drop for Listen<L> {
+impl<L: Connector> Drop for ServerTransport<L> {
     fn drop(&mut self) {
         for channel in self.slots.iter_mut().filter_map(|slot| slot.channel.take()) {
             self.connector.retire(channel.connection);

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::error::Error;
 
-/// The most items that are ever held.
-const WINDOW: usize = 32_768;
+/// The most items that are ever held. One instrument's longest night has 39,600 rows.
+const WINDOW: usize = 49_152;
 /// Looks allowed at the start, and earned by each item taken. They keep the work linear in the
 /// size of the file, whatever is in it.
 const FIRST_LOOKS: usize = 256 * WINDOW;
@@ -25,7 +25,7 @@ impl<T, I: Iterator<Item = Result<T, Error>>> Ahead<T, I> {
     }
 
     /// The item that is `index` after the next one, if it is there and within the limits.
-    pub(crate) fn peek(&mut self, index: usize) -> Option<&T> {
+    fn peek(&mut self, index: usize) -> Option<&T> {
         self.looks = self.looks.checked_sub(1).filter(|_| index < WINDOW)?;
         while self.held.len() <= index {
             let item = self.pull()?;

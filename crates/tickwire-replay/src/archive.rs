@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::status::Origin;
+use crate::error::Error;
+use crate::input::Input;
+use crate::status::{Origin, Status};
 
-pub(crate) const MAGIC: &[u8; 4] = b"PK\x03\x04";
+const MAGIC: &[u8; 4] = b"PK\x03\x04";
 const MAX_MEMBERS: usize = 1000;
 /// The largest archive that is taken from a pipe.
 const MAX_PIPED: u64 = 4 << 30;
@@ -20,8 +22,37 @@ const GZIP_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 /// A member's name, the size of its stream, and the stream.
 pub(crate) type Member = (String, u64, Box<dyn Read + Send>);
 
+/// The file itself, or its members if it is a zip archive.
+pub(crate) fn in_file(
+    name: &str,
+    file: io::Result<File>,
+    status: &Status,
+) -> Result<Vec<Member>, Error> {
+    let (mut origin, mut magic) = (Origin::new(name, status.clone(), false), [0; MAGIC.len()]);
+    let file = file.map_err(|cause| origin.error(format!("cannot open it: {cause}")))?;
+    if file.read_exact_at(&mut magic, 0).is_err() || magic != *MAGIC {
+        let size = file.metadata().ok().filter(|data| data.is_file()).map(|data| data.len());
+        return in_stream(name, file, size.unwrap_or(u64::MAX), status);
+    }
+    members(name, file, &mut origin)
+        .map_err(|cause| origin.error(format!("cannot read it as a zip archive: {cause}")))
+}
+
+/// The same for a stream, whose `size` is `u64::MAX` if it is not known.
+pub(crate) fn in_stream(
+    name: &str,
+    stream: impl Read + Send + 'static,
+    size: u64,
+    status: &Status,
+) -> Result<Vec<Member>, Error> {
+    match Input::new(stream) {
+        input if input.magic().starts_with(MAGIC) => in_file(name, spool(input), status),
+        input => Ok(vec![(name.into(), size, Box::new(input))]),
+    }
+}
+
 /// An archive's directory is at its end, so one from a pipe is copied to a temporary file.
-pub(crate) fn spool(stream: impl Read) -> io::Result<File> {
+fn spool(stream: impl Read) -> io::Result<File> {
     let mut file = tempfile::tempfile()?;
     if io::copy(&mut stream.take(MAX_PIPED), &mut file)? == MAX_PIPED {
         return Err(io::Error::other("a piped zip archive is limited to 4 GiB: name its file"));
@@ -29,7 +60,7 @@ pub(crate) fn spool(stream: impl Read) -> io::Result<File> {
     Ok(file)
 }
 
-pub(crate) fn members(file: File, origin: &mut Origin) -> io::Result<Vec<Member>> {
+fn members(path: &str, file: File, origin: &mut Origin) -> io::Result<Vec<Member>> {
     let file = Arc::new(file);
     let (mut archive, mut members) = (ZipArchive::new(&*file)?, Vec::<Member>::new());
     for index in 0..archive.len() {
@@ -63,7 +94,7 @@ pub(crate) fn members(file: File, origin: &mut Origin) -> io::Result<Vec<Member>
         } else {
             return refuse(&format!("{name} is not compressed with deflate"));
         };
-        members.push((name, len, stream));
+        members.push((format!("{path}/{name}"), len, stream));
     }
     if members.is_empty() {
         Err(io::Error::other("it holds no file of ticks"))

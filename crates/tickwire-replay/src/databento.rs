@@ -109,7 +109,7 @@ impl Dbn {
         }
     }
 
-    fn read(&mut self) -> Result<Option<Record>, Error> {
+    pub(crate) fn read(&mut self) -> Result<Option<Record>, Error> {
         loop {
             let more = self.decode();
             self.records += 1;
@@ -139,14 +139,6 @@ impl Dbn {
             self.origin.note_once("passed", note);
         }
         Ok(None)
-    }
-}
-
-impl Iterator for Dbn {
-    type Item = Result<Record, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.read().transpose()
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a reader has to say beside its records: progress, assumptions and skipped rows.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::error::{Error, printable};
 
 /// Notes of one kind that are kept for one file.
-const NOTES_OF_A_KIND: u32 = 10;
+const NOTES_OF_A_KIND: u64 = 10;
 
 /// A reader's progress and notes. Clones share them.
 #[derive(Clone, Debug)]
@@ -64,12 +65,12 @@ pub(crate) struct Origin {
     status: Status,
     skip_bad: bool,
     /// How many notes of each kind there have been.
-    noted: Vec<(&'static str, u32)>,
+    noted: HashMap<&'static str, u64>,
 }
 
 impl Origin {
     pub(crate) fn new(name: &str, status: Status, skip_bad: bool) -> Self {
-        Self { name: printable(name), status, skip_bad, noted: Vec::new() }
+        Self { name: printable(name), status, skip_bad, noted: HashMap::new() }
     }
 
     #[cold]
@@ -84,12 +85,8 @@ impl Origin {
         column: Option<String>,
         problem: impl Display,
     ) -> Error {
-        Error::Row {
-            file: self.name.clone(),
-            line,
-            column,
-            problem: printable(&problem.to_string()),
-        }
+        let (file, problem) = (self.name.clone(), printable(&problem.to_string()));
+        Error::Row { file, line, column, problem }
     }
 
     /// Counts and notes a bad row if bad rows are to be skipped. If not, it is the error.
@@ -101,11 +98,17 @@ impl Origin {
             }
             return Err(error);
         }
+        self.leave_out(error);
+        Ok(())
+    }
+
+    /// Counts and notes a row that gives no record.
+    #[cold]
+    pub(crate) fn leave_out(&mut self, error: Error) {
         self.status.0.skipped.fetch_add(1, Relaxed);
         if self.count("skipped") <= NOTES_OF_A_KIND {
             self.status.add_note(format!("skipped {error}"));
         }
-        Ok(())
     }
 
     /// Adds a note, unless this file has had one of this `kind`.
@@ -140,12 +143,7 @@ impl Origin {
         }
     }
 
-    fn count(&mut self, kind: &'static str) -> u32 {
-        let at = self.noted.iter().position(|&(noted, _)| noted == kind).unwrap_or_else(|| {
-            self.noted.push((kind, 0));
-            self.noted.len() - 1
-        });
-        self.noted[at].1 = self.noted[at].1.saturating_add(1);
-        self.noted[at].1
+    fn count(&mut self, kind: &'static str) -> u64 {
+        *self.noted.entry(kind).and_modify(|count| *count += 1).or_insert(1)
     }
 }

@@ -91,7 +91,7 @@ impl Frames {
         Ok(false)
     }
 
-    fn read(&mut self) -> Result<Option<Record>, Error> {
+    pub(crate) fn read(&mut self) -> Result<Option<Record>, Error> {
         while let Some((head, payload)) = self.frame()? {
             let offset = self.offset;
             self.offset += (size_of::<Head>() + payload.len()) as u64;
@@ -121,13 +121,5 @@ impl Frames {
             return Ok(Some(Record::new(head.received_ns.get(), body)));
         }
         Ok(None)
-    }
-}
-
-impl Iterator for Frames {
-    type Item = Result<Record, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.read().transpose()
     }
 }

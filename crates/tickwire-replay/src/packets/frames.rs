@@ -5,7 +5,6 @@ use std::io::BufReader;
 use pcap_parser::{Block, PcapHeader, parse_block_be, parse_block_le, parse_pcap_header};
 
 use crate::input::{Filled, Input, fill};
-use crate::status::Origin;
 use crate::time::SECOND_NS;
 
 /// The largest packet or block. `tcpdump` keeps at most a quarter of this.
@@ -36,7 +35,8 @@ pub(super) enum Halt {
 
 pub(super) struct Frame<'a> {
     pub(super) link: u32,
-    pub(super) time_ns: i64,
+    /// A simple packet block has none.
+    pub(super) time_ns: Option<i64>,
     pub(super) bytes: &'a [u8],
 }
 
@@ -54,16 +54,13 @@ pub(super) struct Frames {
     interfaces: Vec<Interface>,
     big_endian: bool,
     block: Vec<u8>,
-    /// The time of the latest frame, which is given to one that has none.
-    time_ns: i64,
 }
 
 impl Frames {
     pub(super) fn open(input: Input) -> Result<Self, Halt> {
         let is_classic = !input.magic().starts_with(SECTION_MAGIC);
         let (input, interfaces, block) = (BufReader::with_capacity(1 << 16, input), vec![], vec![]);
-        let mut frames =
-            Self { input, classic: None, interfaces, big_endian: false, block, time_ns: 0 };
+        let mut frames = Self { input, classic: None, interfaces, big_endian: false, block };
         if is_classic {
             frames.load(0, 24)?;
             let (_, header) = parse_pcap_header(&frames.block).map_err(|_| Halt::Cut)?;
@@ -72,17 +69,17 @@ impl Frames {
         Ok(frames)
     }
 
-    pub(super) fn next(&mut self, origin: &mut Origin) -> Result<Frame<'_>, Halt> {
-        let Some(header) = &self.classic else { return self.next_in_section(origin) };
+    pub(super) fn next(&mut self) -> Result<Frame<'_>, Halt> {
+        let Some(header) = &self.classic else { return self.next_in_section() };
         let (link, unit_ns) =
             (header.network.0 as u32, if header.is_nanosecond_precision() { 1 } else { 1000 });
         self.load(0, 16)?;
         self.load(16, 16 + self.word(8) as usize)?;
         let time_ns = i64::from(self.word(0)) * SECOND_NS + i64::from(self.word(4)) * unit_ns;
-        Ok(Frame { link, time_ns, bytes: &self.block[16..] })
+        Ok(Frame { link, time_ns: Some(time_ns), bytes: &self.block[16..] })
     }
 
-    fn next_in_section(&mut self, origin: &mut Origin) -> Result<Frame<'_>, Halt> {
+    fn next_in_section(&mut self) -> Result<Frame<'_>, Halt> {
         let (id, stamp, bytes) = loop {
             self.load(0, 12)?;
             if self.block.starts_with(SECTION_MAGIC) {
@@ -124,18 +121,13 @@ impl Frames {
         let unknown = || damaged(format!("interface {id} is not described"));
         let Interface { link, units, offset_seconds } =
             *self.interfaces.get(id as usize).ok_or_else(unknown)?;
-        if let Some(stamp) = stamp {
-            let second = i128::from(SECOND_NS);
-            let time_ns = stamp * second / units + i128::from(offset_seconds) * second;
-            self.time_ns = time_ns.try_into().map_err(|_| damaged("its time is out of range"))?;
-        } else {
-            origin.note_once(
-                "timeless",
-                "some packets have no time, and were given that of the packet before",
-            );
-        }
+        let second = i128::from(SECOND_NS);
+        let nanos =
+            |stamp| i64::try_from(stamp * second / units + i128::from(offset_seconds) * second);
+        let time_ns =
+            stamp.map(nanos).transpose().map_err(|_| damaged("its time is out of range"))?;
         let bytes = self.block.get(bytes).ok_or_else(|| damaged("it is longer than its block"))?;
-        Ok(Frame { link, time_ns: self.time_ns, bytes })
+        Ok(Frame { link, time_ns, bytes })
     }
 
     /// Reads the bytes of the current block from `start` to `end`.

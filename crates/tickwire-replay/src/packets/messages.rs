@@ -33,11 +33,11 @@ impl Packets {
         Ok(Self { frames, datagrams, number: 0, taken: 0, filtered: 0, others, origin })
     }
 
-    fn read(&mut self) -> Result<Option<Record>, Error> {
+    pub(crate) fn read(&mut self) -> Result<Option<Record>, Error> {
         loop {
             self.number += 1;
             let number = self.number;
-            let frame = match self.frames.next(&mut self.origin) {
+            let frame = match self.frames.next() {
                 Ok(frame) => frame,
                 Err(Halt::Damaged(problem)) => {
                     return Err(self
@@ -51,7 +51,7 @@ impl Packets {
                     return self.account().map(|()| None);
                 }
             };
-            match self.datagrams.read(frame.link, frame.bytes, frame.time_ns) {
+            match self.datagrams.read(frame.link, frame.bytes, frame.time_ns.unwrap_or(0)) {
                 Found::Fragment => {}
                 Found::Other(protocol) => *self.others.entry(protocol).or_default() += 1,
                 Found::Filtered => self.filtered += 1,
@@ -59,9 +59,14 @@ impl Packets {
                     self.origin.skip(self.origin.error(format!("packet {number} {problem}")))?;
                 }
                 Found::Payload(to, payload) => {
+                    let Some(time_ns) = frame.time_ns else {
+                        self.origin
+                            .skip(self.origin.error(format!("packet {number} has no time")))?;
+                        continue;
+                    };
                     self.taken += 1;
                     let body = Body::Message { payload_type: 0, key: key(to), payload };
-                    return Ok(Some(Record::new(frame.time_ns, body)));
+                    return Ok(Some(Record::new(time_ns, body)));
                 }
             }
         }
@@ -89,14 +94,6 @@ impl Packets {
             self.origin.note_once("others", problem);
         }
         Ok(())
-    }
-}
-
-impl Iterator for Packets {
-    type Item = Result<Record, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.read().transpose()
     }
 }
 

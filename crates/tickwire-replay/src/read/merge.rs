@@ -3,43 +3,29 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::source::Source;
-use crate::error::Error;
-use crate::record::Record;
+use super::source::Records;
 
-pub(super) struct Merge {
-    sources: Vec<Source>,
-    /// Each source's next record, while there are several sources.
-    heads: Vec<Option<Record>>,
-    /// The pace time and source of each head, earliest first.
-    order: BinaryHeap<Reverse<(i64, usize)>>,
-    /// The sources whose heads are missing.
-    spent: Vec<usize>,
-}
-
-impl Merge {
-    pub(super) fn new(sources: Vec<Source>) -> Self {
-        let (heads, spent) = (vec![None; sources.len()], (0..sources.len()).rev().collect());
-        Self { sources, heads, order: BinaryHeap::new(), spent }
+/// The records of all `sources`, up to the first error of any.
+pub(super) fn merge(mut sources: Vec<Records>) -> Records {
+    if sources.len() == 1 {
+        return sources.remove(0);
     }
-
-    #[inline]
-    pub(super) fn next(&mut self) -> Option<Result<Record, Error>> {
-        match &mut self.sources[..] {
-            [only] => only.next(),
-            _ => self.earliest().inspect_err(|_| *self = Self::new(Vec::new())).transpose(),
-        }
-    }
-
-    fn earliest(&mut self) -> Result<Option<Record>, Error> {
-        while let Some(index) = self.spent.pop() {
-            if let Some(record) = self.sources[index].next().transpose()? {
-                self.order.push(Reverse((record.pace_ns, index)));
-                self.heads[index] = Some(record);
+    // Each source has its next record in `heads` and its time in `order`, or else is `spent`.
+    let (mut heads, mut order) = (vec![None; sources.len()], BinaryHeap::new());
+    let mut spent: Vec<_> = (0..sources.len()).rev().collect();
+    Box::new(std::iter::from_fn(move || {
+        while let Some(index) = spent.pop() {
+            match sources[index].next().transpose() {
+                Ok(head) => heads[index] = head,
+                Err(error) => {
+                    (spent, order) = Default::default();
+                    return Some(Err(error));
+                }
             }
+            order.extend(heads[index].as_ref().map(|head| Reverse((head.pace_ns, index))));
         }
-        let Some(Reverse((_, index))) = self.order.pop() else { return Ok(None) };
-        self.spent.push(index);
-        Ok(self.heads[index].take())
-    }
+        let Reverse((_, index)) = order.pop()?;
+        spent.push(index);
+        heads[index].take().map(Ok)
+    }))
 }

@@ -3,17 +3,16 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use tickwire::market::Tick;
+use tickwire::market::{Instrument, Tick};
 
-use super::merge::Merge;
-use super::options::Given;
-use super::source::Source;
+use super::merge::merge;
+use super::options::{self, Options};
+use super::source::{self, Records};
 use crate::archive::{self, Member};
 use crate::error::Error;
-use crate::input::{self, Input};
+use crate::input;
 use crate::record::Record;
 use crate::status::{Origin, Status};
 use crate::table::DecimalMark;
@@ -24,7 +23,7 @@ use crate::time::{DateOrder, Subsecond, TimeFormat};
 /// Each file's records keep their order. The iterator ends after its first error. What the reader
 /// had to assume is in its [`Status`], and should be shown to the user.
 pub struct Reader {
-    records: Merge,
+    records: Records,
     status: Status,
 }
 
@@ -69,11 +68,13 @@ impl fmt::Debug for Reader {
     }
 }
 
-/// Options for a [`Reader`]. Their values are checked when a file is opened.
+/// Options for a [`Reader`]. A bad value is reported when a file is opened.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ReaderBuilder {
-    given: Given,
+    options: Options,
+    /// The first option whose value cannot be used, and why.
+    bad: Option<(&'static str, String)>,
     max_expansion: Option<u64>,
     skip_bad: bool,
 }
@@ -83,7 +84,8 @@ impl ReaderBuilder {
     ///
     /// Call it again to take several.
     pub fn instrument(mut self, name: &str) -> Self {
-        self.given.instruments.push(name.into());
+        let name = self.checked("instrument", Instrument::new(name));
+        self.options.table.instruments.extend(name);
         self
     }
 
@@ -91,7 +93,7 @@ impl ReaderBuilder {
     ///
     /// It dates a table that has no dates, and settles the first night of one that has.
     pub fn date(mut self, date: &str) -> Self {
-        self.given.date = Some(date.into());
+        self.options.table.date = self.checked("date", options::day(date));
         self
     }
 
@@ -99,7 +101,7 @@ impl ReaderBuilder {
     ///
     /// Without it, a table's header must name the zone, unless its products are Chinese.
     pub fn tz(mut self, zone: &str) -> Self {
-        self.given.zone = Some(zone.into());
+        self.options.table.zone = self.checked("tz", options::zone(zone));
         self
     }
 
@@ -107,31 +109,33 @@ impl ReaderBuilder {
     ///
     /// An empty header says that no column holds the field.
     pub fn column(mut self, field: &str, header: &str) -> Self {
-        self.given.columns.push((field.into(), header.into()));
+        let column = self.checked("columns", field.parse().map(|it| (it, header.into())));
+        self.options.table.columns.extend(column);
         self
     }
 
     /// Says on which `evening` the night session of `trading_day` began.
     pub fn night(mut self, trading_day: &str, evening: &str) -> Self {
-        self.given.nights.push((trading_day.into(), evening.into()));
+        let night = self.checked("night", options::night(trading_day, evening));
+        self.options.table.nights.extend(night);
         self
     }
 
     /// Says what a time's `.5` is. By default the rows decide.
     pub fn subsecond(mut self, subsecond: Subsecond) -> Self {
-        self.given.table.subsecond = Some(subsecond);
+        self.options.table.subsecond = Some(subsecond);
         self
     }
 
     /// Says what a time that is a bare number counts. By default the rows must prove it.
     pub fn time_format(mut self, format: TimeFormat) -> Self {
-        self.given.table.time_format = Some(format);
+        self.options.table.time_format = Some(format);
         self
     }
 
     /// Says whether `1/2/2024` has the month or the day first. By default the rows must prove it.
     pub fn date_order(mut self, order: DateOrder) -> Self {
-        self.given.table.date_order = Some(order);
+        self.options.table.date_order = Some(order);
         self
     }
 
@@ -139,25 +143,25 @@ impl ReaderBuilder {
     ///
     /// Call it again to take the rows with any of several values.
     pub fn rows(mut self, header: &str, value: &str) -> Self {
-        self.given.table.rows.push((header.into(), value.into()));
+        self.options.table.rows.push((header.into(), value.into()));
         self
     }
 
     /// Says what the decimal mark is. By default the rows decide.
     pub fn decimal(mut self, mark: DecimalMark) -> Self {
-        self.given.table.decimal = Some(mark);
+        self.options.table.decimal = Some(mark);
         self
     }
 
     /// Leaves out records before this time: `2024-06-14 21:00:00`, in the file's zone or with an offset.
     pub fn from(mut self, time: &str) -> Self {
-        self.given.from = Some(time.into());
+        self.options.from = self.checked("from", options::moment(time));
         self
     }
 
     /// Leaves out records at or after this time.
     pub fn until(mut self, time: &str) -> Self {
-        self.given.until = Some(time.into());
+        self.options.until = self.checked("until", options::moment(time));
         self
     }
 
@@ -165,13 +169,14 @@ impl ReaderBuilder {
     ///
     /// Call it again to take several.
     pub fn group(mut self, group: &str) -> Self {
-        self.given.groups.push(group.into());
+        let group = self.checked("group", options::group(group));
+        self.options.packets.groups.extend(group);
         self
     }
 
     /// Takes only the packets of a pcap to this UDP port. Call it again to take several.
     pub fn port(mut self, port: u16) -> Self {
-        self.given.ports.push(port);
+        self.options.packets.ports.push(port);
         self
     }
 
@@ -204,20 +209,12 @@ impl ReaderBuilder {
     ///
     /// As for [`Self::open`].
     pub fn open_all(&self, paths: &[impl AsRef<Path>]) -> Result<Reader, Error> {
-        let (status, mut files) = (Status::new(), Vec::new());
+        let (status, mut files) = (self.start()?, Vec::new());
         for path in paths.iter().map(AsRef::as_ref) {
-            let (name, file) = match path == Path::new("-") {
-                true => ("standard input".into(), None),
-                false => (path.to_string_lossy(), Some(File::open(path))),
-            };
-            let origin = Origin::new(&name, status.clone(), false);
-            let file =
-                file.transpose().map_err(|cause| origin.error(format!("cannot open it: {cause}")));
-            // A wrong option is reported before a missing file.
-            match file.map_err(|error| self.given.check(false).err().unwrap_or(error))? {
-                Some(file) => files.extend(in_file(&name, file, origin)?),
-                None => files.extend(in_stream(&name, io::stdin(), u64::MAX, origin)?),
-            }
+            files.extend(match path.to_string_lossy().as_ref() {
+                "-" => archive::in_stream("standard input", io::stdin(), u64::MAX, &status)?,
+                name => archive::in_file(name, File::open(path), &status)?,
+            });
         }
         self.merge(files, status)
     }
@@ -228,48 +225,31 @@ impl ReaderBuilder {
     ///
     /// As for [`Self::open`].
     pub fn read(&self, name: &str, stream: impl Read + Send + 'static) -> Result<Reader, Error> {
-        let status = Status::new();
-        let origin = Origin::new(name, status.clone(), false);
-        self.merge(in_stream(name, stream, u64::MAX, origin)?, status)
+        let status = self.start()?;
+        self.merge(archive::in_stream(name, stream, u64::MAX, &status)?, status)
+    }
+
+    fn checked<T>(&mut self, name: &'static str, value: Result<T, impl ToString>) -> Option<T> {
+        value.map_err(|problem| self.bad.get_or_insert((name, problem.to_string()))).ok()
+    }
+
+    /// A new reader's status, unless an option is bad.
+    fn start(&self) -> Result<Status, Error> {
+        self.bad.clone().map_or(Ok(Status::new()), |(name, why)| Err(Error::option(name, why)))
     }
 
     fn merge(&self, files: Vec<Member>, status: Status) -> Result<Reader, Error> {
-        let options = self.given.check(files.len() > 1)?;
+        let mut options = self.options.clone();
+        options.table.merging = files.len() > 1;
         let max_ratio = self.max_expansion.unwrap_or(input::DEFAULT_MAX_EXPANSION);
         let open = |(name, size, stream): Member| {
             status.expect_bytes(size);
             let origin = Origin::new(&name, status.clone(), self.skip_bad);
             let input = input::open(stream, status.clone(), max_ratio)
                 .map_err(|cause| origin.error(cause))?;
-            Source::open(input, Path::new(&name), &options, origin)
+            source::open(input, Path::new(&name), &options, origin)
         };
-        let records = Merge::new(files.into_iter().map(open).collect::<Result<_, _>>()?);
+        let records = merge(files.into_iter().map(open).collect::<Result<_, _>>()?);
         Ok(Reader { records, status })
     }
-}
-
-/// The file itself, or its members if it is a zip archive.
-fn in_file(name: &str, file: File, mut origin: Origin) -> Result<Vec<Member>, Error> {
-    let mut magic = [0; archive::MAGIC.len()];
-    if file.read_exact_at(&mut magic, 0).is_err() || magic != *archive::MAGIC {
-        let size = file.metadata().ok().filter(|data| data.is_file()).map(|data| data.len());
-        return in_stream(name, file, size.unwrap_or(u64::MAX), origin);
-    }
-    let members = archive::members(file, &mut origin)
-        .map_err(|cause| origin.error(format!("cannot read it as a zip archive: {cause}")))?;
-    Ok(members.into_iter().map(|it| (format!("{name}/{}", it.0), it.1, it.2)).collect())
-}
-
-/// The same for a stream, whose `size` is `u64::MAX` if it is not known.
-fn in_stream(
-    name: &str,
-    stream: impl Read + Send + 'static,
-    size: u64,
-    origin: Origin,
-) -> Result<Vec<Member>, Error> {
-    let input = Input::new(stream);
-    if input.magic().starts_with(archive::MAGIC) {
-        return in_file(name, archive::spool(input).map_err(|cause| origin.error(cause))?, origin);
-    }
-    Ok(vec![(name.into(), size, Box::new(input))])
 }

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use tickwire::market::Tick;
 
-use crate::error::Error;
 use crate::time::Zone;
 
 /// What a column holds. A level of the book counts from 0.
@@ -109,11 +108,12 @@ const LEVEL_HEADERS: [(LevelField, &str, &str); 4] = [
 
 /// The words by which a header names a zone. Those with no zone stand for several, or for one that
 /// people also write when summer time makes it wrong.
-const ZONE_WORDS: [(&str, &str); 5] = [
+const ZONE_WORDS: [(&str, &str); 6] = [
     ("et eastern ny newyork", "America/New_York"),
     ("ct central chicago", "America/Chicago"),
-    ("beijing shanghai bjt hkt sgt 北京时间", "+08:00"),
-    ("jst kst", "+09:00"),
+    ("berlin frankfurt paris", "Europe/Berlin"),
+    ("beijing shanghai singapore bjt hkt sgt 北京时间", "+08:00"),
+    ("tokyo jst kst", "+09:00"),
     ("est edt cst cdt mst mdt pst pdt pt cet cest mez bst ist aest msk london", ""),
 ];
 
@@ -223,19 +223,12 @@ impl fmt::Display for Field {
 
 /// Reads a field's own name, or any header that is known to stand for it.
 impl FromStr for Field {
-    type Err = Error;
+    type Err = String;
 
-    fn from_str(name: &str) -> Result<Self, Error> {
+    fn from_str(name: &str) -> Result<Self, String> {
         Self::recognise(&simplify(name), 1).map(|(field, _)| field).ok_or_else(|| {
-            let names = HEADERS
-                .iter()
-                .map(|known| known.1)
-                .chain(LEVEL_HEADERS.iter().map(|known| known.1));
-            let names = names.collect::<Vec<_>>().join(", ");
-            Error::option(
-                "columns",
-                format!("{name:?} is not a field: use {names}, or bid2 to ask_size5"),
-            )
+            let names = [&HEADERS.map(|it| it.1)[..], &LEVEL_HEADERS.map(|it| it.1)].concat();
+            format!("{name:?} is not a field: use {}, or bid2 to ask_size5", names.join(", "))
         })
     }
 }

@@ -5,8 +5,9 @@ use tickwire::market::Tick;
 use super::field::{Field, best_level, simplify, zone_in};
 use super::names::split_symbol;
 use super::options::TableOptions;
-use super::rows::Cells;
-use crate::error::printable;
+use super::rows::{Cells, Fault};
+use crate::error::{Error, printable};
+use crate::status::Origin;
 use crate::time::{TimeReader, read_date};
 
 /// The members of CTP's `CThostFtdcDepthMarketDataField` before the book, and after it.
@@ -264,6 +265,10 @@ impl Layout {
     /// The field in the last column.
     pub(super) fn last_field(&self) -> Option<Field> {
         self.columns.iter().find(|column| column.1 + 1 == self.width()).map(|column| column.0)
+    }
+
+    pub(super) fn error(&self, fault: Fault, origin: &Origin) -> Error {
+        origin.row_error(fault.line, fault.column.map(|at| self.describe(at)), fault.problem)
     }
 
     /// A column's number and header, for a message.

@@ -15,11 +15,11 @@ mod number;
 mod open;
 mod options;
 mod parser;
+mod placeholders;
 mod row;
 mod rows;
 mod survey;
 mod ticks;
-mod values;
 
 pub use export::CsvWriter;
 pub(crate) use names::split_symbol;

@@ -44,6 +44,10 @@ pub(super) fn exchange_named(name: &str) -> Option<Exchange> {
         "XINE" | "能源中心" => Exchange::INE,
         "GFE" | "广期所" => Exchange::GFEX,
         "GLOBEX" | "XCME" => Exchange::CME,
+        "XCBT" | "CBT" => Exchange::CBOT,
+        "XNYM" | "NYM" => Exchange::NYMEX,
+        "XCEC" | "CMX" => Exchange::COMEX,
+        "XEUR" => Exchange::EUREX,
         name if name.starts_with(|c: char| c.is_ascii_digit()) => return None,
         name => name.parse().ok().filter(|&exchange| exchange != Exchange::UNKNOWN)?,
     })
@@ -60,9 +64,13 @@ pub(crate) fn split_symbol(symbol: &str) -> (&str, Option<Exchange>) {
 /// The same, with the exchange of a Chinese product where `region` leaves no doubt that it is one.
 pub(super) fn split_listed(symbol: &str, region: Region) -> (&str, Option<Exchange>) {
     let (name, exchange) = split_symbol(symbol);
-    let shared = split_contract(name)
-        .is_some_and(|(product, month)| SHARED.contains(&product) && month == 4);
-    let chinese = region == Region::China || (region == Region::Unknown && !shared);
+    let (product, month) = split_contract(name).unwrap_or_default();
+    let chinese = match region {
+        Region::China => true,
+        Region::Unknown => !(SHARED.contains(&product) && month == 4),
+        // Exchanges elsewhere write their symbols in capitals.
+        Region::Abroad => product.contains(char::is_lowercase),
+    };
     (name, exchange.or_else(|| exchange_of(name).filter(|_| chinese)))
 }
 
@@ -103,8 +111,21 @@ pub(super) fn is_in_china(exchange: Exchange) -> bool {
     is_chinese(exchange) || matches!(exchange, Exchange::SSE | Exchange::SZSE)
 }
 
+/// Whether a name that no Chinese exchange lists is spelt as other exchanges spell theirs.
+pub(super) fn is_foreign(name: &str) -> bool {
+    let root = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let in_capitals = root.len() > 1 && root.bytes().all(|byte| byte.is_ascii_uppercase());
+    // Vendors name a continuous contract `IF88` or `IFL8`, and a share `SZ000001`.
+    let listed = |root: &str| exchange_of(&format!("{root}0000")).is_some();
+    is_globex(name)
+        || (in_capitals
+            && name.len() - root.len() <= 4
+            && !listed(root)
+            && !root.strip_suffix('L').is_some_and(listed))
+}
+
 /// Whether a name ends with a month's letter and a year, as `ESU4` does.
-pub(super) fn is_globex(name: &str) -> bool {
+fn is_globex(name: &str) -> bool {
     let root = name.trim_end_matches(|c: char| c.is_ascii_digit());
     (3..=4).contains(&root.len())
         && (1..=2).contains(&(name.len() - root.len()))

@@ -1,5 +1,6 @@
 //! Opens a table: from its bytes to text, to its layout and survey, and to its dated ticks.
 
+use std::io::BufReader;
 use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
@@ -27,15 +28,8 @@ pub(crate) fn open(
     let mut text = decode(input);
     let (layout, start) = header::find(&mut text, options, &mut origin)?;
     let default = default_instrument(&layout, path, options, &mut origin)?;
-    let survey = survey::survey(&mut text, &layout, &start, default.as_deref(), options).map_err(
-        |fault| {
-            origin.row_error(
-                fault.line,
-                fault.column.map(|column| layout.describe(column)),
-                fault.problem,
-            )
-        },
-    )?;
+    let survey = survey::survey(&mut text, &layout, &start, default.as_deref(), options)
+        .map_err(|fault| layout.error(fault, &origin))?;
     let ticks = TickReader::new(layout, survey.clone(), default);
     let parser =
         Parser::new(start.rows(text), ticks, start.titles, options.clone(), origin.clone());
@@ -48,6 +42,8 @@ fn decode(mut input: Input) -> Input {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(input.peek(32 << 10), false);
     let encoding = detector.guess(Some(b"cn"), Utf8Detection::Allow);
+    // The decoder would read the file 8 KiB at a time.
+    let input = BufReader::with_capacity(128 << 10, input);
     Input::new(
         DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(input),
     )

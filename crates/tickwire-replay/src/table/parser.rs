@@ -17,6 +17,8 @@ pub(super) struct Parser {
     titles: Vec<Vec<String>>,
     options: TableOptions,
     origin: Origin,
+    /// A row has been left out because it has no time.
+    timeless: bool,
 }
 
 impl Parser {
@@ -27,7 +29,7 @@ impl Parser {
         options: TableOptions,
         origin: Origin,
     ) -> Self {
-        Self { rows, ticks, titles, options, origin }
+        Self { rows, ticks, titles, options, origin, timeless: false }
     }
 
     /// Reads the current row, and says whether it is one that was asked for.
@@ -47,7 +49,13 @@ impl Parser {
             let problem = format!("it has {len} cells where the table has {width}: {cause}");
             return Err(cells.fault(Some(len.min(width)), problem));
         }
-        Ok(layout.takes(cells) && self.ticks.read(cells, row).map(|()| true)?)
+        let wanted = layout.takes(cells);
+        let timed = wanted && self.ticks.read(cells, row)?;
+        if wanted && !timed {
+            self.timeless = true;
+            self.origin.leave_out(self.origin.row_error(cells.line, None, "the row has no time"));
+        }
+        Ok(timed)
     }
 
     /// Deals with a row that is no tick. It is an error unless it is harmless or to be skipped.
@@ -78,7 +86,7 @@ impl Parser {
         let error = if ["total", "totals", "sum", "合计", "总计"].contains(&first.as_str()) {
             self.origin.row_error(line, None, "it is a row of totals, not a tick: delete it")
         } else {
-            self.origin.row_error(line, fault.column.map(|at| layout.describe(at)), fault.problem)
+            layout.error(fault.clone(), &self.origin)
         };
         // A cut can also leave the last cell with half of a value.
         let in_last_cell = fault.column.is_none_or(|column| column + 1 == width);
@@ -98,6 +106,10 @@ impl Parser {
                 "rounded",
                 "some values have more than 9 decimal places, and were rounded to 9",
             );
+        }
+        if self.timeless && failure.is_none() && !self.ticks.has_read() {
+            let problem = "no row has a time: name its column with --columns time=HEADER";
+            return Some(self.origin.error(problem));
         }
         let (line, cause) = (self.rows.cells.line, failure?);
         if cause.kind() == ErrorKind::UnexpectedEof {

@@ -11,7 +11,8 @@ const LONGEST_PAUSE: i64 = 5 * HOUR;
 pub(super) struct Row {
     pub(super) tick: Tick,
     pub(super) line: u64,
-    pub(super) when: When,
+    /// The wall-clock time, or none if the tick already has its instant.
+    pub(super) stamp: Option<Stamp>,
     pub(super) trading_day: Option<Day>,
     /// The stamp of the instrument's row before this one.
     pub(super) before: Option<Stamp>,
@@ -21,20 +22,12 @@ pub(super) struct Row {
     pub(super) own: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum When {
-    #[default]
-    Missing,
-    Instant(i64),
-    Local(Stamp),
-}
-
 /// A wall-clock time as written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stamp {
     pub(super) second: u32,
     pub(super) nanos: u32,
-    /// It was written with the offset `+08:00`.
+    /// It is on China's clock, whatever the table's zone is.
     pub(super) in_china: bool,
     /// The written day that is most likely to be the calendar's, and where it was written.
     pub(super) label: Option<(Day, Label)>,
@@ -84,13 +77,6 @@ impl Stamp {
     }
 }
 
-impl Row {
-    #[inline]
-    pub(super) fn stamp(&self) -> Option<Stamp> {
-        if let When::Local(stamp) = self.when { Some(stamp) } else { None }
-    }
-}
-
 /// One instrument's latest stamp, and whether that row was live.
 #[derive(Debug, Default)]
 pub(super) struct Trail(Option<Stamp>, bool);
@@ -98,9 +84,9 @@ pub(super) struct Trail(Option<Stamp>, bool);
 impl Trail {
     /// Moves on to a row. Gives the stamp before it, and whether it is live.
     #[inline]
-    pub(super) fn follow(&mut self, when: When) -> (Option<Stamp>, bool) {
+    pub(super) fn follow(&mut self, stamp: Option<Stamp>) -> (Option<Stamp>, bool) {
         let (before, was_live) = (self.0, self.1);
-        let When::Local(stamp) = when else { return (before, false) };
+        let Some(stamp) = stamp else { return (before, false) };
         let live = before.is_some_and(|before| {
             let past_midnight =
                 before.part() == Part::Evening && stamp.part() == Part::AfterMidnight;

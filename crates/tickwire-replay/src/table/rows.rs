@@ -13,7 +13,7 @@ const MAX_LINE: usize = 64 << 10;
 const MAX_JOINED: u64 = 16;
 
 /// Why a row, or the whole table, cannot be read.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Fault {
     pub(super) line: u64,
     pub(super) column: Option<usize>,

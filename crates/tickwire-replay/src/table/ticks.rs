@@ -5,48 +5,45 @@ use tickwire::market::{Exchange, Price, Tick, TickKind};
 use super::field::{Field, zone_in};
 use super::instruments::Instruments;
 use super::layout::Layout;
-use super::names::{self, is_in_china};
-use super::number::is_absent;
-use super::row::{Label, Row, Stamp, When};
+use super::names::{self, Region, is_chinese, is_in_china};
+use super::number::{Numbers, is_absent};
+use super::placeholders;
+use super::row::{Label, Row, Stamp};
 use super::rows::{Cells, Fault};
 use super::survey::Survey;
-use super::values::Values;
 use crate::databento;
 use crate::time::{
-    Day, HOUR, Moment, Problem, Repeated, SECOND_NS, Subsecond, Suffix, TimeReader, Zone, read_date,
+    DateOrder, Day, Moment, Problem, Repeated, SECOND_NS, Subsecond, Suffix, TimeReader, Zone,
+    read_date,
 };
 
 /// The columns that can hold a part of a second, with their units in nanoseconds.
 const FRACTIONS: [(Field, u32); 3] =
     [(Field::Millis, 1_000_000), (Field::Micros, 1_000), (Field::Nanos, 1)];
-const DAYS: [Field; 3] = [Field::ActionDay, Field::Date, Field::TradingDay];
 
-/// The column of each field that is not one of the [`Values`].
+/// A row's action day, date and trading day.
+type Days = [Option<Day>; 3];
+
+/// What the layout says, looked up once.
 #[derive(Default)]
 struct Columns {
     instrument: Option<usize>,
-    exchange: Option<usize>,
     time: usize,
     fractions: Vec<(usize, u32)>,
-    days: [Option<usize>; 3],
-    /// The recorder's own clock, and its zone.
-    received: Option<(usize, Option<Zone>)>,
-    status: Option<usize>,
-    kind: Option<usize>,
+    /// The zone of the recorder's own clock.
+    received_zone: Option<Zone>,
+    kind: TickKind,
     /// Databento's columns: whether the price is a trade's, the kind of record, and its venue.
-    action: Option<usize>,
-    rtype: Option<usize>,
-    publisher: Option<usize>,
+    databento: [Option<usize>; 3],
 }
 
 pub(super) struct TickReader {
     layout: Layout,
     survey: Survey,
     columns: Columns,
-    values: Values,
     received: TimeReader,
     instruments: Instruments,
-    exchange: Repeated<Option<Exchange>>,
+    exchange: Repeated<Exchange>,
     days: [Repeated<Option<Day>>; 3],
     /// Whether the last tick had a value in its last cell, once there has been a tick.
     ended_full: Option<bool>,
@@ -57,15 +54,13 @@ impl TickReader {
         let mut reader = Self {
             layout: Layout::default(),
             columns: Columns::default(),
-            values: Values::default(),
-            received: TimeReader::default(),
+            received: TimeReader::new(None, survey.times.order),
             instruments: Instruments::new(instrument, survey.region),
             exchange: Repeated::default(),
             days: Default::default(),
             ended_full: None,
             survey,
         };
-        reader.received.order = reader.survey.times.order;
         reader.set_layout(layout);
         reader
     }
@@ -76,27 +71,24 @@ impl TickReader {
             layout.columns.retain(|column| column.0 != headed);
             layout.columns.extend(meant.zip(column));
         }
-        let databento = |header| layout.named(header).filter(|_| layout.databento);
         let zone = self.survey.zone.clone().or(self.survey.chinese.then_some(Zone::CHINA));
+        let named_zone = layout.index(Field::Received).and_then(|at| zone_in(layout.header(at)));
+        let fraction = |&(field, unit): &_| Some((layout.index(field)?, unit));
+        let has_book =
+            layout.columns.iter().any(|it| matches!(it.0, Field::Bid(_) | Field::Ask(_)));
         self.columns = Columns {
             instrument: layout.index(Field::Instrument),
-            exchange: layout.index(Field::Exchange),
             time: layout.index(Field::Time).unwrap_or_default(),
-            fractions: FRACTIONS
-                .iter()
-                .filter_map(|&(field, unit)| Some((layout.index(field)?, unit)))
-                .collect(),
-            days: DAYS.map(|field| layout.index(field)),
-            received: layout
-                .index(Field::Received)
-                .map(|at| (at, zone_in(layout.header(at)).map_or(zone, Result::ok))),
-            status: layout.index(Field::Status),
-            kind: layout.index(Field::Kind),
-            action: databento("action"),
-            rtype: databento("rtype"),
-            publisher: databento("publisher_id"),
+            fractions: FRACTIONS.iter().filter_map(fraction).collect(),
+            received_zone: named_zone.map_or(zone, Result::ok),
+            kind: if has_book { TickKind::BOOK } else { TickKind::TRADE },
+            databento: ["action", "rtype", "publisher_id"].map(|header| layout.named(header)),
         };
-        self.values = Values::new(&layout);
+        if let Some((column, _)) =
+            self.survey.row_type.as_mut().filter(|_| self.ended_full.is_some())
+        {
+            *column = layout.named(self.layout.header(*column)).unwrap_or(*column);
+        }
         self.instruments.set_layout(&layout);
         self.layout = layout;
     }
@@ -119,49 +111,52 @@ impl TickReader {
         self.ended_full.is_some()
     }
 
+    /// Reads a row, and says whether it has a time.
     #[inline]
-    pub(super) fn read(&mut self, cells: &Cells, row: &mut Row) -> Result<(), Fault> {
+    pub(super) fn read(&mut self, cells: &Cells, row: &mut Row) -> Result<bool, Fault> {
         let (column, own) = (self.columns.instrument, self.layout.own);
         let name = column.map_or("", |column| cells.get(column));
         let last_cell = cells.get(self.layout.width() - 1);
         if cells.open_end && cells.len() == self.layout.width() && self.is_cut(name, last_cell) {
             return Err(cells.fault(None, "its last cell is cut short"));
         }
-        let dated = self.read_time(cells, row)?;
+        if let Some((column, only)) = &self.survey.row_type
+            && cells.get(*column) != only
+        {
+            let problem = "is another type of row than the first: choose the trades with --rows";
+            return Err(cells.bad_cell(*column, Problem::Fatal(problem)));
+        }
+        let days = self.read_fields(cells, &mut row.tick)?;
+        let timed = self.read_time(cells, days, row)?;
         let tick = &mut row.tick;
-        self.values.read(cells, &mut self.survey.numbers, tick)?;
-        self.read_rest(cells, tick);
         if self.layout.databento {
             self.read_databento(cells, tick)?;
         }
-        if row.when == When::Missing {
-            let named = if column.is_some() {
-                self.instruments.get(name).is_some() || name.contains(char::is_numeric)
-            } else {
-                !cells.used().is_empty()
-            };
-            if self.layout.databento && tick.received_ns != 0 {
-                // As in DBN, a record with no event time has the time at which it was received.
-                row.when = When::Instant(tick.received_ns);
-            } else if !dated && !named {
-                return Err(cells.fault(
-                    Some(self.columns.time),
-                    "the row has no time, and nothing else shows that it is a tick",
-                ));
-            }
+        if !timed && self.layout.databento && tick.received_ns != 0 {
+            // As in DBN, a record with no event time has the time at which it was received.
+            tick.time_ns = tick.received_ns;
+        } else if !timed {
+            let problem = "the row has no time, and nothing else shows that it is a tick";
+            let named = self.instruments.get(name).is_some() || name.contains(char::is_numeric);
+            let is_tick = named || (column.is_none() && !cells.used().is_empty());
+            return if is_tick { Ok(false) } else { Err(cells.fault(None, problem)) };
         }
         let known = self.instruments.find(name).map_err(|problem| cells.fault(column, problem))?;
         if !own {
             tick.exchange =
                 if tick.exchange == Exchange::UNKNOWN { known.exchange } else { tick.exchange };
             let negatives = self.survey.negatives && !is_in_china(tick.exchange);
-            self.values.clear_placeholders(tick, known.spread, negatives);
+            placeholders::clear(tick, &self.layout, known.spread, negatives);
+            let unlisted = tick.exchange == Exchange::UNKNOWN;
+            if is_chinese(tick.exchange) || (unlisted && self.survey.region == Region::China) {
+                row.stamp = on_chinas_clock(tick.time_ns, row.stamp, self.survey.zone.as_ref());
+            }
         }
         last_cell.clone_into(&mut known.last_cell);
-        (row.before, row.live) = known.trail.follow(row.when);
+        (row.before, row.live) = known.trail.follow(row.stamp);
         (tick.instrument, row.line, row.own) = (known.instrument, cells.line, own);
         self.ended_full = Some(!last_cell.is_empty());
-        Ok(())
+        Ok(true)
     }
 
     /// Whether the rows before prove that `cell`, at which the text ends, has lost its end.
@@ -194,26 +189,20 @@ impl TickReader {
         }
     }
 
-    /// Reads when the row was, and says whether any of its cells has a date.
+    /// Reads when the row was, and says whether it has a time.
     #[inline]
-    fn read_time(&mut self, cells: &Cells, row: &mut Row) -> Result<bool, Fault> {
-        let mut days = [None; 3];
-        for ((day, latest), column) in days.iter_mut().zip(&mut self.days).zip(self.columns.days) {
-            let Some(column) = column else { continue };
-            let read = latest.get(cells.get(column), || read_day(cells.get(column), &self.survey));
-            *day = read.map_err(|problem| cells.bad_cell(column, problem))?;
-        }
+    fn read_time(&mut self, cells: &Cells, days: Days, row: &mut Row) -> Result<bool, Fault> {
         row.trading_day = days[2];
         let (column, cell) = (self.columns.time, cells.get(self.columns.time));
         // Databento writes an unknown time as the largest integer.
         if is_absent(cell) || cell == "18446744073709551615" {
-            return Ok(days != [None; 3]);
+            return Ok(false);
         }
         let bad = |problem| cells.bad_cell(column, problem);
-        row.when = match self.survey.times.read(cell).map_err(bad)? {
+        match self.survey.times.read(cell).map_err(bad)? {
             Moment::Instant(time_ns) => {
                 let nanos = self.refine(cells, (time_ns % SECOND_NS) as u32)?;
-                When::Instant((time_ns - time_ns % SECOND_NS).saturating_add(nanos.into()))
+                row.tick.time_ns = (time_ns - time_ns % SECOND_NS).saturating_add(nanos.into());
             }
             Moment::Local { day, second, suffix, offset } => {
                 // A short suffix beside a column of milliseconds only repeats that column.
@@ -231,19 +220,14 @@ impl TickReader {
                     (days[2], Label::TradingDay),
                 ];
                 let label = labels.into_iter().find_map(|(day, label)| Some((day?, label)));
-                match day.zip(offset).filter(|&(_, offset)| offset != 8 * HOUR || self.layout.own) {
-                    Some((day, offset)) => {
-                        When::Instant((day.at(second) - offset) * SECOND_NS + i64::from(nanos))
-                    }
-                    None => When::Local(Stamp {
-                        second: second as u32,
-                        nanos,
-                        label,
-                        in_china: offset.is_some(),
-                    }),
+                if let Some((day, offset)) = day.zip(offset) {
+                    row.tick.time_ns = (day.at(second) - offset) * SECOND_NS + i64::from(nanos);
+                } else {
+                    row.stamp =
+                        Some(Stamp { second: second as u32, nanos, label, in_china: false });
                 }
             }
-        };
+        }
         Ok(true)
     }
 
@@ -280,39 +264,59 @@ impl TickReader {
         Ok(nanos)
     }
 
-    /// Reads the fields that a tick can do without, which are unknown if they cannot be read.
+    /// Reads each field that stands alone. One that a tick can do without is unknown if it is bad.
     #[inline]
-    fn read_rest(&mut self, cells: &Cells, tick: &mut Tick) {
-        let cell = |column: Option<usize>| column.map(|column| cells.get(column));
-        if let Some(name) = cell(self.columns.exchange) {
-            let read = || {
-                Ok(if self.layout.own { name.parse().ok() } else { names::exchange_named(name) })
-            };
-            tick.exchange = self.exchange.get(name, read).ok().flatten().unwrap_or_default();
-        }
-        let usual_kind = if self.values.has_book() { TickKind::BOOK } else { TickKind::TRADE };
-        tick.kind =
-            cell(self.columns.kind).and_then(|cell| cell.parse().ok()).unwrap_or(usual_kind);
-        tick.status =
-            cell(self.columns.status).and_then(|cell| cell.parse().ok()).unwrap_or_default();
-        tick.received_ns = self.read_received(cells).unwrap_or(0);
-    }
-
-    /// Recorders write their own clock in many forms. Only a whole date and time is of use.
-    #[inline]
-    fn read_received(&mut self, cells: &Cells) -> Option<i64> {
-        let (column, zone) = self.columns.received.as_ref()?;
-        match self.received.read(cells.get(*column)).ok()? {
-            Moment::Instant(time_ns) => Some(time_ns),
-            Moment::Local { day, second, suffix, offset } => {
-                let fixed = offset.map(Zone::Fixed);
-                Some(fixed.as_ref().or(zone.as_ref())?.instants(day?.at(second), suffix.nanos)?.0)
+    fn read_fields(&mut self, cells: &Cells, tick: &mut Tick) -> Result<Days, Fault> {
+        let (mut days, order) = ([None; 3], self.survey.times.order);
+        let numbers = &mut self.survey.numbers;
+        tick.kind = self.columns.kind;
+        for &(field, column) in &self.layout.columns {
+            let (cell, bad) = (cells.get(column), |problem| cells.bad_cell(column, problem));
+            let mut day = |at: usize| self.days[at].get(cell, || read_day(cell, order, *numbers));
+            match field {
+                Field::Bid(at) => tick.levels[at].bid = numbers.price(cell).map_err(bad)?,
+                Field::Ask(at) => tick.levels[at].ask = numbers.price(cell).map_err(bad)?,
+                Field::BidSize(at) => {
+                    tick.levels[at].bid_size = numbers.count(cell).map_err(bad)?
+                }
+                Field::AskSize(at) => {
+                    tick.levels[at].ask_size = numbers.count(cell).map_err(bad)?
+                }
+                Field::Last => tick.last = numbers.price(cell).map_err(bad)?,
+                Field::LastSize => tick.last_size = numbers.count(cell).map_err(bad)?,
+                Field::Volume => tick.volume = numbers.count(cell).map_err(bad)?,
+                Field::Turnover => tick.turnover = numbers.amount(cell).map_err(bad)?,
+                Field::OpenInterest => tick.open_interest = numbers.count(cell).map_err(bad)?,
+                Field::PreviousSettlement => {
+                    tick.previous_settlement = numbers.price(cell).map_err(bad)?
+                }
+                Field::UpperLimit => tick.upper_limit = numbers.price(cell).map_err(bad)?,
+                Field::LowerLimit => tick.lower_limit = numbers.price(cell).map_err(bad)?,
+                Field::ActionDay => days[0] = day(0).map_err(bad)?,
+                Field::Date => days[1] = day(1).map_err(bad)?,
+                Field::TradingDay => days[2] = day(2).map_err(bad)?,
+                Field::Kind => tick.kind = cell.parse().unwrap_or(tick.kind),
+                Field::Status => tick.status = cell.parse().unwrap_or_default(),
+                Field::Exchange if self.layout.own => {
+                    tick.exchange = cell.parse().unwrap_or_default()
+                }
+                Field::Exchange => {
+                    let read = || Ok(names::exchange_named(cell).unwrap_or_default());
+                    tick.exchange = self.exchange.get(cell, read).map_err(bad)?;
+                }
+                Field::Received => {
+                    let (moment, zone) = (self.received.read(cell), &self.columns.received_zone);
+                    tick.received_ns =
+                        moment.ok().and_then(|it| it.instant(zone.as_ref())).unwrap_or(0);
+                }
+                Field::Instrument | Field::Time | Field::Millis | Field::Micros | Field::Nanos => {}
             }
         }
+        Ok(days)
     }
 
     fn read_databento(&mut self, cells: &Cells, tick: &mut Tick) -> Result<(), Fault> {
-        let Columns { action, rtype, publisher, .. } = self.columns;
+        let [action, rtype, publisher] = self.columns.databento;
         let mut code =
             |column: Option<usize>| self.survey.numbers.count::<u16>(cells.get(column?)).ok();
         if let Some(code) = code(rtype).and_then(|code| u8::try_from(code).ok()) {
@@ -330,6 +334,24 @@ impl TickReader {
         }
         Ok(())
     }
+}
+
+/// A row's time as its recorder had it. A wrong night's date survives any change of zone, so a
+/// Chinese product meets the night rules however its time is written.
+#[inline]
+fn on_chinas_clock(time_ns: i64, stamp: Option<Stamp>, zone: Option<&Zone>) -> Option<Stamp> {
+    let time_ns = match (stamp, zone) {
+        (None, _) => time_ns,
+        (Some(it @ Stamp { label: Some((day, Label::InTime)), .. }), Some(zone)) => {
+            let instants = zone.instants(day.at(it.second()), it.nanos);
+            let Some((time_ns, _)) = instants.filter(|it| it.0 == it.1) else { return stamp };
+            time_ns
+        }
+        _ => return stamp,
+    };
+    let (day, second) = Day::split(Zone::CHINA.local(time_ns));
+    let (second, nanos) = (second as u32, time_ns.rem_euclid(SECOND_NS) as u32);
+    Some(Stamp { second, nanos, label: Some((day, Label::InTime)), in_china: true })
 }
 
 /// The nanoseconds that a suffix stands for, unless it contradicts the survey's `reading`.
@@ -354,12 +376,14 @@ fn subsecond(suffix: Suffix, reading: Option<Subsecond>) -> Result<u32, Problem>
 }
 
 /// A date, also when a spreadsheet has formatted it as a number.
-fn read_day(cell: &str, survey: &Survey) -> Result<Option<Day>, Problem> {
-    read_date(cell, survey.times.order).map(Some).or_else(|problem| {
-        match { survey.numbers }.count::<u64>(cell) {
-            Ok(0) => Ok(None),
-            Ok(date) if !cell.contains('E') => read_date(&date.to_string(), None).map(Some),
-            _ => Err(problem),
-        }
+fn read_day(
+    cell: &str,
+    order: Option<DateOrder>,
+    mut numbers: Numbers,
+) -> Result<Option<Day>, Problem> {
+    read_date(cell, order).map(Some).or_else(|problem| match numbers.count::<u64>(cell) {
+        Ok(0) => Ok(None),
+        Ok(date) if !cell.contains('E') => read_date(&date.to_string(), None).map(Some),
+        _ => Err(problem),
     })
 }

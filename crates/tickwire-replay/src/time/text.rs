@@ -4,7 +4,7 @@ use jiff::civil::{Date, Time};
 use rust_decimal::Decimal;
 
 use super::day::{DAY, Day, SECOND_NS};
-use super::zone::read_offset;
+use super::zone::{Zone, read_offset};
 
 /// What the digits after a time's seconds are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +122,19 @@ pub(crate) enum Moment {
     Local { day: Option<Day>, second: i64, suffix: Suffix, offset: Option<i64> },
 }
 
+impl Moment {
+    /// Its instant, if it has a date, and an offset or a `zone` whose clocks showed it.
+    pub(crate) fn instant(self, zone: Option<&Zone>) -> Option<i64> {
+        match self {
+            Self::Instant(time_ns) => Some(time_ns),
+            Self::Local { day, second, suffix, offset } => {
+                let fixed = offset.map(Zone::Fixed);
+                Some(fixed.as_ref().or(zone)?.instants(day?.at(second), suffix.nanos)?.0)
+            }
+        }
+    }
+}
+
 /// The value of some text, kept because the next row nearly always repeats it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Repeated<T>(String, T);
@@ -151,7 +164,7 @@ impl<T: Copy> Repeated<T> {
 /// Reads one column of times.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TimeReader {
-    pub(crate) format: Option<TimeFormat>,
+    format: Option<TimeFormat>,
     pub(crate) order: Option<DateOrder>,
     /// Times are doubles printed in full, so a short one is round and not rounded.
     full_doubles: bool,
@@ -161,11 +174,15 @@ pub(crate) struct TimeReader {
 }
 
 impl TimeReader {
+    pub(crate) fn new(format: Option<TimeFormat>, order: Option<DateOrder>) -> Self {
+        Self { format, order, ..Self::default() }
+    }
+
     #[inline]
     pub(crate) fn read(&mut self, cell: &str) -> Result<Moment, Problem> {
         let Some((date, clock, rest)) = split_clock(cell) else { return self.number(cell) };
         let day = self.day.get(date, || read_date(date, self.order).map(Some))?;
-        let (mut suffix, rest) = Suffix::split(rest);
+        let (suffix, rest) = Suffix::split(rest);
         let mut second = self.second.get(clock, || read_clock(clock, suffix.digits > 0))?;
         let (rest, mut offset) = (rest.trim_ascii_start(), None);
         if rest.eq_ignore_ascii_case("am") || rest.eq_ignore_ascii_case("pm") {
@@ -175,7 +192,6 @@ impl TimeReader {
         } else if !rest.is_empty() {
             offset = self.offset.get(rest, || Ok(read_offset(rest)))?;
             day.zip(offset).ok_or(NOT_A_TIME)?;
-            suffix.digits = 0;
         }
         Ok(Moment::Local { day, second, suffix, offset })
     }
@@ -202,7 +218,10 @@ impl TimeReader {
             (Some(TimeFormat::Micros), _) => return since_midnight(1_000),
             (Some(TimeFormat::Nanos), _) => return since_midnight(1),
             (None, digits @ (10 | 13 | 16 | 19)) => {
-                return count(10_i64.pow(19 - digits as u32)).map(Moment::Instant);
+                // A number that would be after 2039 is a count since midnight.
+                let time_ns = count(10_i64.pow(19 - digits as u32))?;
+                let is_past = time_ns < 2_200_000_000 * SECOND_NS;
+                return is_past.then_some(Moment::Instant(time_ns)).ok_or(NOT_A_TIME);
             }
             (None, digits @ (14 | 17)) => (&whole[..8], digits == 17),
             (Some(TimeFormat::Hhmmss), ..=6) => ("", false),

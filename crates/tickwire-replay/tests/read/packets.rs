@@ -145,6 +145,7 @@ fn picoseconds_and_an_option_in_any_encoding_are_read() {
         block(2, &[0, 0, 9_000, len, len], &packet),
     ];
     assert_eq!(payloads(&read(file.concat())), [("ps".into(), 7), ("ps".into(), 9)]);
+    read([file.concat(), block(3, &[len], &packet)].concat()).assert_refused(&["3 has no time"]);
 }
 
 #[test]

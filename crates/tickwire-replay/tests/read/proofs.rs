@@ -47,10 +47,13 @@ fn digits_after_the_seconds_are_a_fraction_or_a_count_as_the_rows_prove() {
         ("0.87 0.412 1.5", "87000 412000 5000"),
         ("0.87 1.500", "87000 500000"),
         ("0.5000 1.250000", "5000 250000"),
+        ("0.7000Z 0.62000Z 0.418000Z", "7000 62000 418000"),
+        ("0.120Z 1.5Z", "120000 500000"),
         ("0.9001 0.123456", "9001 123456"),
     ] {
         assert_eq!(micros(read(Reader::builder(), seconds)), right, "{seconds}");
     }
+    refused(&read(Reader::builder(), "0.120 1.123456"), &["--subsecond"]);
     refused(&read(Reader::builder(), "0.500 1.5"), &["--subsecond fraction or millis"]);
     refused(&read(Reader::builder().skip_bad(true), "0.1234 1.12345"), &["fraction or micros"]);
     assert_eq!(micros(read(Reader::builder().subsecond(Subsecond::Micros), "0.5")), "5");
@@ -64,7 +67,13 @@ fn a_bare_number_is_a_time_of_day_only_in_a_proven_or_given_format() {
         "14T08:59:59 14T09:30:00"
     );
     assert_eq!(times(&table(builder(), "UTC", "time,last|93000,1")), "14T09:30:00");
-    for rows in ["34200000,1|34201500,1", "900,1|75300,1|3725010,1", "34200,1", "34200000000,1"] {
+    for rows in [
+        "34200000,1|34201500,1",
+        "900,1|75300,1|3725010,1",
+        "34200,1",
+        "3420000000,1",
+        "34200000000,1",
+    ] {
         refused(&table(builder(), "UTC", &format!("time,last|{rows}")), &["--time-format"]);
     }
     let counted = table(builder().time_format(TimeFormat::Millis), "UTC", "time,last|34201500,1");
@@ -94,6 +103,7 @@ fn a_zone_comes_from_the_header_the_flag_or_a_chinese_product() {
         ("time_utc", 9),
         ("Time (UTC+2)", 7),
         ("Time ET", 13),
+        ("Time (Berlin)", 7),
         ("Time [Asia/Tokyo]", 0),
     ] {
         assert_eq!(times(&read("", header)), format!("14T{hour:02}:00:00"), "{header}");
@@ -101,7 +111,12 @@ fn a_zone_comes_from_the_header_the_flag_or_a_chinese_product() {
     for (tz, header) in [("", "Time"), ("", "Time (CST)"), ("+08:00", "Time (UTC)")] {
         refused(&read(tz, header), &["--tz"]);
     }
-    for product in ["FDAX,EUREX", "ESU4,", "SI2409,", "rb2410,CME"] {
+    assert_eq!(
+        times(&plain("symbol,time,tz,last|rb2410,2024-06-14 01:00:00,UTC,1")),
+        "14T01:00:00"
+    );
+    refused(&plain("InstrumentID,UpdateTime,last|GC2412,2024-06-14 09:00:00,1"), &["--tz"]);
+    for product in ["ag2412,XCEC", "FDAX,EUREX", "ESU4,", "SI2409,", "rb2410,CME"] {
         refused(
             &plain(&format!("symbol,exchange,time,last|{product},2024-06-14 09:00:00,1")),
             &["--tz"],
@@ -120,7 +135,16 @@ fn a_product_gets_no_chinese_exchange_in_an_american_zone() {
 }
 
 #[test]
-fn times_with_chinas_offset_meet_the_night_rules() {
+fn a_chinese_product_meets_the_night_rules_in_any_zone() {
+    for (header, night, morning) in [
+        ("time", "2024-06-17 14:00:00Z", "2024-06-17 01:00:00Z"),
+        ("time", "2024-06-17 09:00:00-05:00", "2024-06-16 20:00:00-05:00"),
+        ("Time (UTC)", "2024-06-17 14:00:00", "2024-06-17 01:00:00"),
+        ("time", "1718632800", "1718586000"),
+    ] {
+        let read = plain(&format!("symbol,{header},last|m2409,{night},1|m2409,{morning},1"));
+        assert_eq!(times(&read), "14T14:00:00 17T01:00:00", "{night}");
+    }
     let read = |times: &str| {
         let rows: String =
             times.split('|').map(|it| ["|m2409,2024-06-", it, "+08:00,1"].concat()).collect();
@@ -147,6 +171,8 @@ fn a_globex_evening_under_its_trade_date_is_the_day_before() {
         times(&read(builder(), "20240617,15:00:00,1|20240617,17:00:00,1")),
         "17T20:00:00 17T22:00:00"
     );
+    let in_one_cell = "time,price|2024-06-18 17:00:00,1|2024-06-18 08:30:00,1";
+    assert_eq!(times(&table(builder(), "America/Chicago", in_one_cell)), "17T22:00:00 18T13:30:00");
     refused(&read(builder(), "20240617,17:00:00,1"), &["--date"]);
     assert_eq!(times(&read(builder().date("2024-06-16"), "20240617,17:00:00,1")), "16T22:00:00");
 }
@@ -173,6 +199,8 @@ fn a_price_is_neither_a_float32s_noise_nor_32nds_nor_a_placeholder() {
     };
     for (cells, right) in [
         ("4391.39990234375,1", "4391.4"),
+        ("4391.399902,1", "4391.4"),
+        ("4391.399901,1", "4391.399901"),
         ("65432.1015625,1", "65432.1"),
         ("0.10000000149011612,1", "0.1"),
         ("102.00390625,1", "102.00390625"),
@@ -213,6 +241,8 @@ fn quotes_in_the_price_column_are_never_trades() {
         each(&table(Reader::builder().rows("Kind", "trade"), "", text), |tick| tick.last),
         "5"
     );
+    let late = format!("time,Type,price{}|1718326801,BID,4", "|1718326800,TRADE,5".repeat(15_000));
+    table(Reader::builder(), "", &late).assert_refused(&["line 15002", "--rows"]);
     let sides = table(Reader::builder(), "", "time,side,price|1718326800,B,4|1718326801,A,5");
     assert_eq!(each(&sides, |tick| tick.last), "4 5");
 }
@@ -235,6 +265,11 @@ fn a_volume_is_the_days_or_the_trades_as_the_rows_prove() {
         sizes(read(builder().column("last_size", "3"), "price,volume", ["7,2", "7,5"])),
         "2/0/0 5/0/0"
     );
+    assert_eq!(sizes(read(builder(), "last,bid,volume", ["7,7,1", "8,7,1"])), "1/0/0 1/0/0");
+    let by_side = read(builder(), "last,volume,BidVolume,AskVolume", ["7,2,2,0", "8,3,0,3"]);
+    refused(&by_side, &["last_size=3"]);
+    let with_turnover = read(builder(), "last,volume,turnover", ["7,5,35", "7,2,14"]);
+    assert_eq!(each(&with_turnover, |tick| tick.turnover), "absent absent");
     // What traded at the bid is not what is bid.
     assert_eq!(sizes(read(builder(), "last,size,BidVolume", ["7,5,4", "7,2,1"])), "5/0/0 2/0/0");
     let quoted = "last,volume,bid,ask,BidVolume,AskVolume";

@@ -24,7 +24,7 @@ fn a_given_date_is_the_first_rows_and_rolls_over_midnight_and_the_weekend() {
 }
 
 #[test]
-fn a_date_in_the_name_is_the_trading_day() {
+fn a_date_in_the_name_is_that_of_the_day_session() {
     let rows = "rb2410 21:00:00; rb2410 21:00:01; rb2410 09:00:00";
     let read = undated(Reader::builder(), "rb2410_20240617.csv", rows);
     assert_eq!(days(&read), "14 14 17");
@@ -37,6 +37,9 @@ fn a_date_in_the_name_is_the_trading_day() {
     assert_eq!(days(&undated(Reader::builder(), "20240617.csv", newest_first)), "17 17 17 14");
     undated(Reader::builder().tz("America/Chicago"), "20240617.csv", "ESU4 17:00:00")
         .assert_refused(&["trade date", "--date"]);
+    for (tz, night_alone) in [("+08:00", "rb2410 21:00:00"), ("UTC", "rb2410 13:00:00")] {
+        undated(Reader::builder().tz(tz), "20240617.csv", night_alone).assert_refused(&["--date"]);
+    }
     undated(Reader::builder(), "ticks.csv", rows).assert_refused(&["line 2", "no date", "--date"]);
 }
 
@@ -64,19 +67,19 @@ fn one_instruments_day_can_follow_anothers() {
 }
 
 #[test]
-fn a_row_with_no_time_takes_its_neighbours() {
-    let rows = ["20240614,", "20240614,09:00:00", ",", "20240614,09:00:05", ",09:00:06"];
-    let read = read(
-        rows.iter()
-            .fold("TradingDay,UpdateTime,InstrumentID,LastPrice\n".to_owned(), |text, row| {
-                text + row + ",rb2410,1\n"
-            }),
-    );
-    assert_eq!(
-        read.china_times(),
-        ["00", "00", "00", "05", "06"].map(|second| format!("06-14 09:00:{second}"))
-    );
-    read.assert_noted(&["line 2 has no time", "line 4 has no time"]);
+fn a_row_with_no_time_is_left_out_and_counted() {
+    let read = |rows| undated(Reader::builder().date("2024-06-14"), "file", rows);
+    let some = read("rb2410 N/A; rb2410 09:00:00; rb2410 N/A; rb2410 09:00:05");
+    assert_eq!(some.china_times(), ["06-14 09:00:00", "06-14 09:00:05"]);
+    assert_eq!(some.skipped, 2);
+    some.assert_noted(&["line 2: the row has no time", "line 4"]);
+    read("rb2410 N/A").assert_refused(&["no row has a time", "--columns"]);
+}
+
+#[test]
+fn an_undated_row_follows_the_dated_one_before_it() {
+    let read = read("symbol,date,time,last\nrb2410,20240614,09:00:05,1\nrb2410,,09:00:06,1\n");
+    assert_eq!(days(&read), "14 14");
 }
 
 #[test]
@@ -103,5 +106,6 @@ fn a_named_zone_follows_summer_time() {
         read.ticks().iter().map(|tick| tick.time_ns / 3_600_000_000_000 % 24).collect::<Vec<_>>(),
         [5, 6, 7, 1]
     );
+    utc_hours("2024-11-03 01:10").assert_refused(&["twice", "--tz"]);
     utc_hours("2024-03-10 02:30").assert_refused(&["line 2", "never showed", "--tz"]);
 }

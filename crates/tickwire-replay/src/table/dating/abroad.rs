@@ -42,7 +42,7 @@ impl Evenings {
                 return Err(context.origin.row_error(row.line, None, problem));
             }
         }
-        if stamp.second() < opens || matches!(label, Label::InTime | Label::ActionDay) {
+        if stamp.second() < opens {
             return Ok(written);
         }
         let is_late = |stamp: &Stamp| stamp.second() >= opens;
@@ -61,7 +61,7 @@ impl Evenings {
                 (context.given_meaning(written, written.plus(-1)).filter(|_| earlier.is_none()))
                     .or_else(|| shown(written, day_before, is_late, context))
                     .or(earlier.map(|(_, meaning)| meaning))
-                    .or((label == Label::Date).then_some(Meaning::Calendar))
+                    .or((label != Label::TradingDay).then_some(Meaning::Calendar))
                     .ok_or_else(|| context.in_doubt(row, written, written.plus(-1)))?
             }
         };
@@ -97,7 +97,7 @@ fn shown(
         later.before.filter(|before| is_late(before) && before.day() == Some(written))?;
         // A row that is only a moment out of order is no morning.
         later
-            .stamp()
+            .stamp
             .filter(|stamp| !is_late(&Stamp { second: stamp.second + 3600, ..*stamp }))?
             .day()
             .map(from_morning)

@@ -10,10 +10,10 @@ use crate::ahead::Ahead;
 use crate::error::Error;
 use crate::record::Record;
 use crate::status::Origin;
-use crate::table::names::{is_chinese, is_globex, is_in_china};
+use crate::table::names::{is_chinese, is_foreign, is_in_china};
 use crate::table::options::TableOptions;
 use crate::table::parser::Parser;
-use crate::table::row::{Label, Part, Row, Stamp, When};
+use crate::table::row::{Label, Part, Row, Stamp};
 use crate::table::survey::Survey;
 use crate::time::{DAY, Day, MINUTE, Zone};
 
@@ -69,11 +69,9 @@ impl Dater {
 
     #[inline]
     fn date(&mut self, row: &mut Row) -> Result<(), Error> {
-        row.tick.time_ns = match row.when {
-            When::Instant(time_ns) => time_ns,
-            When::Local(stamp) => self.instant(row, stamp)?,
-            When::Missing => self.borrow_time(row)?,
-        };
+        if let Some(stamp) = row.stamp {
+            row.tick.time_ns = self.instant(row, stamp)?;
+        }
         self.latest_ns = Some(row.tick.time_ns);
         let exchange = row.tick.exchange;
         let mut trading_day = row.trading_day;
@@ -93,7 +91,8 @@ impl Dater {
     #[inline]
     fn instant(&mut self, row: &Row, stamp: Stamp) -> Result<i64, Error> {
         let exchange = row.tick.exchange;
-        let unlisted = || exchange == Exchange::UNKNOWN && !is_globex(row.tick.instrument.as_str());
+        let unlisted =
+            || exchange == Exchange::UNKNOWN && !is_foreign(row.tick.instrument.as_str());
         let context = &mut self.context;
         let (zone, in_china) = match &self.zone {
             Some((zone, in_china)) if !stamp.in_china => (zone, *in_china),
@@ -128,50 +127,17 @@ impl Dater {
                 context.origin.note_once("date", note);
             }
         }
-        match zone.instants(day.at(stamp.second()), stamp.nanos) {
-            Some((first, last)) if first == last => Ok(first),
-            Some((first, last)) => Ok(self.repeated_hour(row, first, last)),
-            None => {
-                let problem =
-                    format!("the zone's clocks never showed this time on {day}: check --tz");
-                Err(self.context.origin.row_error(row.line, None, problem))
+        let problem = match (zone.instants(day.at(stamp.second()), stamp.nanos), self.latest_ns) {
+            (Some((first, last)), _) if first == last => return Ok(first),
+            // The hour's second pass begins where the rows step back.
+            (Some((first, last)), Some(latest)) if !context.newest_first => {
+                return Ok(if latest > first + (last - first) / 12 { last } else { first });
             }
-        }
-    }
-
-    /// Picks between the two instants that a wall-clock time has when summer time ends.
-    #[cold]
-    fn repeated_hour(&mut self, row: &Row, first: i64, last: i64) -> i64 {
-        let note = format_args!(
-            "line {} is in the hour that repeats when summer time ends, which was settled by the \
-             order of the rows: give --tz as a fixed offset to override that",
-            row.line
-        );
-        self.context.origin.note_once("fold", note);
-        let gone_back = self.latest_ns.is_some_and(|latest| latest > first + (last - first) / 12);
-        if gone_back { last } else { first }
-    }
-
-    /// The time of the row before, or for the first rows that of the first row with a time.
-    #[cold]
-    fn borrow_time(&mut self, row: &Row) -> Result<i64, Error> {
-        let note =
-            format_args!("line {} has no time, and was given that of the row next to it", row.line);
-        self.context.origin.note("timeless", note);
-        if let Some(time_ns) = self.latest_ns {
-            return Ok(time_ns);
-        }
-        let timed =
-            self.context.rows.find(usize::MAX, |row| (row.when != When::Missing).then_some(*row));
-        match timed.map(|timed| (timed, timed.when)) {
-            Some((_, When::Instant(time_ns))) => Ok(time_ns),
-            Some((timed, When::Local(stamp))) => self.instant(&timed, stamp),
-            _ => Err(self.context.rows.take_failure().unwrap_or_else(|| {
-                let problem =
-                    "no row has a time: name the column that holds it with --columns time=HEADER";
-                self.context.origin.row_error(row.line, None, problem)
-            })),
-        }
+            (Some(_), _) => "showed this time twice, as summer time ended: give --tz as an offset",
+            (None, _) => "never showed this time: check --tz",
+        };
+        let problem = format!("on {day} the zone's clocks {problem}");
+        Err(context.origin.row_error(row.line, None, problem))
     }
 }
 

@@ -91,7 +91,7 @@ impl Nights {
     ) -> Option<Day> {
         let (next, next_stamp) = context.rows.find(NEARBY_ROWS, |later| {
             let own = later.tick.instrument == row.tick.instrument;
-            let moved = later.stamp().filter(|later| *later != stamp)?;
+            let moved = later.stamp.filter(|later| *later != stamp)?;
             (own || (!self.trading && later.live)).then_some((*later, moved))
         })?;
         let next_written = next_stamp.day()?;
@@ -270,7 +270,7 @@ fn day_session_before(row: &Row) -> Option<Day> {
 /// the new trading day is no witness.
 #[inline]
 fn witnessed(row: &Row) -> Option<(Day, i64)> {
-    let stamp = row.stamp().filter(|stamp| stamp.part() == Part::Evening)?;
+    let stamp = row.stamp.filter(|stamp| stamp.part() == Part::Evening)?;
     let evening = stamp.day()?;
     (row.trading_day? == evening.weekday_after()).then_some((evening, stamp.second()))
 }
@@ -299,7 +299,7 @@ fn shown_ahead(
             .before
             .filter(|before| before.day() == Some(written) && row.tick.exchange == exchange)?;
         let stamp = row
-            .stamp()
+            .stamp
             .filter(|stamp| before.part() != Part::Daytime && stamp.part() != Part::Evening)?;
         if stamp.part() == Part::AfterMidnight && stamp.day()? == written {
             unturned = unturned.max(Some(stamp.second()));

@@ -2,6 +2,7 @@
 
 use super::context::{Context, NEARBY_ROWS};
 use crate::error::Error;
+use crate::table::names::is_chinese;
 use crate::table::row::{Part, Row, Stamp};
 use crate::time::{DAY, Day, HOUR};
 
@@ -80,7 +81,7 @@ impl Undated {
             let found = later.live.then_some(later.tick.instrument);
             lines.extend(
                 later
-                    .stamp()
+                    .stamp
                     .filter(|_| !later.live)
                     .map(|stamp| (later.line, later.tick.instrument, stamp)),
             );
@@ -88,7 +89,7 @@ impl Undated {
         });
         let first = lines.iter().rfind(|(_, instrument, _)| Some(*instrument) == live);
         let (line, stamp) = first.map_or((row.line, stamp), |&(line, _, stamp)| (line, stamp));
-        let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp()?.day());
+        let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp?.day());
         let day = match (self.given.or(dated), self.named) {
             (Some(day), _) => day,
             (None, Some(named)) => day_from_name(named, row, stamp, has_nights, context)?,
@@ -111,18 +112,30 @@ fn day_from_name(
     has_nights: bool,
     context: &mut Context,
 ) -> Result<Day, Error> {
-    let day = match first.part() {
-        _ if named.is_weekend() => named,
-        Part::Evening if has_nights => named.weekday_before(),
-        Part::AfterMidnight if has_nights => named.weekday_before().plus(1),
-        _ if !has_nights && first.second() >= 17 * HOUR && !context.newest_first => {
-            let problem = format!(
-                "the rows start in the evening, so {named} in the file's name may be their date or the next trade date: give the first row's with --date"
-            );
-            return Err(context.origin.row_error(row.line, None, problem));
-        }
-        _ => named,
+    // A night is known to be the named day's only if that day's session is in the file too.
+    let has_day_session = |context: &mut Context| {
+        let follows_night = |it: &Row| {
+            let parts = (it.before?.part(), it.stamp?.part());
+            (parts.0 != Part::Daytime && parts.1 == Part::Daytime).then_some(())
+        };
+        context.rows.find(usize::MAX, follows_night).is_some()
     };
+    let day = match (first.part(), has_nights) {
+        _ if named.is_weekend() => Some(named),
+        (Part::Evening, true) => has_day_session(context)
+            .then(|| if context.newest_first { named } else { named.weekday_before() }),
+        (Part::AfterMidnight, true) => Some(named.weekday_before().plus(1)),
+        (_, false) if is_chinese(row.tick.exchange) => None,
+        (_, false) if first.second() >= 17 * HOUR && !context.newest_first => None,
+        _ => Some(named),
+    };
+    let day = day.ok_or_else(|| {
+        let problem = format!(
+            "the rows do not prove whether {named} in the file's name is their calendar date or \
+             their trade date: give the first row's calendar date with --date"
+        );
+        context.rows.take_failure().unwrap_or(context.origin.row_error(row.line, None, problem))
+    })?;
     let note = format!(
         "took {named} in its name for the trading day, so that its first row is on {day}: --date overrides that"
     );
@@ -155,9 +168,9 @@ fn step(clock: i64, second: i64, direction: i32, has_nights: bool) -> Day {
 fn is_stray(row: &Row, clock: i64, context: &mut Context) -> bool {
     let resumes = |later: &Row| {
         let own = later.tick.instrument == row.tick.instrument;
-        let second = later.stamp()?.second();
+        let second = later.stamp?.second();
         (later.live || own).then(|| near(clock, second).is_some() && !(own && later.live))
     };
-    let repeats = row.before.zip(row.stamp()).is_some_and(|(before, stamp)| before == stamp);
+    let repeats = row.before.zip(row.stamp).is_some_and(|(before, stamp)| before == stamp);
     (!row.live || repeats) && context.rows.find(NEARBY_ROWS, resumes).unwrap_or(repeats)
 }

@@ -15,6 +15,9 @@ use crate::time::{MINUTE, Moment};
 const LONGEST_STEP: i64 = 10 * MINUTE;
 /// The sizes of trades do not rise so many times without a fall.
 const RISES_OF_A_TOTAL: usize = 8;
+/// The headers of a column that says what kind of row it is.
+const TYPE_HEADERS: &str = "type ticktype eventtype event rowtype datatype marketdatatype \
+    mdentrytype updatetype msgtype recordtype";
 
 /// The fields whose columns hold another field, or none.
 pub(super) fn corrections(
@@ -27,15 +30,9 @@ pub(super) fn corrections(
     if layout.own || layout.databento {
         return Ok(corrections);
     }
-    check_row_types(sample)?;
     let count = |at: usize, field| {
         { numbers }.count::<u64>(sample.cell(&sample.rows[at], field)).unwrap_or(0)
     };
-    let of_trades = volume_is_of_trades(sample, moments, count, newest_first)?;
-    if of_trades {
-        corrections
-            .push((Field::Volume, (!layout.has(Field::LastSize)).then_some(Field::LastSize)));
-    }
     // What traded at the bid and at the ask adds up to what traded.
     let adds_up = |size| {
         let sides = |at| count(at, Field::BidSize(0)).saturating_add(count(at, Field::AskSize(0)));
@@ -45,6 +42,21 @@ pub(super) fn corrections(
             && rows().filter(whole).all(|at| sides(at) == count(at, size))
     };
     let traded = adds_up(Field::Volume) || adds_up(Field::LastSize);
+    if volume_is_of_trades(sample, moments, count, newest_first, traded)? {
+        corrections
+            .push((Field::Volume, (!layout.has(Field::LastSize)).then_some(Field::LastSize)));
+        // A turnover that falls too is each trade's, for which a tick has no field.
+        let turnover = |at: usize| {
+            { numbers }.amount(sample.cell(&sample.rows[at], Field::Turnover)).ok()?.nanos()
+        };
+        let falls = |&(one, next): &(usize, usize)| match newest_first {
+            true => turnover(one) < turnover(next),
+            false => turnover(next) < turnover(one),
+        };
+        if !sample.options.chose(Field::Turnover) && sample.steps.iter().any(falls) {
+            corrections.push((Field::Turnover, None));
+        }
+    }
     for level in 0..Tick::DEPTH {
         for (price, size) in
             [(Field::Bid(level), Field::BidSize(level)), (Field::Ask(level), Field::AskSize(level))]
@@ -58,10 +70,12 @@ pub(super) fn corrections(
 }
 
 /// Refuses a table whose one price column holds quotes as well as trades.
-fn check_row_types(sample: &Sample<'_>) -> Result<(), Fault> {
-    let layout = sample.layout;
-    if layout.has(Field::Bid(0)) || layout.has(Field::Ask(0)) {
-        return Ok(());
+///
+/// Gives a column of types that has had only one value so far, which later rows must keep to.
+pub(super) fn row_type(sample: &Sample<'_>) -> Result<Option<(usize, String)>, Fault> {
+    let (layout, mut only) = (sample.layout, None);
+    if layout.own || layout.databento || layout.has(Field::Bid(0)) || layout.has(Field::Ask(0)) {
+        return Ok(None);
     }
     for column in layout.unread().filter(|&column| !layout.chooses_by(column)) {
         let values: BTreeSet<_> = sample.rows.iter().map(|row| row.get(column)).collect();
@@ -70,20 +84,7 @@ fn check_row_types(sample: &Sample<'_>) -> Result<(), Fault> {
             |known: &str| words.iter().any(|word| known.split(' ').any(|known| known == word));
         let header = simplify(layout.header(column));
         let headed = |parts: &[&str]| parts.iter().any(|part| header.contains(part));
-        let of_rows = [
-            "type",
-            "ticktype",
-            "eventtype",
-            "event",
-            "rowtype",
-            "datatype",
-            "marketdatatype",
-            "mdentrytype",
-            "updatetype",
-            "msgtype",
-            "recordtype",
-        ]
-        .contains(&header.as_str());
+        let of_rows = TYPE_HEADERS.split(' ').any(|known| known == header);
         let quotes =
             has("bid ask offer quote bestbid bestask bestoffer bidprice askprice 买价 卖价 报价");
         let sides = words.iter().all(|word| ["buy", "sell", "b", "s", ""].contains(&word.as_str()));
@@ -97,9 +98,11 @@ fn check_row_types(sample: &Sample<'_>) -> Result<(), Fault> {
                 "its values {shown:?} may tell quotes from trades, which share one price column: choose the trades with --rows {number}=VALUE"
             );
             return Err(sample.refuse(Some(column), problem));
+        } else if of_rows && !sides {
+            only = values.first().map(|&value| (column, value.into()));
         }
     }
-    Ok(())
+    Ok(only)
 }
 
 /// Whether the column that is headed as a volume has each trade's size, and not the day's total.
@@ -108,6 +111,7 @@ fn volume_is_of_trades(
     moments: &[Option<Moment>],
     count: impl Fn(usize, Field) -> u64,
     newest_first: bool,
+    split_by_side: bool,
 ) -> Result<bool, Fault> {
     let layout = sample.layout;
     let Some(column) = layout.index(Field::Volume).filter(|_| !sample.options.chose(Field::Volume))
@@ -115,9 +119,10 @@ fn volume_is_of_trades(
         return Ok(false);
     };
     // A snapshot of the market has a last price, where a list of trades has a price.
-    let listed = layout.index(Field::Last).is_some_and(|last| {
-        !["last", "最新", "current"].iter().any(|word| simplify(layout.header(last)).contains(word))
-    });
+    let last = layout.index(Field::Last).map(|last| simplify(layout.header(last)));
+    let headed = |words: &[&str]| last.iter().any(|it| words.iter().any(|word| it.contains(word)));
+    let listed = split_by_side || (last.is_some() && !headed(&["last", "最新", "current"]));
+    let is_snapshot = layout.has(Field::Bid(0)) && headed(&["lastprice", "最新", "current"]);
     let has_totals = [Field::LastSize, Field::Turnover, Field::OpenInterest]
         .iter()
         .any(|&field| layout.has(field))
@@ -129,8 +134,7 @@ fn volume_is_of_trades(
             .is_some_and(|seconds| seconds.abs() <= LONGEST_STEP);
         let price = |at: usize| sample.cell(&sample.rows[at], Field::Last);
         // A total cannot stand still while the price of the last trade changes.
-        let stalled =
-            price(one) != price(next) && !has_totals && (listed || !layout.has(Field::Bid(0)));
+        let stalled = price(one) != price(next) && !has_totals && !is_snapshot;
         match before == after {
             _ if before == 0 || after == 0 => {}
             false if (after > before) != newest_first => rises += 1,

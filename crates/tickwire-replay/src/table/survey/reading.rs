@@ -33,6 +33,8 @@ pub(crate) struct Survey {
     pub(crate) negatives: bool,
     /// Fields whose columns were shown to hold another field, or none.
     pub(crate) corrections: Vec<(Field, Option<Field>)>,
+    /// The column that tells trades from quotes, and the one value that it may have.
+    pub(crate) row_type: Option<(usize, String)>,
     /// A whole cell of the last column has at least this length, and this many decimal places.
     pub(crate) ending: (usize, usize),
 }
@@ -45,12 +47,11 @@ pub(crate) fn survey(
     options: &TableOptions,
 ) -> Result<Survey, Fault> {
     let sample = Sample::new(text.peek(SAMPLE_LEN), layout, start, options);
-    let mut times = TimeReader::default();
-    times.format = times::format(&sample)?;
-    times.order = options.date_order;
-    if times.order.is_none() && times::has_year_last(&sample) {
-        times.order = times::date_order(start.rows(text.peek(LONG_SAMPLE_LEN)), layout);
-    }
+    let order = options.date_order.or_else(|| {
+        let rows = times::has_year_last(&sample).then(|| start.rows(text.peek(LONG_SAMPLE_LEN)));
+        times::date_order(rows?, layout)
+    });
+    let mut times = TimeReader::new(times::format(&sample)?, order);
     // A bad time is reported when its row is read.
     let moments: Vec<_> =
         sample.rows.iter().map(|row| times.read(sample.cell(row, Field::Time)).ok()).collect();
@@ -77,6 +78,7 @@ pub(crate) fn survey(
         .any(|price| (-1e9..0.0).contains(&price) && price != -1.0);
     Ok(Survey {
         subsecond: times::subsecond(&sample, &moments, newest_first)?,
+        row_type: meaning::row_type(&sample)?,
         corrections: meaning::corrections(&sample, &moments, numbers, newest_first)?,
         ending: ending(&sample),
         numbers,

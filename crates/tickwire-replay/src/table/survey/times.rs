@@ -19,6 +19,11 @@ pub(super) fn zone(sample: &Sample<'_>) -> Result<Option<Zone>, Fault> {
         let column = layout.index(field)?;
         Some((Some(column), zone_in(layout.header(column))?))
     });
+    let named = named.or_else(|| {
+        let column = layout.named("timezone").or(layout.named("tz"))?;
+        let name = sample.rows.first()?.get(column);
+        Some((Some(column), Zone::parse(name).map(Ok).or(zone_in(name))?))
+    });
     match (named, given) {
         (Some((column, Err(name))), None) => Err(sample
             .refuse(column, format!("{name} could be one of several zones: say which with --tz"))),
@@ -36,11 +41,7 @@ pub(super) fn zone(sample: &Sample<'_>) -> Result<Option<Zone>, Fault> {
 ///
 /// `HHMMSS` is proven where every row fits it, and some row is too large to count from midnight.
 pub(super) fn format(sample: &Sample<'_>) -> Result<Option<TimeFormat>, Fault> {
-    let reads = |format, cell| {
-        let mut reader = TimeReader::default();
-        reader.format = format;
-        reader.read(cell).is_ok()
-    };
+    let reads = |format, cell| TimeReader::new(format, None).read(cell).is_ok();
     let whole = |cell: &str| {
         let (whole, fraction) = cell.split_once(['.', ',']).unwrap_or((cell, "0"));
         fraction.parse::<u64>().and(whole.parse::<i64>()).ok()
@@ -155,10 +156,12 @@ pub(super) fn subsecond(
     if options.subsecond.is_some() || layout.has(Field::Millis) {
         return Ok(options.subsecond.or(Some(Subsecond::Fraction)));
     }
-    let Some(widest) = widest else { return Ok(None) };
+    // ISO 8601 has only fractions, so it takes the order of the rows to prove a count.
+    let is_iso = moments.iter().any(|it| matches!(it, Some(Moment::Local { offset: Some(_), .. })));
+    let Some(widest) = widest else { return Ok(is_iso.then_some(Subsecond::Fraction)) };
     let count = [Subsecond::Millis, Subsecond::Micros, Subsecond::Nanos][(widest as usize - 1) / 3];
     let padded = all.iter().any(|suffix| suffix.digits > 1 && suffix.nanos < 100_000_000);
-    let zero_last = written().any(|suffix| suffix.count() % 10 == 0);
+    let zero_last = !is_iso && written().any(|suffix| suffix.count() % 10 == 0);
     let Some(short) =
         written().filter(|suffix| suffix.digits < widest).max_by_key(|suffix| suffix.count() != 5)
     else {
@@ -177,12 +180,14 @@ pub(super) fn subsecond(
     };
     match (in_order(|suffix| suffix.nanos), in_order(Suffix::count)) {
         _ if padded => Ok(Some(Subsecond::Fraction)),
-        // Two recorders that wrote half a second as `.5` and as `.500` prove nothing.
-        _ if zero_last && short.count() != 5 => Ok(Some(count)),
+        // `.5` beside `.500` proves nothing, nor does Java's `.120` beside `.123456`.
+        _ if zero_last && written().any(|it| it.count() != 5 && it.digits % 3 != 0) => {
+            Ok(Some(count))
+        }
         (true, false) => Ok(Some(Subsecond::Fraction)),
         (false, true) => Ok(Some(count)),
         // A count as long as these would soon have ended with a zero.
-        _ if !zero_last && written().count() >= 200 => Ok(Some(Subsecond::Fraction)),
+        _ if is_iso || (!zero_last && written().count() >= 200) => Ok(Some(Subsecond::Fraction)),
         _ => {
             let (digits, unit) = (short.count(), format!("{count:?}").to_lowercase());
             let problem = format!(

@@ -16,7 +16,8 @@ const MAX_MEMBERS: usize = 1000;
 /// The largest archive that is taken from a pipe.
 const MAX_PIPED: u64 = 4 << 30;
 /// Parts of the names that vendors give to the papers which they pack beside the data.
-const PAPERS: [&str; 7] = ["readme", "license", "symbology", ".json", ".pdf", ".htm", ".md"];
+const PAPERS: [&str; 3] = ["readme", "license", "symbology"];
+const PAPER_ENDINGS: [&str; 5] = [".json", ".pdf", ".htm", ".html", ".md"];
 const GZIP_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 
 /// A member's name, the size of its stream, and the stream.
@@ -67,6 +68,8 @@ fn members(path: &str, file: File, origin: &mut Origin) -> io::Result<Vec<Member
         let entry = archive.by_index_raw(index)?;
         let name = entry.name()?.into_owned();
         let base = name.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let is_paper = PAPERS.iter().any(|paper| base.contains(paper))
+            || PAPER_ENDINGS.iter().any(|ending| base.ends_with(ending));
         let refuse = |problem: &str| Err(io::Error::other(format!("{problem}: unpack it")));
         if base == "[content_types].xml" {
             return Err(io::Error::other(
@@ -74,7 +77,7 @@ fn members(path: &str, file: File, origin: &mut Origin) -> io::Result<Vec<Member
             ));
         } else if entry.is_dir() || base.starts_with('.') {
             continue;
-        } else if entry.size() == 0 || PAPERS.iter().any(|paper| base.contains(paper)) {
+        } else if entry.size() == 0 || is_paper {
             origin.note("paper", format_args!("{name} holds no ticks, and was left out"));
             continue;
         } else if members.len() == MAX_MEMBERS {

@@ -177,16 +177,15 @@ fn without_noise(value: Decimal) -> Decimal {
 ///
 /// Treasuries trade in 256ths and finer, which are exact in a float32 and are no noise.
 fn behind_float32(value: Decimal) -> Option<Decimal> {
-    let places = without_noise(value).normalize().scale();
-    let double = f64::try_from(value).ok().filter(|_| places > 4)?;
+    let double =
+        f64::try_from(value).ok().filter(|_| without_noise(value).normalize().scale() > 4)?;
     let single = double as f32;
+    if (f64::from(single) - double).abs() > double.abs() * 1e-14 {
+        return None;
+    }
     let shortest: Decimal = single.to_string().parse().ok()?;
-    // C's `%f` rounds the tail, which is still seen if the price is far shorter.
-    let is_rounded = digits(shortest) <= 6 && digits(value.normalize()) >= 9;
-    let rounding = if is_rounded { 0.501 / 10_f64.powi(places as i32) } else { 0.0 };
-    let fits = (f64::from(single) - double).abs() <= rounding.max(double.abs() * 1e-14);
     let in_512ths = (single * 512.0).fract() == 0.0;
-    (fits && (!in_512ths || (single.abs() >= 1024.0 && digits(shortest) <= 7))).then_some(shortest)
+    (!in_512ths || (single.abs() >= 1024.0 && digits(shortest) <= 7)).then_some(shortest)
 }
 
 /// Whether a cell, without its sign, is one of the ways in which programs write "no value".

@@ -32,8 +32,11 @@ fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 #[test]
 fn the_files_in_a_zip_archive_are_merged_and_checked() {
     let early = b"time,last\n08:59:00,7\n";
-    let mut archive =
-        zip(&[("a.csv", CLEAN.as_bytes()), ("README.txt", b"Hello"), ("hc2410.csv", early)]);
+    let mut archive = zip(&[
+        ("cme.mdp.a.csv", CLEAN.as_bytes()),
+        ("README.txt", b"Hello"),
+        ("hc2410.csv", early),
+    ]);
     let merged = read_with(Reader::builder(), "20240614.zip", &archive);
     assert_eq!(merged.china_times(), ["06-14 08:59:00", "06-14 09:00:00", "06-14 09:00:01"]);
     merged.assert_noted(&["README.txt holds no ticks"]);

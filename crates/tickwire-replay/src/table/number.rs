@@ -48,11 +48,13 @@ impl Numbers {
         if cell.is_empty() || cell == "N/A" || cell.ends_with("e+308") {
             return Ok(Price::ABSENT);
         }
-        let plain = self.plain(cell).filter(|&(_, places)| places <= 4 && !self.fixed_point);
-        match plain.and_then(|(digits, places)| digits.checked_mul(POWERS[9 - places])) {
-            Some(nanos) => Ok(Price::from_nanos(nanos)),
-            None => self.unusual_price(cell),
+        if let Some((digits, places)) = self.plain(cell).filter(|_| !self.fixed_point)
+            && let Some(nanos) = digits.checked_mul(POWERS[9 - places])
+            && (places <= 4 || !may_be_noise(digits as f64 / POWERS[places] as f64))
+        {
+            return Ok(Price::from_nanos(nanos));
         }
+        self.unusual_price(cell)
     }
 
     #[inline(never)]
@@ -84,7 +86,7 @@ impl Numbers {
 
     #[inline]
     pub(super) fn amount(&mut self, cell: &str) -> Result<Amount, Problem> {
-        if let Some((digits, places @ ..=9)) = self.plain(cell) {
+        if let Some((digits, places)) = self.plain(cell) {
             return Ok(Amount::from_nanos(i128::from(digits) * i128::from(POWERS[9 - places])));
         }
         if let Some(amount) = self.exact.then(|| cell.parse().ok()).flatten() {
@@ -104,7 +106,7 @@ impl Numbers {
 
     #[inline(never)]
     fn unusual_count(&mut self, cell: &str) -> Result<u64, Problem> {
-        if let Some((digits @ 0.., places @ ..=9)) = self.plain(cell)
+        if let Some((digits @ 0.., places)) = self.plain(cell)
             && digits % POWERS[places] == 0
         {
             return Ok((digits / POWERS[places]) as u64);
@@ -116,13 +118,19 @@ impl Numbers {
         u64::try_from(nanos / 1_000_000_000).map_err(|_| TOO_LARGE)
     }
 
-    /// The digits and decimal places of a plain decimal that is too short to have noise.
+    /// The digits and decimal places, at most 9, of a plain decimal too short for a double's noise.
     #[inline(always)]
     fn plain(&self, cell: &str) -> Option<(i64, usize)> {
-        let usual =
-            cell.len() <= DOUBLE_DIGITS as usize + 1 && self.mark != Some(DecimalMark::Comma);
-        let value = usual.then(|| Decimal::from_str_exact(cell).ok())??;
-        Some((value.mantissa() as i64, value.scale() as usize))
+        if cell.len() > DOUBLE_DIGITS as usize + 1 || self.mark == Some(DecimalMark::Comma) {
+            return None;
+        }
+        let Some(point) = cell.bytes().position(|byte| byte == b'.') else {
+            return Some((cell.parse().ok()?, 0));
+        };
+        let (whole, fraction) = (cell[..point].parse::<i64>().ok()?, &cell[point + 1..]);
+        let part = i64::from(fraction.parse::<u32>().ok().filter(|_| !fraction.starts_with('+'))?);
+        let part = if cell.starts_with('-') { -part } else { part };
+        Some((whole * POWERS.get(fraction.len())? + part, fraction.len()))
     }
 
     /// Any decimal, or none for a mark of absence.
@@ -173,19 +181,24 @@ fn without_noise(value: Decimal) -> Decimal {
     value.round_dp(value.scale().saturating_sub(digits(value).saturating_sub(DOUBLE_DIGITS)))
 }
 
-/// The price that a float32 was made from, if `value` has just that float's long tail of digits.
+/// Whether `double` is exactly a float32, and no Treasury's price.
 ///
 /// Treasuries trade in 256ths and finer, which are exact in a float32 and are no noise.
+fn may_be_noise(double: f64) -> bool {
+    let is_single = (f64::from(double as f32) - double).abs() <= double.abs() * 1e-14;
+    is_single && (double.abs() >= 1024.0 || !is_in_512ths(double as f32))
+}
+
+fn is_in_512ths(single: f32) -> bool {
+    (single * 512.0).fract() == 0.0
+}
+
+/// The price that a float32 was made from, if `value` has just that float's long tail of digits.
 fn behind_float32(value: Decimal) -> Option<Decimal> {
-    let double =
-        f64::try_from(value).ok().filter(|_| without_noise(value).normalize().scale() > 4)?;
-    let single = double as f32;
-    if (f64::from(single) - double).abs() > double.abs() * 1e-14 {
-        return None;
-    }
+    let has_tail = without_noise(value).normalize().scale() > 4;
+    let single = f64::try_from(value).ok().filter(|&it| has_tail && may_be_noise(it))? as f32;
     let shortest: Decimal = single.to_string().parse().ok()?;
-    let in_512ths = (single * 512.0).fract() == 0.0;
-    (!in_512ths || (single.abs() >= 1024.0 && digits(shortest) <= 7)).then_some(shortest)
+    (!is_in_512ths(single) || digits(shortest) <= 7).then_some(shortest)
 }
 
 /// Whether a cell, without its sign, is one of the ways in which programs write "no value".
@@ -239,6 +252,7 @@ mod tests {
         }
         assert_eq!(price(None, "\u{2212}0.00390625").as_deref(), Ok("-0.00390625"));
         assert_eq!(price(None, "1234567.123456789").as_deref(), Ok("1234567.123456789"));
+        assert_eq!(price(None, "-0.05").as_deref(), Ok("-0.05"));
         let turnover = Numbers::default().amount("38548903100.099998").unwrap();
         assert_eq!(turnover.to_string(), "38548903100.1");
     }
@@ -260,7 +274,9 @@ mod tests {
         assert_eq!(price(None, "3,667"), Err(TWO_READINGS));
         assert_eq!(price(Some(DecimalMark::Point), "3,667").as_deref(), Ok("3667"));
         assert_eq!(price(Some(DecimalMark::Comma), "3,667").as_deref(), Ok("3.667"));
-        for cell in ["3667,4", "36 67", "1.2.3", ".", "e5", "1e", "$5", "#VALUE!", "0x10", "1e10"] {
+        for cell in
+            ["3667,4", "36 67", "1.2.3", ".", "e5", "1e", "$5", "#VALUE!", "0x10", "1e10", "1.+5"]
+        {
             assert!(price(Some(DecimalMark::Point), cell).is_err(), "{cell}");
         }
         for cell in ["-1", "1.5", "5e9"] {

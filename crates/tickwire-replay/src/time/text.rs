@@ -135,9 +135,10 @@ impl Moment {
     }
 }
 
-/// The value of some text, kept because the next row nearly always repeats it.
+/// The values of the last two texts, which the next row nearly always repeats. At night, exchanges
+/// write two different days.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Repeated<T>(String, T);
+pub(crate) struct Repeated<T>([(String, T); 2]);
 
 impl<T: Copy> Repeated<T> {
     /// The value of `text`. That of empty text is the default.
@@ -153,11 +154,13 @@ impl<T: Copy> Repeated<T> {
         if text.is_empty() {
             return Ok(T::default());
         }
-        if self.0 != text {
-            self.1 = read()?;
-            text.clone_into(&mut self.0);
+        if let Some(known) = self.0.iter().find(|known| known.0 == text) {
+            return Ok(known.1);
         }
-        Ok(self.1)
+        self.0.swap(0, 1);
+        self.0[0].1 = read()?;
+        text.clone_into(&mut self.0[0].0);
+        Ok(self.0[0].1)
     }
 }
 

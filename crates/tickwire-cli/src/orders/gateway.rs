@@ -1,4 +1,4 @@
-//! `tickwire gateway`: a gateway in front of the paper venue.
+//! `tickwire gateway`: a gateway in front of a FIX counterpart or the paper venue.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -17,15 +17,16 @@ use tickwire::order::{
     PaperVenue, RiskControl, Submission, Venue,
 };
 use tickwire::thread::Idle;
+use tickwire_fix::{FixSettings, FixVenue};
 
 use super::PAPER_ACCOUNT;
 use crate::output::{Output, cut_short, note};
 use crate::running::{SpinArgs, stop_flag};
 
-/// Serve order sessions, with a journal and a risk gate, in front of a paper venue.
+/// Serve order sessions, with a journal and a risk gate, in front of a venue.
 ///
-/// No order reaches an exchange. SIGHUP reads the limits again, SIGUSR1 trips the kill switch and
-/// SIGUSR2 resets it. Traffic is not encrypted.
+/// Without --fix the venue is a paper one, and no order reaches an exchange. SIGHUP reads the limits
+/// again, SIGUSR1 trips the kill switch and SIGUSR2 resets it. Traffic is not encrypted.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  tickwire gateway shm://gateway --journal journal")]
 pub(crate) struct Args {
@@ -37,6 +38,9 @@ pub(crate) struct Args {
     /// Risk limits in TOML. Without it, the account `paper` may send orders of up to 100 lots.
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Trade over the FIX session that this file of settings describes.
+    #[arg(long, value_name = "FILE", requires = "config")]
+    fix: Option<PathBuf>,
     /// A folder with a file SESSION.key for each session that may log in.
     #[arg(long, value_name = "DIR")]
     keys: Option<PathBuf>,
@@ -65,9 +69,9 @@ pub(crate) struct Args {
     spin: SpinArgs,
 }
 
-/// The paper venue, and the line that is printed as each request is handed to it.
+/// The venue, and the line that is printed as each request is handed to it.
 struct Announced<'a> {
-    paper: PaperVenue,
+    venue: Box<dyn Venue>,
     out: &'a mut Output,
     failure: Option<io::Error>,
 }
@@ -80,11 +84,11 @@ impl Venue for Announced<'_> {
                 self.out.event("order", json!({ "session": job.session, "id": job.id }), "");
             self.failure = printed.and_then(|()| self.out.flush()).err().or(self.failure.take());
         }
-        self.paper.submit(job, answers);
+        self.venue.submit(job, answers);
     }
 
     fn poll(&mut self, answers: &mut Answers<'_>) {
-        self.paper.poll(answers);
+        self.venue.poll(answers);
     }
 }
 
@@ -92,8 +96,12 @@ impl Args {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
         let (stop, signals) = (stop_flag()?, Signals::new([SIGHUP, SIGUSR1, SIGUSR2])?);
         let idle = self.spin.apply()?;
-        let mut gateway =
-            self.open(Announced { paper: PaperVenue::default(), out, failure: None })?;
+        let fix = self.fix.as_ref().map(FixSettings::from_file).transpose()?;
+        let venue: Box<dyn Venue> = match &fix {
+            Some(settings) => Box::new(FixVenue::new(settings.clone())?),
+            None => Box::new(PaperVenue::default()),
+        };
+        let mut gateway = self.open(Announced { venue, out, failure: None })?;
         self.trading_day.map(|day| gateway.roll_day(day)).transpose()?;
         let (control, config) = (gateway.control(), self.config.clone());
         if control.is_tripped() {
@@ -101,7 +109,10 @@ impl Args {
         }
         gateway.limits().warnings().for_each(note);
         std::thread::spawn(move || obey(signals, &control, config));
-        self.serve(&mut gateway, idle, &stop).map_err(|error| cut_short("the gateway", error))?;
+        self.announce(&mut gateway, fix)
+            .map_err(anyhow::Error::from)
+            .and_then(|()| Self::serve(&mut gateway, idle, &stop))
+            .map_err(|error| cut_short("the gateway", error))?;
 
         let it = gateway.monitor().counters();
         let fields = json!({
@@ -109,7 +120,7 @@ impl Args {
             "fills": it.fills, "refused": it.refused,
         });
         let text = format!(
-            "{} requests: {} went to the paper venue and {} were rejected; {} fills",
+            "{} requests: {} went to the venue and {} were rejected; {} fills",
             it.requests, it.submitted, it.rejected, it.fills
         );
         let printed = gateway.venue_mut().out.event("summary", fields, text);
@@ -119,12 +130,10 @@ impl Args {
     }
 
     fn serve(
-        &self,
         gateway: &mut Gateway<Announced<'_>>,
         idle: Idle,
         stop: &AtomicBool,
     ) -> anyhow::Result<()> {
-        self.announce(gateway)?;
         while !stop.load(Relaxed) {
             idle.wait(gateway.poll(16, describe)?);
             gateway.venue_mut().failure.take().map_or(Ok(()), Err)?;
@@ -158,7 +167,15 @@ impl Args {
         })
     }
 
-    fn announce(&self, gateway: &mut Gateway<Announced<'_>>) -> io::Result<()> {
+    fn announce(
+        &self,
+        gateway: &mut Gateway<Announced<'_>>,
+        fix: Option<FixSettings>,
+    ) -> io::Result<()> {
+        let (kind, venue) = match fix {
+            Some(settings) => ("fix", settings.to_string()),
+            None => ("paper", "a paper venue: no order reaches an exchange".into()),
+        };
         let found = gateway.recovery().clone();
         let (limits, which) = match found.limits {
             LimitsUsed::Live => {
@@ -167,12 +184,12 @@ impl Args {
             _ => ("given", "those that it was given"),
         };
         let fields = json!({
-            "limits": limits, "venue": "paper", "records": found.records, "clean": found.was_clean,
+            "limits": limits, "venue": kind, "records": found.records, "clean": found.was_clean,
             "records_lost": found.records_lost, "in_doubt": found.in_doubt,
             "torn_tail": found.torn_tail.map(|tail| tail.to_string()),
         });
         let text = format!(
-            "serving {} with a paper venue: no order reaches an exchange\nthe journal in {} has {} records\nits limits are {which}",
+            "serving {} with {venue}\nthe journal in {} has {} records\nits limits are {which}",
             self.endpoint,
             self.journal.display(),
             found.records
@@ -197,6 +214,8 @@ fn describe(event: GatewayEvent<'_>) {
         GatewayEvent::CancelsLeft { orders, .. } => {
             note(format_args!("orders left to cancel: {orders}"))
         }
+        GatewayEvent::VenueReady { .. } => note("the venue is ready"),
+        GatewayEvent::VenueDown { .. } => note("the venue is down: new orders are held"),
         GatewayEvent::JournalFull => note("the journal's disk is full: new orders are rejected"),
         GatewayEvent::JournalFreed => note("the journal's disk has room again"),
         _ => {}

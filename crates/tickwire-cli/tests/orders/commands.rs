@@ -48,9 +48,7 @@ fn the_paper_venue_fills_and_the_drop_copy_matches_the_journal() {
     let reader = start(folder, &format!("drop-copy {copy} --from 3 --json"));
     reader.wait_for("\"logout\"");
     let copied = stop(reader).events("entry");
-    assert!(
-        stop(serving).stdout.contains("5 went to the paper venue and 0 were rejected; 4 fills")
-    );
+    assert!(stop(serving).stdout.contains("5 went to the venue and 0 were rejected; 4 fills"));
 
     let entries = run(folder, "journal j --json").ok().events("entry");
     assert_eq!(copied, entries[2..entries.len() - 1]);

@@ -1,0 +1,344 @@
+//! A gateway and a session in front of a counterpart that each test plays by hand.
+
+mod peer;
+
+use std::collections::VecDeque;
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use peer::{Fields, Peer};
+use tempfile::TempDir;
+use tickwire::market::{CancelOrder, NewOrder, Price, ReplaceOrder, Request, Side};
+use tickwire::order::{Bounds, Gateway, Limits, Session, SessionEvent};
+use tickwire_fix::{FixSettings, FixVenue};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const TRADE: &str = "1=A|55=ES|54=1|37=7";
+
+fn buy(lots: u32) -> NewOrder {
+    NewOrder::limit(
+        "A".parse().unwrap(),
+        "ES".parse().unwrap(),
+        Side::BUY,
+        lots,
+        Price::from_int(100),
+    )
+}
+
+fn settings(port: u16, version: &str, more: &str) -> String {
+    format!(
+        "\u{feff}[SESSION]\r\nBeginString={version}\r\nSenderCompID=US\r\nTargetCompID=THEM\r\n\
+         SocketConnectHost=127.0.0.1\r\nSocketConnectPort={port}\r\nHeartBtInt=600\r\n\
+         LogonTimeout=600\r\n{more}"
+    )
+}
+
+struct Rig {
+    /// First, so that the gateway's Logout need not wait for an answer.
+    peer: Option<Peer>,
+    gateway: Option<Gateway<FixVenue>>,
+    session: Session,
+    reports: VecDeque<String>,
+    listener: TcpListener,
+    version: &'static str,
+    url: String,
+    folder: TempDir,
+}
+
+impl Rig {
+    /// Returns the Logon too.
+    fn new(version: &'static str, more: &str) -> (Self, Fields) {
+        let (folder, listener) =
+            (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        listener.set_nonblocking(true).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        fs::write(folder.path().join("fix.cfg"), settings(port, version, more)).unwrap();
+        fs::write(folder.path().join("secret"), "open sesame\n").unwrap();
+        fs::set_permissions(folder.path().join("secret"), fs::Permissions::from_mode(0o600))
+            .unwrap();
+        let url = format!("shm://fix-{}-{port}", std::process::id());
+        let session = Session::builder("s").keepalive(PATIENCE).open(&url).unwrap();
+        let reports = VecDeque::new();
+        let mut rig =
+            Self { peer: None, gateway: None, session, reports, listener, version, url, folder };
+        rig.restart();
+        let logon = rig.accept(1);
+        rig.peer().send("A", "98=0|108=600");
+        rig.recover();
+        (rig, logon)
+    }
+
+    fn restart(&mut self) {
+        (self.peer, self.gateway) = (None, None);
+        let venue =
+            FixVenue::new(FixSettings::from_file(self.folder.path().join("fix.cfg")).unwrap());
+        let limits = Limits::new().account(buy(1).account, Bounds::new().max_order_size(10));
+        let options = Gateway::builder(self.folder.path().join("journal"), limits, venue.unwrap());
+        let options = options.keepalive(PATIENCE).answer_timeout(PATIENCE).max_hold(PATIENCE);
+        self.gateway = Some(options.max_open_orders(64).max_fills(64).open(&self.url).unwrap());
+    }
+
+    #[track_caller]
+    fn until<T>(&mut self, mut found: impl FnMut(&mut Self) -> Option<T>) -> T {
+        let start = Instant::now();
+        loop {
+            self.gateway.as_mut().unwrap().poll(16, |_| {}).unwrap();
+            let note = |event: SessionEvent<'_>, _: &mut _| {
+                if let SessionEvent::Report { execution, .. } = event {
+                    let (it, reason) = (execution.report, execution.reason);
+                    self.reports
+                        .push_back(format!("{} {}/{} {reason}", it.kind, it.filled, it.open));
+                }
+            };
+            self.session.poll(64, note).unwrap();
+            if let Some(found) = found(self) {
+                return found;
+            }
+            assert!(start.elapsed() < PATIENCE, "gave up, having heard {:?}", self.reports);
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    fn peer(&mut self) -> &mut Peer {
+        self.peer.as_mut().unwrap()
+    }
+
+    /// Takes the next connection, and returns its Logon.
+    fn accept(&mut self, next_number: u64) -> Fields {
+        self.peer = None;
+        let stream = self.until(|rig| rig.listener.accept().ok()).0;
+        self.peer = Some(Peer::new(stream, [self.version, "THEM", "US"], next_number));
+        self.expect("A")
+    }
+
+    /// The next message that is not a TestRequest, which must be of this type.
+    #[track_caller]
+    fn expect(&mut self, msg_type: &str) -> Fields {
+        let message =
+            self.until(|rig| rig.peer().receive().filter(|it| it[&35] != "1" || msg_type == "1"));
+        assert_eq!(message[&35], msg_type, "{message:?}");
+        message
+    }
+
+    /// Answers a TestRequest, and waits until the venue and the session are ready.
+    fn recover(&mut self) {
+        let id = self.expect("1").remove(&112).unwrap();
+        self.peer().send("0", &format!("112={id}"));
+        self.until(|rig| {
+            let is_up = rig.gateway.as_ref()?.monitor().counters().venue_ready == 1;
+            (is_up && rig.session.is_ready()).then_some(())
+        });
+    }
+
+    /// Sends a request, and returns its id and its message.
+    #[track_caller]
+    fn ask<'a>(&mut self, request: impl Into<Request<'a>>, msg_type: &str) -> (u64, Fields) {
+        (self.session.try_send(request).unwrap(), self.expect(msg_type))
+    }
+
+    fn report(&mut self, to: &Fields, fields: &str) {
+        self.peer().send("8", &format!("11={}|{TRADE}|{fields}", to[&11]));
+    }
+
+    /// Waits for reports that start with these words.
+    #[track_caller]
+    fn hear(&mut self, expected: &[&str]) {
+        for words in expected {
+            let heard = self.until(|rig| rig.reports.pop_front());
+            assert!(heard.starts_with(words), "{heard:?} is not {words:?}");
+        }
+    }
+
+    fn held(&self) -> (i64, usize) {
+        let gateway = self.gateway.as_ref().unwrap();
+        (gateway.positions().map(|it| it.net()).sum(), gateway.open_orders().count())
+    }
+}
+
+#[test]
+fn fills_busts_and_corrections_move_the_position_in_either_version() {
+    for (version, fill, bust, correct) in [
+        ("FIX.4.2", "20=0|150=1", "20=1|150=1", "20=2|150=1"),
+        ("FIX.4.4", "150=F", "150=H", "150=G"),
+    ] {
+        let mut rig = Rig::new(version, "").0;
+        let (id, order) = rig.ask(buy(9), "D");
+        assert_eq!(
+            [1, 55, 54, 38, 40, 44, 59].map(|tag| &order[&tag]),
+            ["A", "ES", "1", "9", "2", "100", "0"]
+        );
+        rig.report(&order, "17=a|150=0");
+        rig.report(&order, &format!("17=b|{fill}|32=2.0|31=99.5"));
+        rig.report(&order, &format!("17={}|{fill}|32=3|31=99.3333333333333", "long".repeat(20)));
+        rig.hear(&["accepted", "fill 2/7", "fill 5/4"]);
+        rig.report(&order, &format!("17=d|19={}|{bust}", "long".repeat(20)));
+        rig.hear(&["busted 2/7"]);
+        let cancel = rig.ask(CancelOrder::new(id), "F").1;
+        assert_eq!([&cancel[&41], &cancel[&37]], [&order[&11], "7"]);
+        rig.report(&cancel, &format!("41={}|17=e|150=4|14=2", order[&11]));
+        rig.report(&order, &format!("17=f|19=b|{correct}|32=1|31=99"));
+        rig.hear(&["cancelled 2/0", "busted", "fill 1/0"]);
+        assert_eq!(rig.held(), (1, 0));
+    }
+}
+
+#[test]
+fn each_kind_of_reject_answers_its_own_request() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let orders = [1, 2, 3, 4].map(|lots| rig.ask(buy(lots), "D"));
+    rig.peer().send("3", &format!("45={}|58=bad tag", orders[1].1[&34]));
+    rig.peer().send("j", &format!("379={}|58=closed", orders[0].1[&11]));
+    rig.report(&orders[2].1, "17=a|150=8|58=no margin");
+    rig.report(&orders[3].1, "17=b|150=0");
+    rig.hear(&[
+        "rejected 0/0 bad tag",
+        "rejected 0/0 closed",
+        "rejected 0/0 no margin",
+        "accepted 0/4",
+    ]);
+    let cancel = rig.ask(CancelOrder::new(orders[3].0), "F").1;
+    rig.peer().send("9", &format!("11={}|434=1|58=auction", cancel[&11]));
+    rig.hear(&["cancel_rejected 0/4 auction"]);
+    let replace = rig.ask(ReplaceOrder::new(orders[3].0, 5, Price::from_int(101)), "G").1;
+    rig.peer().send("9", &format!("11={}|434=2|58=band", replace[&11]));
+    rig.hear(&["replace_rejected 0/4 band"]);
+}
+
+#[test]
+fn a_replace_changes_the_cl_ord_id_that_a_cancel_names_after_a_restart() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let (id, order) = rig.ask(buy(2), "D");
+    rig.report(&order, "17=a|150=0");
+    rig.hear(&["accepted"]);
+    let replace = rig.ask(ReplaceOrder::new(id, 5, Price::from_int(101)), "G").1;
+    assert_eq!([41, 38, 44].map(|tag| &replace[&tag]), [&order[&11], "5", "101"]);
+    rig.report(&replace, &format!("41={}|17=b|150=E", order[&11]));
+    rig.report(&replace, &format!("41={}|17=c|150=5", order[&11]));
+    rig.hear(&["replaced 0/5"]);
+    let next = rig.peer().next_number;
+    rig.restart();
+    let logon = rig.accept(next);
+    assert!(logon[&34].parse::<u64>().unwrap() > replace[&34].parse().unwrap());
+    rig.peer().send("A", "98=0|108=600");
+    rig.recover();
+    assert_eq!(rig.ask(CancelOrder::new(id), "F").1[&41], replace[&11]);
+}
+
+#[test]
+fn a_replace_as_a_cancel_and_a_new_order_leaves_out_what_filled_meanwhile() {
+    let mut rig = Rig::new("FIX.4.2", "Replace=cancel-new").0;
+    let (id, order) = rig.ask(buy(4), "D");
+    rig.report(&order, "17=a|150=0");
+    rig.hear(&["accepted"]);
+    rig.ask(ReplaceOrder::new(id, 6, Price::from_int(101)), "F");
+    rig.report(&order, "17=b|150=1|32=1|31=100");
+    rig.report(&order, "17=c|150=4|14=1");
+    let renewed = rig.expect("D");
+    assert!([38, 44].map(|tag| &renewed[&tag]) == ["5", "101"] && renewed[&11] != order[&11]);
+    rig.report(&order, "17=d|150=4|14=1");
+    rig.report(&renewed, "17=e|150=0");
+    rig.hear(&["fill 1/3", "replaced 1/5"]);
+
+    let cancel = rig.ask(ReplaceOrder::new(id, 7, Price::from_int(102)), "F").1;
+    rig.report(&cancel, &format!("41={}|17=f|150=4", renewed[&11]));
+    let refused = rig.expect("D");
+    rig.report(&refused, "17=g|150=8|58=band");
+    rig.hear(&["replace_rejected 1/5 band", "cancelled 1/0"]);
+    assert_eq!(rig.held(), (1, 0));
+}
+
+#[test]
+fn after_a_cut_a_missed_fill_is_fetched_and_a_missed_order_is_gap_filled() {
+    let mut rig = Rig::new("FIX.4.2", "").0;
+    let [(_, arrived), (_, lost)] = [3, 5].map(|lots| rig.ask(buy(lots), "D"));
+    let missed = rig.peer().next_number;
+    rig.accept(missed + 1);
+    rig.hear(&["in_doubt", "in_doubt"]);
+    // A Logout that is out of sequence must not use up the missed fill's number.
+    rig.peer().send("5", "58=not yet");
+    rig.expect("5");
+    rig.accept(missed + 2);
+    rig.peer().send("A", "98=0|108=600");
+    assert_eq!(rig.expect("2")[&7], missed.to_string());
+    let again = "43=Y|122=20260101-00:00:00";
+    rig.peer().send_as(
+        missed,
+        "8",
+        &format!("{again}|11={}|{TRADE}|17=a|150=2|32=3|31=100", arrived[&11]),
+    );
+    rig.peer().send_as(missed + 1, "4", &format!("{again}|123=Y|36={}", missed + 3));
+    rig.peer().send("2", &format!("7={}|16=0", lost[&34]));
+    let gap_fill = rig.expect("4");
+    assert_eq!([&gap_fill[&34], &gap_fill[&123]], [&lost[&34], "Y"]);
+    rig.recover();
+    rig.hear(&["accepted", "fill 3/0", "not_applied"]);
+    assert_eq!(rig.held(), (3, 0));
+}
+
+#[test]
+fn a_number_that_is_too_low_is_raised_and_an_order_that_may_have_left_stays_in_doubt() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let order = rig.ask(buy(1), "D").1;
+    let next = rig.peer().next_number;
+    rig.accept(next);
+    rig.peer().send("5", "58=MsgSeqNum too low, expecting 900 but received 5");
+    rig.expect("5");
+    assert_eq!(rig.accept(next + 1)[&34], "901");
+    rig.peer().send("A", "98=0|108=600");
+    rig.peer().send("2", &format!("7={}|16=0", order[&34]));
+    rig.expect("4");
+    rig.recover();
+    assert!(rig.gateway.as_ref().unwrap().open_orders().map(|it| it.in_doubt).eq([true]));
+}
+
+#[test]
+fn a_trade_that_cannot_be_read_stops_new_orders_and_not_cancels() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let (id, order) = rig.ask(buy(2), "D");
+    rig.report(&order, "17=a|150=F|32=0.5|31=100");
+    rig.hear(&["accepted"]);
+    rig.session.try_send(buy(1)).unwrap();
+    rig.hear(&["rejected 0/0 tag 32 of the trade in FIX message 3 cannot be read"]);
+    rig.ask(CancelOrder::new(id), "F");
+}
+
+#[test]
+fn a_spreads_legs_and_a_trade_made_by_hand_count_in_their_own_instruments() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let order = rig.ask(buy(1), "D").1;
+    rig.peer().send("8", "11=by hand|37=9|1=A|55=NQ|54=2|17=a|150=F|32=4|31=100");
+    rig.report(&order, "17=b|150=F|32=1|31=100|442=3");
+    for leg in ["55=H|54=1|17=c", "55=M|54=2|17=d"] {
+        rig.peer().send("8", &format!("11={}|37=7|{leg}|150=F|32=1|31=100|442=2", order[&11]));
+    }
+    rig.hear(&["accepted", "fill", "fill 1/0"]);
+    let positions = rig.gateway.as_ref().unwrap().positions();
+    let mut held: Vec<_> = positions.map(|it| format!("{} {}", it.instrument, it.net())).collect();
+    held.sort();
+    assert_eq!(held, ["H 1", "M -1", "NQ -4"]);
+}
+
+#[test]
+fn the_password_comes_from_a_file_and_mistakes_in_the_settings_are_named() {
+    let (rig, logon) = Rig::new("FIX.4.4", "Username=desk\nPasswordFile=secret");
+    assert_eq!([&logon[&553], &logon[&554]], ["desk", "open sesame"]);
+    assert_eq!(Rig::new("FIX.4.2", "PasswordFile=secret").1[&96], "open sesame");
+    let file = rig.folder.path().join("other.cfg");
+    for (line, complaint) in [
+        ("Password=x", "`Password` is not a setting"),
+        ("PersistMessages=Y", "`PersistMessages` is not a setting"),
+        ("ConnectionType=acceptor", "ConnectionType must be initiator"),
+        ("BeginString=FIX.4.3", "FIX.4.2 or FIX.4.4"),
+        ("Replace=both", "native or cancel-new"),
+        ("ReconnectInterval=0", "1 to 65535"),
+        ("PasswordFile=other.cfg", "chmod o-rwx"),
+        ("[SESSION]", "one [SESSION]"),
+    ] {
+        fs::write(&file, settings(1, "FIX.4.4", line)).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
+        let error = FixSettings::from_file(&file).unwrap_err().to_string();
+        assert!(error.contains(complaint) && error.contains("other.cfg"), "{error}");
+    }
+}

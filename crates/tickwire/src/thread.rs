@@ -70,7 +70,7 @@ impl Idle {
 }
 
 /// Starts a thread for set-up or teardown, away from the pinned cores.
-pub(crate) fn spawn_background(
+fn spawn_background(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> Result<JoinHandle<()>, Error> {

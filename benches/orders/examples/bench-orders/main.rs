@@ -20,7 +20,7 @@ struct Cli {
     /// Print one JSON object a line.
     #[arg(long, global = true)]
     json: bool,
-    /// Where journals go. It should be on a disk, with 3 GB free.
+    /// Where journals go. It should be on a disk, with 12 GB free.
     #[arg(long, global = true, default_value_os_t = own_folder())]
     dir: PathBuf,
     /// The cores of the client and of the server.
@@ -53,11 +53,13 @@ enum Command {
     },
     /// The highest rate that is held for a second.
     Highest,
-    /// Start-up on a long journal.
+    /// Start-up after this many records in ten trading days, against a tenth of them in one.
     StartUp {
-        #[arg(long, default_value_t = 10_000_000)]
+        #[arg(long, default_value_t = 50_000_000)]
         records: u64,
     },
+    #[command(hide = true)]
+    Reopen,
     #[command(hide = true)]
     Serve { kind: serving::Kind, url: String },
 }
@@ -102,6 +104,7 @@ fn main() -> anyhow::Result<()> {
         Command::Hold { seconds } => load::hold(&cli, *seconds),
         Command::Highest => load::highest(&cli),
         Command::StartUp { records } => start_up::measure(&cli, *records),
+        Command::Reopen => start_up::reopen(&cli.dir),
         Command::Serve { kind, url } => serving::serve(&cli, *kind, url),
     }
 }

@@ -102,6 +102,14 @@ pub(crate) fn serve(cli: &Cli, kind: Kind, url: &str) -> anyhow::Result<()> {
     Ok(gateway.close()?)
 }
 
+/// One of the figures in a process's status, in KiB.
+pub(crate) fn memory_kib(process: u32, label: &str) -> anyhow::Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+    let line =
+        status.lines().find_map(|line| line.strip_prefix(label)).context("no such figure")?;
+    Ok(line.trim_end_matches("kB").trim().parse()?)
+}
+
 /// A serving process, which stops when this is dropped.
 pub(crate) struct Serving {
     child: Child,
@@ -132,10 +140,7 @@ impl Serving {
 
     /// Its heap and stacks, in KiB. The journal's pages belong to the kernel's cache.
     pub(crate) fn memory_kib(&self) -> anyhow::Result<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line =
-            status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
-        Ok(line.trim_end_matches("kB").trim().parse()?)
+        memory_kib(self.child.id(), "RssAnon:")
     }
 }
 

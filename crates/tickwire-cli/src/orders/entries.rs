@@ -7,8 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tickwire::Error;
 use tickwire::market::{Execution, Instruction, Price, ReportKind, Request, Rule};
-use tickwire::order::{DropCopy, DropCopyEvent, JournalEntry, JournalItem, JournalReader, Key};
+use tickwire::order::{
+    DropCopy, DropCopyEvent, JournalEntry, JournalItem, JournalReader, Key, OrderError, Retention,
+};
 
 use crate::files::hex;
 use crate::output::{Output, note};
@@ -20,9 +23,12 @@ use crate::running::stop_flag;
 pub(crate) struct JournalArgs {
     /// The journal's folder.
     dir: PathBuf,
-    /// The first sequence to print.
-    #[arg(long, value_name = "SEQUENCE", default_value_t = 1)]
-    from: u64,
+    /// The first sequence to print. The default is the oldest that has not been moved away.
+    #[arg(long, value_name = "SEQUENCE")]
+    from: Option<u64>,
+    /// List the files that may be moved away, in place of the entries.
+    #[arg(long, conflicts_with = "from")]
+    archivable: bool,
 }
 
 /// Follow a gateway's drop copy: every order and report, until Ctrl-C.
@@ -44,7 +50,16 @@ pub(crate) struct DropCopyArgs {
 
 impl JournalArgs {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
-        let mut reader = JournalReader::open(&self.dir, self.from)?;
+        if self.archivable {
+            return list_archivable(out, &Retention::of(&self.dir)?);
+        }
+        if self.from.is_none()
+            && let Err(Error::Order(OrderError::SegmentMissing { file, .. })) =
+                JournalReader::open(&self.dir, 1)
+        {
+            note(format_args!("the entries start after {}, which is not there", file.display()));
+        }
+        let mut reader = JournalReader::open(&self.dir, self.from.unwrap_or(0))?;
         let mut printed = Ok(());
         while reader.poll(1, |entry| printed = print(out, &entry))? > 0 && printed.is_ok() {}
         printed?;
@@ -54,6 +69,20 @@ impl JournalArgs {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn list_archivable(out: &mut Output, retention: &Retention) -> anyhow::Result<ExitCode> {
+    for file in &retention.archivable {
+        out.event("archivable", json!({ "file": file.to_string_lossy() }), file.display())?;
+    }
+    for (session, file) in &retention.unread {
+        if out.is_json() {
+            out.event("unread", json!({ "session": session, "file": file.to_string_lossy() }), "")?;
+        } else {
+            note(format_args!("{session} has unread reports, from {} on", file.display()));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 impl DropCopyArgs {

@@ -62,7 +62,7 @@ pub(crate) struct Args {
     /// A folder with a file NAME.key for each reader of the drop copy.
     #[arg(long, value_name = "DIR", requires = "drop_copy")]
     drop_copy_keys: Option<PathBuf>,
-    /// The size of each journal file, in MiB.
+    /// The size that journal files grow to, in MiB.
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1024))]
     segment_mib: u16,
     #[command(flatten)]
@@ -184,7 +184,8 @@ impl Args {
             _ => ("given", "those that it was given"),
         };
         let fields = json!({
-            "limits": limits, "venue": kind, "records": found.records, "clean": found.was_clean,
+            "limits": limits, "venue": kind, "records": found.records, "checkpoint": found.checkpoint,
+            "clean": found.was_clean,
             "records_lost": found.records_lost, "in_doubt": found.in_doubt,
             "torn_tail": found.torn_tail.map(|tail| tail.to_string()),
         });

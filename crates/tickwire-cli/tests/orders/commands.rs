@@ -146,3 +146,27 @@ fn a_second_gateway_damage_and_an_absent_journal_or_gateway_are_named() {
     }
     assert!(fs::read(&path).unwrap() == bytes);
 }
+
+#[test]
+fn old_files_are_moved_away_and_the_gateway_and_the_reader_go_on_without_them() {
+    let (folder, url) = (tempfile::tempdir().unwrap(), shm_url());
+    let folder = folder.path();
+    for day in [22, 23, 24] {
+        let serving = gateway(folder, &format!("{url} --trading-day 2018-10-{day}"));
+        run(folder, &format!("orders {url} --count 3000 --idle yield")).ok();
+        stop(serving);
+    }
+    let listed = run(folder, "journal j --archivable").ok().stdout;
+    assert!(listed.starts_with("j/00000001.journal\n"), "{listed}");
+    listed.lines().for_each(|file| std::fs::remove_file(folder.join(file)).unwrap());
+    run(folder, "journal j --from 1").says(1, &["is missing: if it was moved away"]);
+    let entries =
+        run(folder, "journal j --json").says(0, &["the entries start after"]).events("entry");
+    assert!(
+        entries.len() > 3000
+            && entries.iter().all(|it| !it["session"].to_string().contains("unknown"))
+    );
+    let serving = gateway(folder, &url);
+    run(folder, &format!("orders {url} --count 1 --idle yield")).ok();
+    stop(serving);
+}

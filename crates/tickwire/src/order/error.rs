@@ -106,6 +106,13 @@ pub enum OrderError {
         /// What is wrong there.
         problem: &'static str,
     },
+    /// A segment that is needed is not in the journal's folder.
+    #[error("{} is missing: if it was moved away, put it back. A reader can instead start from a later sequence", file.display())]
+    #[non_exhaustive]
+    SegmentMissing {
+        /// The segment.
+        file: PathBuf,
+    },
     /// A journal was written by a newer version.
     #[error(
         "{} is journal version {theirs} and this build reads {ours}: upgrade Tickwire",

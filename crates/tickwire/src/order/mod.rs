@@ -85,6 +85,7 @@ mod risk;
 mod rpc;
 mod session;
 mod state;
+mod stored;
 mod transport;
 mod venue;
 
@@ -92,7 +93,7 @@ pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 pub use engine::{GatewayCounters, LimitsUsed};
 pub use error::OrderError;
 pub use gateway::{Gateway, GatewayBuilder, GatewayEvent, Recovery};
-pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, TornTail};
+pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, Retention, TornTail};
 pub use position::Position;
 pub use protocol::{Access, Key, Outcome};
 pub use risk::{Bounds, Limits, Proposal, RiskControl};

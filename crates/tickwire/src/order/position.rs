@@ -3,6 +3,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::market::{Account, Instrument, Side};
+use crate::order::stored::stored;
 
 /// The lots that an account holds in an instrument. A venue that nets positions uses one side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -148,3 +149,5 @@ impl Position {
         self.set_lots(held);
     }
 }
+
+stored!(raw Position);

@@ -3,6 +3,7 @@
 use crate::market::{Execution, Instruction, Instrument, NewOrder, Price, TradingDay};
 use crate::order::position::Position;
 use crate::order::protocol::Name;
+use crate::order::stored::stored;
 
 /// The session of an order that was placed some other way.
 pub(crate) const NO_SESSION: u16 = u16::MAX;
@@ -202,3 +203,5 @@ impl About {
         Self { session, reference, settles, owed: 0, is_inferred: false, trade: Booking::default() }
     }
 }
+
+stored! { enum DayChange { First = 0, Roll = 1, RollAtLogin = 2 } }

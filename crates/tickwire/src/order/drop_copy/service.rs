@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use zerocopy::IntoBytes;
@@ -16,7 +15,7 @@ use crate::memory::touched;
 use crate::order::protocol::{Authenticator, Grant, Refusal};
 use crate::order::transport::{Header, ServerTransport, Service, Settings, TICK, kind};
 use crate::order::{Access, ClientId, JournalEntry, JournalReader};
-use crate::thread::spawn_background;
+use crate::thread::BackgroundThread;
 
 const MAX_READERS: u16 = 64;
 const RECORDS_PER_TURN: usize = 1024;
@@ -27,7 +26,7 @@ const LINGER: Duration = Duration::from_millis(200);
 #[derive(Debug)]
 pub(crate) struct Running {
     stop: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
+    _thread: BackgroundThread,
 }
 
 impl Running {
@@ -49,7 +48,7 @@ impl Running {
             let theirs = Arc::clone(&stop);
             let run =
                 move || Readers { listen, authenticator, folder, readers: vec![] }.run(&theirs);
-            Ok(Self { stop, thread: Some(spawn_background("tickwire-drop-copy", run)?) })
+            Ok(Self { stop, _thread: BackgroundThread::spawn("tickwire-drop-copy", run)? })
         })
     }
 }
@@ -57,7 +56,6 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Release);
-        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 

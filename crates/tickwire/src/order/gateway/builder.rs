@@ -13,7 +13,7 @@ use crate::link::{AnyConnector, Connector};
 use crate::memory::touched;
 use crate::order::drop_copy::Running;
 use crate::order::engine::{self, Engine, Ledger, LimitsUsed};
-use crate::order::journal::{self, Durability, flag};
+use crate::order::journal::{self, Durability, Role, flag};
 use crate::order::protocol::{Access, Authenticator};
 use crate::order::record::{NO_SESSION, Record};
 use crate::order::risk::{CustomRule, Limits, Proposal};
@@ -103,7 +103,7 @@ impl<V: Venue> GatewayBuilder<V> {
         self
     }
 
-    /// The size of each new journal file in bytes, from 64 KiB to 1 GiB. The default is 64 MiB.
+    /// The size that journal files grow to, from 64 KiB to 1 GiB. The default is 64 MiB.
     /// When the disk is full, the second half of the last file is kept for cancels and fills.
     pub fn segment_len(mut self, bytes: usize) -> Self {
         self.journal.segment_len = bytes;
@@ -197,12 +197,14 @@ impl<V: Venue> GatewayBuilder<V> {
             self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
 
         let (board, counters, _) = Board::open("gateway", url, None);
-        let mut state = State::new(self.capacity);
         let time_ns = clock.timestamp(clock.now()).as_nanos();
-        let opened = journal::open(&self.folder, &self.journal, time_ns, |stored| {
-            let (sequence, time_ns) = (stored.head.sequence.get(), stored.head.time_ns.get());
-            journal::decode(stored, |record| state.apply(sequence, time_ns, record))
-        })?;
+        let capacity = self.capacity;
+        let blank = move |role| match role {
+            Role::Live => State::new(capacity),
+            Role::Replica => State::new(Capacity { fills: 0, held: 0, ..capacity }),
+        };
+        let (opened, mut state) = journal::open(&self.folder, &self.journal, time_ns, blank)?;
+        let checkpoint = opened.checkpoint;
         let records_lost = opened.start.has(flag::DOUBT);
         let started =
             state.apply(opened.start.sequence.get(), time_ns, &Record::Start { records_lost });
@@ -220,7 +222,8 @@ impl<V: Venue> GatewayBuilder<V> {
         engine.ledger.journal.files.check()?;
         let (records, was_clean, torn_tail) = (opened.records, opened.was_clean, opened.torn_tail);
         let in_doubt = engine.ledger.counters.in_doubt.get();
-        let recovery = Recovery { records, was_clean, records_lost, in_doubt, torn_tail, limits };
+        let recovery =
+            Recovery { records, checkpoint, was_clean, records_lost, in_doubt, torn_tail, limits };
         log(&recovery, &engine.ledger.state().settings.limits);
 
         let _drop_copy = drop_copy.map(|start| start(self.folder)).transpose()?;

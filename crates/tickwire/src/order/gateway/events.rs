@@ -61,8 +61,10 @@ pub enum GatewayEvent<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recovery {
-    /// Records read.
+    /// Records in the journal, with those that the checkpoint stands for.
     pub records: u64,
+    /// The last sequence in the checkpoint that it started from, if it had one.
+    pub checkpoint: Option<u64>,
     /// Whether the last gateway stopped cleanly, or there was none.
     pub was_clean: bool,
     /// Whether records may be missing, as after a loss of power. Any request that the journal lacks

@@ -202,8 +202,8 @@ impl<V: Venue, L: Connector> Intake<V, L> {
         let known = sessions.named(&admitted.claim.name).map(|number| &sessions[number]);
         // The session's number may have been another's before its first login.
         let from = after.max(known.map_or(files.sequence(), |it| it.first_login - 1));
-        let has_missed = known.is_some_and(|it| it.last_report > from);
-        let place = if has_missed { files.place_before(from + 1) } else { files.end() };
+        let missed = known.filter(|it| it.last_report > from).map(|it| it.replay_from(from));
+        let place = missed.map_or(files.end(), |sequence| files.place_before(sequence));
         let sequence = self.engine.log_in(&admitted.claim, &admission)?;
 
         let Outbox { files, connections } = &mut self.engine.ledger.journal;

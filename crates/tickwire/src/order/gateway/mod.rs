@@ -3,6 +3,7 @@
 mod builder;
 mod connections;
 mod events;
+mod fold;
 mod intake;
 mod outbox;
 mod server;

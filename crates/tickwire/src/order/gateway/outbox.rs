@@ -63,6 +63,7 @@ impl<L: Connector> Journal for Outbox<L> {
                     place,
                 );
             }
+            Record::Day { .. } => _ = self.files.checkpoint_soon(),
             _ => {}
         }
         Ok(sequence)

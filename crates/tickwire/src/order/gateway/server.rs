@@ -306,6 +306,17 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         self.board.monitor()
     }
 
+    /// Asks for a checkpoint of all the records so far, and returns the last one's sequence. Another
+    /// thread writes it, and [`last_checkpoint`](Self::last_checkpoint) shows when it has.
+    pub fn checkpoint(&mut self) -> u64 {
+        self.intake.outbox().files.checkpoint_soon()
+    }
+
+    /// The last sequence in the newest checkpoint that is on the disk.
+    pub fn last_checkpoint(&self) -> Option<u64> {
+        self.intake.engine.ledger.journal.files.last_checkpoint()
+    }
+
     /// Stops, as dropping does, and says whether the journal reached the disk. Requests that await
     /// the venue are in doubt, and those that are held are not applied.
     ///
@@ -328,6 +339,12 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         engine.ledger.journal.files.stop(engine.ledger.time_ns)
     }
 
+    /// Checks that the journal in `folder` gives this gateway's state, from a checkpoint or not.
+    #[cfg(test)]
+    pub(crate) fn check_files(&self, folder: &std::path::Path) {
+        super::fold::check_files(folder, self.state());
+    }
+
     /// The journal, for a simulation to break.
     #[cfg(test)]
     pub(crate) fn journal(&mut self) -> &mut crate::order::journal::Journal {
@@ -337,7 +354,8 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
 
 impl<V: Venue, L: Connector> Drop for Gateway<V, L> {
     fn drop(&mut self) {
-        if self.check().is_ok()
+        if !self.intake.outbox().files.is_inherited()
+            && self.check().is_ok()
             && let Err(error) = self.stop()
         {
             tracing::error!("the gateway did not stop cleanly: {error}");

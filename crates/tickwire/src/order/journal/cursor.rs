@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::folder::{self, Segment, damaged};
+use zerocopy::IntoBytes;
+
+use super::checkpoint::Summary;
+use super::folder::{self, Segment, damaged, segment_path};
 use super::record::{COMMIT_LEN, FIRST_OFFSET, MAX_LEN, MIN_LEN, Record, kind};
 use crate::Error;
+use crate::order::OrderError;
 
-const BUFFER_LEN: usize = 128 << 10;
+const BUFFER_LEN: usize = 64 << 10;
 /// The least that a disk writes whole.
 const SECTOR_LEN: usize = 512;
 
@@ -59,19 +63,43 @@ impl Cursor {
         })
     }
 
-    /// Opens the last segment that starts at or before `sequence`.
+    /// Opens the last segment that starts at or before `sequence`, or for 0 the oldest that is there.
     pub(super) fn open_near(folder: &Path, sequence: u64) -> Result<Self, Error> {
-        let (mut low, mut high) = (1, folder::last_segment(folder)?);
+        let numbers = folder::segments(folder)?;
+        let oldest =
+            *numbers.first().ok_or_else(|| OrderError::NoJournal { folder: folder.into() })?;
+        let (mut low, mut high) = (0, numbers.len());
         while low < high {
-            let middle = (low + high).div_ceil(2);
-            let mut cursor = Self::open(folder, middle)?;
+            let middle = (low + high) / 2;
+            let mut cursor = Self::open(folder, numbers[middle])?;
             if cursor.advance()? && cursor.sequence <= sequence {
-                low = middle;
+                low = middle + 1;
             } else {
-                high = middle - 1;
+                high = middle;
             }
         }
-        Self::open(folder, low)
+        // The segment before the oldest is missing, and the error names it.
+        let before_all = if sequence == 0 { oldest } else { oldest.max(2) - 1 };
+        Self::open(folder, low.checked_sub(1).map_or(before_all, |at| numbers[at]))
+    }
+
+    /// Opens the journal after the last record that a checkpoint includes, which must be there
+    /// unless it sealed a segment that has been moved away.
+    pub(super) fn open_after(folder: &Path, summary: &Summary) -> Result<Self, Error> {
+        let is_moved = !segment_path(folder, summary.segment).exists();
+        let mut cursor =
+            Self::open(folder, if is_moved { summary.next_segment() } else { summary.segment })?;
+        let fits = if is_moved {
+            cursor.sequence = summary.last.sequence.get();
+            true
+        } else {
+            cursor.offset = summary.offset.min(cursor.segment.len);
+            cursor.has_next()? && cursor.take()?.head.as_bytes() == summary.last.as_bytes()
+        };
+        if fits && cursor.segment.journal == summary.journal {
+            return Ok(cursor);
+        }
+        Err(damaged(&cursor.segment.path, summary.offset, "it lacks the checkpoint's last record"))
     }
 
     /// Whether there is a good record next, which is then in the buffer.

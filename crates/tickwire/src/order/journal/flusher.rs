@@ -1,11 +1,24 @@
-//! Puts segments on the disk behind the writer, on a thread that may wait for the disk.
+//! Puts segments on the disk behind the writer and makes the checkpoints, on a thread that may wait
+//! for the disk. It keeps a state of its own, from the files, so the writer never stops for it.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
-use super::folder::Segment;
+use super::checkpoint::Summary;
+use super::folder::{self, Segment};
+use super::replay::{Fold, Replay};
 use crate::Error;
+
+/// The flusher works for this long and then sleeps, so a thread that shares its core waits no longer.
+const SLICE: Duration = Duration::from_micros(10);
+const REST: Duration = Duration::from_micros(20);
+/// It takes no more rests once a piece of work has lasted this long.
+const PATIENCE: Duration = Duration::from_secs(3);
+const RECORDS_PER_LOOK: u64 = 32;
+/// How long it waits after the disk has failed.
+const RETRY: Duration = Duration::from_secs(1);
 
 /// What the writer, the helper and the flusher know of each other's progress.
 #[derive(Default)]
@@ -15,7 +28,11 @@ pub(super) struct Progress {
     /// The segments before this one are on the disk.
     pub(super) flushed: AtomicU32,
     /// A segment that should be put on the disk as it is now, with all before it, or 0.
-    pub(super) wanted: AtomicU32,
+    pub(super) sync_wanted: AtomicU32,
+    /// A sequence that a checkpoint should include, or 0.
+    pub(super) checkpoint_wanted: AtomicU64,
+    /// The last sequence in the last checkpoint, or 0.
+    pub(super) checkpoint: AtomicU64,
     pub(super) stop: AtomicBool,
 }
 
@@ -25,28 +42,69 @@ impl Progress {
         (self.flushed.load(Acquire)..end)
             .try_for_each(|it| Segment::open(folder, it, false)?.sync())
     }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.flushed.load(Acquire) < self.sealed.load(Acquire)
+            || self.sync_wanted.load(Acquire) > 0
+            || self.checkpoint_wanted.load(Acquire) > 0
+    }
 }
 
-pub(super) struct Flusher {
-    pub(super) folder: PathBuf,
+/// Cuts a piece of work into slices, unless the flusher has fallen behind.
+struct Pace<'a> {
+    progress: &'a Progress,
+    began: Instant,
+    rested: Instant,
 }
 
-impl Flusher {
-    /// Works whenever the helper wakes it.
-    pub(super) fn run(mut self, progress: &Progress) {
-        while !progress.stop.load(Acquire) {
-            if let Err(error) = self.work(progress) {
-                tracing::error!("journal: {error}");
-            }
-            std::thread::park();
-        }
+impl<'a> Pace<'a> {
+    fn new(progress: &'a Progress) -> Self {
+        Self { progress, began: Instant::now(), rested: Instant::now() }
     }
 
+    fn rest(&mut self) {
+        let (now, progress) = (Instant::now(), self.progress);
+        let is_hurried = progress.sealed.load(Acquire) > progress.flushed.load(Acquire) + 2
+            || progress.sync_wanted.load(Acquire) > 0
+            || progress.stop.load(Acquire)
+            || now - self.began > PATIENCE;
+        if now - self.rested >= SLICE && !is_hurried {
+            std::thread::sleep(REST);
+            self.rested = Instant::now();
+        }
+    }
+}
+
+/// Does all that the flusher has been asked for.
+pub(super) type Flush = Box<dyn FnMut(&Progress) + Send>;
+
+/// `blank` makes the flusher's state, when it first needs one.
+pub(super) fn flusher<S: Fold>(folder: &Path, blank: impl Fn() -> S + Send + 'static) -> Flush {
+    let mut flusher = Flusher { folder: folder.into(), blank, replay: None };
+    Box::new(move |progress| {
+        if let Err(error) = flusher.work(progress) {
+            tracing::error!("journal: {error}");
+            std::thread::sleep(RETRY);
+        }
+    })
+}
+
+struct Flusher<S, F> {
+    folder: PathBuf,
+    blank: F,
+    replay: Option<Replay<S>>,
+}
+
+impl<S: Fold, F: Fn() -> S> Flusher<S, F> {
     fn work(&mut self, progress: &Progress) -> Result<(), Error> {
         loop {
-            let wanted = progress.wanted.swap(0, AcqRel);
-            if wanted > 0 {
-                progress.sync_before(&self.folder, wanted + 1)?;
+            let segment = progress.sync_wanted.swap(0, AcqRel);
+            if segment > 0 {
+                progress.sync_before(&self.folder, segment + 1)?;
+            }
+            let sequence = progress.checkpoint_wanted.swap(0, AcqRel);
+            if sequence > progress.checkpoint.load(Acquire) {
+                self.follow(progress, |it| it.last.sequence.get() >= sequence, |_| true);
             }
             let next = progress.flushed.load(Acquire);
             if next >= progress.sealed.load(Acquire) || progress.stop.load(Acquire) {
@@ -54,10 +112,42 @@ impl Flusher {
             }
             let segment = Segment::open(&self.folder, next, false)?;
             segment.sync()?;
+            progress.flushed.store(next + 1, Release);
+            self.follow(progress, |it| it.next_segment() > next, Replay::is_checkpoint_due);
             // The next segment then gets memory that was in use a moment ago. On a virtual machine,
             // memory that the guest has never touched costs over ten times as much to fault in.
-            segment.drop_from_cache();
-            progress.flushed.store(next + 1, Release);
+            folder::drop_from_cache(&segment.file);
         }
+    }
+
+    /// Applies records until `has_arrived`, and writes a checkpoint there if `is_due`.
+    /// Trading goes on if that fails, and the next attempt starts again from the last checkpoint.
+    fn follow(
+        &mut self,
+        progress: &Progress,
+        has_arrived: impl Fn(&Summary) -> bool,
+        is_due: impl Fn(&Replay<S>) -> bool,
+    ) {
+        let (mut pace, kept) = (Pace::new(progress), self.replay.take());
+        let follow = || -> Result<_, Error> {
+            let mut replay =
+                kept.map_or_else(|| Replay::open(&self.folder, &self.blank).map(|it| it.0), Ok)?;
+            while !has_arrived(&replay.summary) {
+                if !replay.step()? {
+                    return Err(replay.cursor.damage_in_the_middle());
+                }
+                if replay.summary.records.is_multiple_of(RECORDS_PER_LOOK) {
+                    pace.rest();
+                }
+            }
+            if is_due(&replay) {
+                progress.sync_before(&self.folder, replay.summary.segment + 1)?;
+                replay.write_checkpoint(&self.folder, || pace.rest())?;
+                progress.checkpoint.store(replay.checkpoint, Release);
+            }
+            Ok(replay)
+        };
+        self.replay =
+            follow().inspect_err(|error| tracing::error!("no checkpoint was made: {error}")).ok();
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Advice, fadvise};
 use tickwire_shm::file::MappedFile;
+use tickwire_shm::fork::CloseOnFork;
 use twox_hash::XxHash3_64;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -77,7 +78,7 @@ impl Segment {
         let path = segment_path(folder, number);
         let file = match OpenOptions::new().read(true).write(write).open(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                return Err(damaged(&path, 0, "the file is missing"));
+                return Err(OrderError::SegmentMissing { file: path }.into());
             }
             opened => opened.map_err(failed("open", &path))?,
         };
@@ -118,14 +119,14 @@ impl Segment {
         self.sync().map(|()| mapped)
     }
 
-    /// Frees the memory that caches the parts which are on the disk and which nobody maps.
-    pub(super) fn drop_from_cache(&self) {
-        let _ = fadvise(&self.file, 0, None, Advice::DontNeed);
-    }
-
     pub(super) fn sync(&self) -> Result<(), Error> {
         self.file.sync_all().map_err(failed("sync", &self.path))
     }
+}
+
+/// Frees the memory that caches the parts of a file which are on the disk and which nobody maps.
+pub(super) fn drop_from_cache(file: &File) {
+    let _ = fadvise(file, 0, None, Advice::DontNeed);
 }
 
 fn read_at(file: &File, buffer: &mut [u8], offset: usize) -> io::Result<usize> {
@@ -165,22 +166,33 @@ pub(super) fn create(
     made.map_err(failed(&format!("reserve {len} bytes for"), &path))
 }
 
+/// What `parse` makes of the names in `folder`, in rising order.
+pub(super) fn list<T: Ord>(
+    folder: &Path,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Vec<T>, Error> {
+    let mut found = vec![];
+    for entry in fs::read_dir(folder).map_err(failed("list", folder))? {
+        found.extend(entry.map_err(failed("list", folder))?.file_name().to_str().and_then(&parse));
+    }
+    found.sort_unstable();
+    Ok(found)
+}
+
+/// The numbers of the segments in `folder`, in rising order.
+pub(super) fn segments(folder: &Path) -> Result<Vec<u32>, Error> {
+    list(folder, |name| name.strip_suffix(".journal").filter(|it| it.len() == 8)?.parse().ok())
+}
+
 /// The highest segment number in `folder`, or 0 if there is none.
 pub(super) fn last_segment(folder: &Path) -> Result<u32, Error> {
-    let mut last = 0;
-    for entry in fs::read_dir(folder).map_err(failed("list", folder))? {
-        let name = entry.map_err(failed("list", folder))?.file_name();
-        let digits = name.to_str().and_then(|name| name.strip_suffix(".journal"));
-        last =
-            last.max(digits.filter(|it| it.len() == 8).and_then(|it| it.parse().ok()).unwrap_or(0));
-    }
-    Ok(last)
+    Ok(segments(folder)?.last().copied().unwrap_or(0))
 }
 
 /// Makes the folder if need be, and locks it until the file is closed or the process ends.
-pub(super) fn lock(folder: &Path) -> Result<File, Error> {
+pub(super) fn lock(folder: &Path) -> Result<CloseOnFork<File>, Error> {
     DirBuilder::new().recursive(true).mode(0o750).create(folder).map_err(failed("make", folder))?;
-    let handle = File::open(folder).map_err(failed("open", folder))?;
+    let handle = CloseOnFork::open(|| File::open(folder)).map_err(failed("open", folder))?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
         Err(TryLockError::WouldBlock) => {

@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
 use tickwire_shm::file::{HUGE_PAGE_LEN, MappedFile, Pages};
 
-use super::flusher::{Flusher, Progress};
+use super::flusher::{Flush, Progress};
 use super::folder::{self, Segment, failed, segment_path};
 use crate::Error;
-use crate::thread::spawn_background;
+use crate::thread::BackgroundThread;
 
 /// How far ahead of the writer its pages are kept writable.
 const LEAD: usize = 4 * HUGE_PAGE_LEN;
@@ -64,9 +63,10 @@ pub(super) struct Worker {
 }
 
 enum Runner {
-    /// The helper's thread and the flusher's.
-    Threads(Vec<JoinHandle<()>>),
-    Inline(Worker),
+    /// The helper's thread, which owns the flusher's.
+    Thread(BackgroundThread),
+    #[cfg_attr(not(test), expect(dead_code, reason = "only a test flushes without a thread"))]
+    Inline(Worker, Flush),
 }
 
 pub(super) struct Helper {
@@ -75,34 +75,45 @@ pub(super) struct Helper {
 }
 
 impl Helper {
-    /// Starts to help a writer whose segments before `live` are on the disk.
-    pub(super) fn start(worker: Worker, live: u32, threaded: bool) -> Result<Self, Error> {
+    pub(super) fn start(
+        worker: Worker,
+        mut flush: Flush,
+        progress: Progress,
+        threaded: bool,
+    ) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             jobs: ArrayQueue::new(QUEUE_LEN),
             done: ArrayQueue::new(QUEUE_LEN),
             offset: AtomicUsize::new(0),
-            progress: Progress { flushed: live.into(), ..Progress::default() },
+            progress,
         });
-        let runner = if threaded {
-            let (flusher, theirs) =
-                (Flusher { folder: worker.folder.clone() }, Arc::clone(&shared));
-            let flusher =
-                spawn_background("tickwire-flush", move || flusher.run(&theirs.progress))?;
-            let (to_wake, theirs) = (flusher.thread().clone(), Arc::clone(&shared));
-            let helper =
-                spawn_background("tickwire-journal", move || worker.run(&theirs, &to_wake))?;
-            Runner::Threads(vec![helper, flusher])
-        } else {
-            Runner::Inline(worker)
-        };
+        if !threaded {
+            return Ok(Self { shared, runner: Runner::Inline(worker, flush) });
+        }
+        let theirs = Arc::clone(&shared);
+        let flusher = BackgroundThread::spawn("tickwire-flush", move || {
+            // The last turn writes a checkpoint that was asked for just before the stop.
+            loop {
+                let is_last = theirs.progress.stop.load(Acquire);
+                flush(&theirs.progress);
+                if is_last {
+                    return;
+                }
+                std::thread::park();
+            }
+        })?;
+        let flusher = Flusher(flusher, Arc::clone(&shared));
+        let runner = Runner::Thread(BackgroundThread::spawn("tickwire-journal", move || {
+            worker.run(&flusher)
+        })?);
         Ok(Self { shared, runner })
     }
 
     /// Returns whether the job was taken.
     pub(super) fn ask(&self, job: Job) -> bool {
         match &self.runner {
-            Runner::Threads(_) => self.shared.jobs.push(job).is_ok(),
-            Runner::Inline(worker) => {
+            Runner::Thread(_) => self.shared.jobs.push(job).is_ok(),
+            Runner::Inline(worker, _) => {
                 worker.work(job, &self.shared);
                 true
             }
@@ -117,6 +128,14 @@ impl Helper {
         &self.shared.progress
     }
 
+    #[cfg(test)]
+    pub(super) fn flush(&mut self, live: u32) {
+        self.shared.progress.sealed.store(live, Release);
+        if let Runner::Inline(_, flush) = &mut self.runner {
+            flush(&self.shared.progress);
+        }
+    }
+
     pub(super) fn note_offset(&self, offset: usize) {
         self.shared.offset.store(offset, Relaxed);
     }
@@ -125,12 +144,19 @@ impl Helper {
 impl Drop for Helper {
     fn drop(&mut self) {
         self.shared.progress.stop.store(true, Release);
-        if let Runner::Threads(threads) = &mut self.runner {
-            for thread in threads.drain(..) {
-                thread.thread().unpark();
-                let _ = thread.join();
-            }
+        if let Runner::Thread(thread) = &self.runner {
+            thread.unpark();
         }
+    }
+}
+
+/// The flusher's thread, which is stopped when this is dropped.
+struct Flusher(BackgroundThread, Arc<Shared>);
+
+impl Drop for Flusher {
+    fn drop(&mut self) {
+        self.1.progress.stop.store(true, Release);
+        self.0.unpark();
     }
 }
 
@@ -158,7 +184,7 @@ impl Lead {
 }
 
 impl Worker {
-    fn run(&self, shared: &Shared, flusher: &Thread) {
+    fn run(&self, Flusher(flusher, shared): &Flusher) {
         let (mut lead, mut pause, progress) = (None::<Lead>, MIN_PAUSE, &shared.progress);
         while !progress.stop.load(Acquire) {
             #[cfg(test)]
@@ -172,9 +198,8 @@ impl Worker {
                 continue;
             };
             let moved = lead.keep(shared.offset.load(Relaxed));
-            if progress.sealed.swap(lead.number, Release) < lead.number
-                || progress.wanted.load(Relaxed) > 0
-            {
+            progress.sealed.store(lead.number, Release);
+            if progress.has_work() {
                 flusher.unpark();
             }
             let is_fast = moved > LEAD.min(self.segment_len) / 8;

@@ -1,5 +1,8 @@
 //! The journal: every request and report, in checksummed records in mapped files.
 
+mod checkpoint;
+#[cfg(test)]
+mod checkpoint_tests;
 mod cursor;
 mod encoding;
 mod entry;
@@ -11,6 +14,8 @@ mod origin;
 mod reader;
 mod record;
 mod recovery;
+mod replay;
+mod retention;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -22,7 +27,9 @@ pub use entry::{JournalEntry, JournalItem};
 pub use reader::JournalReader;
 pub(crate) use record::{FIRST_OFFSET, Record, flag, kind};
 pub use recovery::TornTail;
-pub(crate) use recovery::open;
+pub(crate) use recovery::{Role, open};
+pub(crate) use replay::Fold;
+pub use retention::Retention;
 pub(crate) use writer::{Journal, Place, Room};
 #[cfg(test)]
 pub(crate) use {folder::segment_path, origin::forget_high_water, writer::Fuse};

@@ -2,14 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use zerocopy::FromBytes;
-
+use super::checkpoint::{Checkpoint, note_name};
 use super::cursor::Cursor;
-use super::folder::last_segment;
+use super::folder::segments;
 use super::record::{NO_SESSION, Record, kind};
 use super::{JournalEntry, TornTail};
 use crate::Error;
-use crate::order::OrderError;
 use crate::order::protocol::Name;
 
 /// Reads a journal's entries in order. It changes nothing, and a gateway may be writing meanwhile.
@@ -26,51 +24,64 @@ pub struct JournalReader {
     names: Names,
 }
 
-/// Sessions' names by number. Each is in the session's first login, which may be far back.
+/// Sessions' names by number. Each is in the session's last login, which may be far back.
 #[derive(Debug)]
 struct Names {
     known: Vec<Name>,
     folder: PathBuf,
-    search: Option<Cursor>,
+    has_searched: bool,
 }
 
 impl Names {
-    fn note(known: &mut Vec<Name>, record: Record<'_>) {
-        if record.head.kind == kind::LOGIN && usize::from(record.head.session.get()) == known.len()
-        {
-            known.extend(Name::read_from_prefix(record.payload).ok().map(|(name, _)| name));
-        }
-    }
-
     fn of(&mut self, record: Record<'_>) -> Result<Name, Error> {
         let session = record.head.session.get();
-        Self::note(&mut self.known, record);
-        while session != NO_SESSION && usize::from(session) >= self.known.len() {
-            let search = match &mut self.search {
-                Some(search) => search,
-                none => none.insert(Cursor::open(&self.folder, 1)?),
-            };
-            if !search.has_next()? {
-                return Err(search.damage_in_the_middle());
-            }
-            Self::note(&mut self.known, search.take()?);
+        note_name(&mut self.known, record);
+        let find = |known: &[Name]| known.get(usize::from(session)).copied().filter(Name::is_valid);
+        if session == NO_SESSION {
+            return Ok(Name::default());
         }
-        Ok(self.known.get(usize::from(session)).copied().unwrap_or_default())
+        if find(&self.known).is_none() && !self.has_searched {
+            (self.known, self.has_searched) = (self.search(record.head.sequence.get())?, true);
+        }
+        find(&self.known).map_or_else(|| Name::new(&format!("unknown-{session}")), Ok)
+    }
+
+    /// Takes the names from the last checkpoint before `sequence`, or else from the first after it,
+    /// and then from the logins in the segments up to `sequence` that are still there.
+    fn search(&self, sequence: u64) -> Result<Vec<Name>, Error> {
+        let mut checkpoints = Checkpoint::all_in(&self.folder)?;
+        checkpoints.sort_by_key(|it| (it.sequence > sequence, it.sequence.abs_diff(sequence)));
+        let summary = checkpoints.iter().find_map(|it| it.summary().ok());
+        let earlier = summary.as_ref().filter(|it| it.last.sequence.get() <= sequence);
+        let first = earlier.map_or(1, |it| it.next_segment());
+        let mut names = summary.map_or(vec![], |it| it.names);
+        for number in segments(&self.folder)?.into_iter().filter(|&number| number >= first) {
+            let mut cursor = Cursor::open(&self.folder, number)?;
+            while cursor.has_next()? {
+                let record = cursor.take()?;
+                note_name(&mut names, record);
+                if record.head.sequence.get() >= sequence {
+                    return Ok(names);
+                } else if record.head.kind == kind::SEAL {
+                    break;
+                }
+            }
+        }
+        Ok(names)
     }
 }
 
 impl JournalReader {
     /// Opens the journal in `folder`, at the first entry whose sequence is at least `from`.
+    /// For 0 that is the oldest entry whose segment has not been moved away.
     ///
     /// # Errors
-    /// The folder holds no journal, or one that is damaged or of a newer version.
+    /// The folder holds no journal, or one that is damaged or of a newer version, or the segment
+    /// that holds `from` has been moved away.
     pub fn open(folder: impl AsRef<Path>, from: u64) -> Result<Self, Error> {
         let folder = folder.as_ref().to_owned();
-        if last_segment(&folder)? == 0 {
-            return Err(OrderError::NoJournal { folder }.into());
-        }
         let cursor = Cursor::open_near(&folder, from)?;
-        Ok(Self { cursor, from, names: Names { known: vec![], folder, search: None } })
+        Ok(Self { cursor, from, names: Names { known: vec![], folder, has_searched: false } })
     }
 
     /// Delivers up to `limit` entries, and returns how many. It reads files, so it may block.
@@ -106,7 +117,7 @@ impl JournalReader {
         }
         let record = self.cursor.peek();
         if record.head.sequence.get() < self.from {
-            Names::note(&mut self.names.known, record);
+            note_name(&mut self.names.known, record);
         } else if !take(record, &self.names.of(record)?) {
             return Ok(false);
         }

@@ -5,10 +5,13 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::checkpoint::Checkpoint;
 use super::cursor::{Beyond, Cursor};
-use super::folder::{self, Segment, damaged, failed, segment_path};
+use super::flusher::flusher;
+use super::folder::{self, Segment, failed, segment_path};
 use super::origin;
-use super::record::{FIRST_OFFSET, Head, Record, flag, kind};
+use super::record::{Head, flag, kind};
+use super::replay::{Fold, Replay};
 use super::writer::{Journal, Resume};
 use super::{Durability, Options};
 use crate::Error;
@@ -53,39 +56,43 @@ pub(crate) struct Opened {
     /// The head of the start record, which has been written and not replayed.
     pub(crate) start: Head,
     pub(crate) records: u64,
+    /// The last sequence in the checkpoint that was used.
+    pub(crate) checkpoint: Option<u64>,
     pub(crate) was_clean: bool,
     pub(crate) torn_tail: Option<TornTail>,
 }
 
-/// What the records say of the run that wrote the last of them.
-struct LastRun {
-    start: Option<Head>,
-    start_segment: u32,
-    stopped: bool,
-    records: u64,
-    /// The first sequence in each segment.
-    starts: Vec<u64>,
+/// What a state is made for.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    /// To trade with.
+    Live,
+    /// To make checkpoints from, so it need reserve nothing.
+    Replica,
 }
 
-/// Passes each record to `apply`, then readies the journal for more.
-/// Nothing in the folder changes unless every record has been applied.
-pub(crate) fn open(
+/// Builds a state from the last good checkpoint and the records after it, then readies the journal
+/// for more. Nothing in the folder changes unless every record has been applied.
+pub(crate) fn open<S: Fold>(
     folder: &Path,
     options: &Options,
     time_ns: i64,
-    apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
-) -> Result<Opened, Error> {
+    blank: impl Fn(Role) -> S + Send + 'static,
+) -> Result<(Opened, S), Error> {
     let lock = folder::lock(folder)?;
-    let is_new = folder::last_segment(folder)? == 0;
+    let is_new = folder::last_segment(folder)? == 0 && Checkpoint::all_in(folder)?.is_empty();
     if is_new {
         folder::create(folder, fastrand::u64(1..), 1, options.segment_len)?;
     }
-    let mut cursor = Cursor::open(folder, 1)?;
-    let run = replay(&mut cursor, apply)?;
+    let (mut replay, skipped) = Replay::open(folder, || blank(Role::Live))?;
+    while replay.step()? {}
+    let is_checkpoint_due = replay.is_checkpoint_due();
+    let Replay { state, cursor, summary, checkpoint, first_segment, .. } = replay;
     let beyond = cursor.look_beyond()?;
 
-    let rebooted = !run.stopped && run.start.is_some_and(|start| start.reference != options.boot);
-    let lost_power = rebooted && run.start.is_some_and(|start| !start.has(flag::SYNCED));
+    let (stopped, last_start) = (summary.last.kind == kind::STOP, summary.start.map(|it| it.0));
+    let rebooted = !stopped && last_start.is_some_and(|start| start.reference != options.boot);
+    let lost_power = rebooted && last_start.is_some_and(|start| !start.has(flag::SYNCED));
     let written = origin::last_written(folder, cursor.segment.journal);
     let is_copy = written.is_none() && !is_new;
     // The kernel writes pages back in any order, so a loss of power can leave holes. So can a copy
@@ -102,7 +109,8 @@ pub(crate) fn open(
         origin::withdraw(folder)?;
     }
 
-    for number in run.start_segment..cursor.segment.number {
+    skipped.iter().try_for_each(Checkpoint::set_aside)?;
+    for number in summary.start.map_or(1, |it| it.1).max(first_segment)..cursor.segment.number {
         Segment::open(folder, number, false)?.sync()?;
     }
     let segment = Segment::open(folder, cursor.segment.number, true)?;
@@ -115,8 +123,9 @@ pub(crate) fn open(
     // Someone may have seen a record that is now gone, so its sequence is not used again.
     let last = cursor.sequence.max(written.unwrap_or(0));
     let sequence = if lossy || rebooted { jump(last, time_ns) } else { last };
-    let resume =
-        Resume { lock, segment, live, offset: cursor.offset, sequence, starts: run.starts };
+    let (offset, starts, flush) =
+        (cursor.offset, summary.starts, flusher(folder, move || blank(Role::Replica)));
+    let resume = Resume { lock, segment, live, offset, sequence, starts, checkpoint, flush };
     let mut journal = Journal::resume(folder, options, resume)?;
     if is_new {
         journal.vouch()?;
@@ -126,36 +135,17 @@ pub(crate) fn open(
     start.reference = options.boot.into();
     start.sequence = journal.append_synced(start, time_ns)?.into();
     journal.vouch()?;
-    let was_clean = (run.stopped || run.records == 0) && torn_tail.is_none();
-    Ok(Opened { journal, start, records: run.records, was_clean, torn_tail })
+    if is_checkpoint_due {
+        journal.checkpoint_soon();
+    }
+    let (records, checkpoint) = (summary.records, (checkpoint > 0).then_some(checkpoint));
+    let was_clean = (stopped || records == 0) && torn_tail.is_none();
+    Ok((Opened { journal, start, records, checkpoint, was_clean, torn_tail }, state))
 }
 
 fn jump(last: u64, time_ns: i64) -> u64 {
     let ticks = u64::try_from(time_ns.saturating_sub(JUMP_EPOCH_NS)).unwrap_or(0) / JUMP_TICK_NS;
     if ticks > last { ticks } else { (last + 1).next_multiple_of(SEQUENCE_JUMP) }
-}
-
-fn replay(
-    cursor: &mut Cursor,
-    mut apply: impl FnMut(Record<'_>) -> Result<(), &'static str>,
-) -> Result<LastRun, Error> {
-    let starts = Vec::with_capacity(4096);
-    let mut run = LastRun { start: None, start_segment: 1, stopped: false, records: 0, starts };
-    while cursor.has_next()? {
-        let (number, offset) = (cursor.segment.number, cursor.offset);
-        let record = cursor.take()?;
-        let head = *record.head;
-        apply(record).map_err(|problem| damaged(&cursor.segment.path, offset, problem))?;
-        if offset == FIRST_OFFSET {
-            run.starts.push(head.sequence.get());
-        }
-        if head.kind == kind::START {
-            (run.start, run.start_segment) = (Some(head), number);
-        }
-        run.stopped = head.kind == kind::STOP;
-        run.records += 1;
-    }
-    Ok(run)
 }
 
 /// Clears what follows the last record. Unless it is a killed writer's scrap, a copy is kept.

@@ -13,9 +13,11 @@ use super::*;
 use crate::Error;
 use crate::clock::Time;
 use crate::order::OrderError;
+use crate::order::protocol::Name;
 use crate::order::state::{Capacity, State};
+use crate::order::stored::{Decoded, Encoder, Stored};
 
-fn options(boot: u128) -> Options {
+pub(super) fn options(boot: u128) -> Options {
     Options { segment_len: 4096, boot, threaded: false, ..Options::default() }
 }
 
@@ -23,20 +25,37 @@ fn payload(number: u64) -> Vec<u8> {
     vec![number as u8 | 0x80; 20 + number as usize % 30]
 }
 
-/// Opens the journal, and returns the numbers of the test's records in it.
-fn reopen(folder: &Path, options: &Options) -> Result<(Opened, Vec<u64>), Error> {
-    let mut numbers = vec![];
-    let opened = open(folder, options, 0, |record| {
-        if record.head.kind == kind::ACK {
+/// The numbers of the test's records.
+#[derive(Default)]
+pub(super) struct Numbers(Vec<u64>);
+
+impl Fold for Numbers {
+    fn apply(&mut self, record: Record<'_>) -> Result<(), &'static str> {
+        if record.head.kind == kind::ACK && !record.payload.is_empty() {
             assert_eq!(record.payload, payload(record.head.id.get()));
-            numbers.push(record.head.id.get());
+            self.0.push(record.head.id.get());
         }
         Ok(())
-    })?;
-    Ok((opened, numbers))
+    }
+
+    fn save(&self, out: &mut Encoder<'_>) {
+        self.0.put(out);
+    }
+
+    fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        Vec::take(bytes).map(|numbers| self.0 = numbers)
+    }
+
+    fn unread(&self) -> Vec<(Name, u64)> {
+        vec![]
+    }
 }
 
-fn append(journal: &mut Journal, number: u64) -> Option<Place> {
+pub(super) fn reopen(folder: &Path, options: &Options) -> Result<(Opened, Vec<u64>), Error> {
+    open(folder, options, 0, |_| Numbers::default()).map(|(opened, numbers)| (opened, numbers.0))
+}
+
+pub(super) fn append(journal: &mut Journal, number: u64) -> Option<Place> {
     let bytes = payload(number);
     let head = Head::bare(kind::ACK, 0, number);
     journal.append(head, 0, bytes.len(), |buffer| buffer.copy_from_slice(&bytes))?;
@@ -50,14 +69,14 @@ fn killed_after(count: u64, options: &Options) -> (TempDir, Vec<Place>) {
     (folder, (0..count).map(|number| append(&mut journal, number).unwrap()).collect())
 }
 
-fn edit(folder: &TempDir, segment: u32, change: impl FnOnce(&mut Vec<u8>)) {
+pub(super) fn edit(folder: &TempDir, segment: u32, change: impl FnOnce(&mut Vec<u8>)) {
     let path = segment_path(folder.path(), segment);
     let mut bytes = fs::read(&path).unwrap();
     change(&mut bytes);
     fs::write(path, bytes).unwrap();
 }
 
-fn contents(folder: &TempDir) -> std::collections::BTreeMap<PathBuf, Vec<u8>> {
+pub(super) fn contents(folder: &TempDir) -> std::collections::BTreeMap<PathBuf, Vec<u8>> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
 }
@@ -188,7 +207,7 @@ fn casts_doubt(folder: &Path) -> bool {
 }
 
 /// Copies the files whose names contain `part`, into the old inodes or into new ones.
-fn copy_files(from: &Path, to: &Path, part: &str, in_place: bool) {
+pub(super) fn copy_files(from: &Path, to: &Path, part: &str, in_place: bool) {
     fs::create_dir_all(to).unwrap();
     let names = fs::read_dir(from).unwrap().map(|entry| entry.unwrap().file_name());
     for name in names.filter(|name| name.to_str().unwrap().contains(part)) {
@@ -239,7 +258,11 @@ fn a_copy_that_is_restored_twice_does_not_use_a_sequence_twice() {
         let copy = tempfile::tempdir().unwrap();
         fs::copy(segment_path(folder.path(), 1), segment_path(copy.path(), 1)).unwrap();
         let time_ns = (1_800_000_000 + seconds) * 1_000_000_000;
-        open(copy.path(), &options(1), time_ns, |_| Ok(())).unwrap().journal.sequence()
+        open(copy.path(), &options(1), time_ns, |_| Numbers::default())
+            .unwrap()
+            .0
+            .journal
+            .sequence()
     });
     assert!(second == first + 8_000_000 && second < 1 << 53);
 }
@@ -251,7 +274,7 @@ fn a_version_1_journal_gets_version_2_wherever_records_may_be_added() {
     copy_files(stored.as_ref(), folder.path(), "", true);
     let version = |number| fs::read(segment_path(folder.path(), number)).unwrap()[8];
     assert_eq!([1, 2].map(version), [1, 1]);
-    assert_eq!(open(folder.path(), &options(1), 0, |_| Ok(())).unwrap().records, 14);
+    assert_eq!(reopen(folder.path(), &options(1)).unwrap().0.records, 14);
     assert_eq!([1, 2].map(version), [1, 2]);
 }
 
@@ -297,7 +320,7 @@ fn a_second_gateway_a_missing_segment_a_foreign_file_and_a_newer_version_are_nam
     fs::copy(segment_path(other.path(), 2), segment_path(folder.path(), 2)).unwrap();
     assert!(complaint().contains("belongs to another journal"));
     fs::remove_file(segment_path(folder.path(), 2)).unwrap();
-    assert!(complaint().contains("00000002.journal: the file is missing"));
+    assert!(complaint().contains("00000002.journal is missing"));
     edit(&folder, 1, |bytes| bytes[8] = 3);
     assert!(complaint().contains("journal version 3 and this build reads 2"));
     edit(&folder, 1, |bytes| bytes[0] = b'#');

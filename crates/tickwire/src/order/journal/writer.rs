@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Poll;
 use std::time::Duration;
 
 use tickwire_shm::file::MappedFile;
+use tickwire_shm::fork::CloseOnFork;
 use zerocopy::IntoBytes;
 
+use super::flusher::{Flush, Progress};
 use super::folder::Segment;
 use super::helper::{Done, Helper, Job, Worker};
 use super::loaded::Loaded;
@@ -25,6 +27,8 @@ use crate::order::transport::wait_until;
 const END_ROOM: usize = MAX_LEN + 2 * MIN_LEN;
 /// The longest that a writer which has not heeded [`Room`] waits for the next segment.
 const SPARE_WAIT: Duration = Duration::from_secs(30);
+/// How many segments may be started before the list of them has to grow.
+const SEGMENTS_RESERVED: usize = 4096;
 const SPARE_RETRY: Duration = Duration::from_secs(1);
 
 /// Where a record is, or where the next will be.
@@ -49,12 +53,15 @@ pub(crate) enum Room {
 
 /// What recovery found.
 pub(super) struct Resume {
-    pub(super) lock: File,
+    pub(super) lock: CloseOnFork<File>,
     pub(super) segment: Segment,
     pub(super) live: MappedFile,
     pub(super) offset: usize,
     pub(super) sequence: u64,
     pub(super) starts: Vec<u64>,
+    /// The last sequence in the last checkpoint, or 0.
+    pub(super) checkpoint: u64,
+    pub(super) flush: Flush,
 }
 
 enum Spare {
@@ -97,15 +104,25 @@ pub(crate) struct Journal {
     #[cfg(test)]
     pub(crate) fuse: Option<Fuse>,
     /// Last, so that it is released after the helper has stopped.
-    _lock: File,
+    lock: CloseOnFork<File>,
 }
 
 impl Journal {
-    pub(super) fn resume(folder: &Path, options: &Options, from: Resume) -> Result<Self, Error> {
+    pub(super) fn resume(
+        folder: &Path,
+        options: &Options,
+        mut from: Resume,
+    ) -> Result<Self, Error> {
         let Segment { journal: id, number, .. } = from.segment;
         let (syncs, segment_len) =
             (options.durability == Durability::PowerLoss, options.segment_len);
         let worker = Worker { folder: folder.into(), journal: id, segment_len, syncs };
+        let progress = Progress {
+            flushed: number.into(),
+            checkpoint: from.checkpoint.into(),
+            ..Progress::default()
+        };
+        from.starts.reserve(SEGMENTS_RESERVED);
         from.live.pages().prepare_to_read(0..from.offset);
         from.live.pages().prepare_to_write(from.offset..from.offset + options.segment_len / 64);
         let mut journal = Self {
@@ -123,10 +140,10 @@ impl Journal {
             loaded: Loaded::new(),
             id,
             folder: folder.into(),
-            helper: Helper::start(worker, number, options.threaded)?,
+            helper: Helper::start(worker, from.flush, progress, options.threaded)?,
             #[cfg(test)]
             fuse: options.fuse,
-            _lock: from.lock,
+            lock: from.lock,
         };
         journal.begin_segment();
         journal.await_spare();
@@ -246,7 +263,29 @@ impl Journal {
 
     /// Has every record so far put on the disk soon, without waiting for it.
     pub(crate) fn sync_soon(&mut self) {
-        self.helper.progress().wanted.store(self.number, Release);
+        self.helper.progress().sync_wanted.store(self.number, Release);
+    }
+
+    /// Has a checkpoint of every record so far written soon. Returns the last one's sequence.
+    pub(crate) fn checkpoint_soon(&mut self) -> u64 {
+        self.helper.progress().checkpoint_wanted.store(self.sequence, Release);
+        self.sequence
+    }
+
+    /// The last sequence in the newest checkpoint that is on the disk.
+    pub(crate) fn last_checkpoint(&self) -> Option<u64> {
+        Some(self.helper.progress().checkpoint.load(Acquire)).filter(|&sequence| sequence > 0)
+    }
+
+    /// Does the flusher's work, in a journal that has no threads.
+    #[cfg(test)]
+    pub(crate) fn flush(&mut self) {
+        self.helper.flush(self.number);
+    }
+
+    /// Whether this is a forked child's copy, which must write nothing.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.lock.is_inherited()
     }
 
     /// Marks a clean stop. The journal takes nothing more.

@@ -78,7 +78,10 @@ impl Refusal {
                 "each of its 65,535 sessions has a client or an open order: use one of their names",
                 false,
             ),
-            5 => ("it cannot read its journal for the replay: see the gateway's log", false),
+            5 => (
+                "it cannot read its journal for the replay: its log names the file, which may have been moved away",
+                false,
+            ),
             _ => ("it gave a reason that this build does not know", false),
         };
         (OrderError::LoginRefused { session, problem }, is_final)

@@ -5,6 +5,7 @@ use std::fmt;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::Error;
+use crate::order::stored::stored;
 
 /// Padded with zeros. It is also the name of a key's file, so it holds nothing that a path treats
 /// specially.
@@ -58,3 +59,5 @@ impl fmt::Debug for Name {
         self.as_str().fmt(f)
     }
 }
+
+stored!(raw Name);

@@ -1,6 +1,7 @@
 //! What can be told of an instrument from its name: its other spellings, its product and its legs.
 
 use crate::market::{Exchange, Instrument};
+use crate::order::stored::stored;
 
 /// The bytes of a name, with letter case and white space taken out.
 pub(crate) fn folded(name: &str) -> impl Iterator<Item = u8> {
@@ -77,6 +78,8 @@ pub(crate) fn legs_in(name: &Instrument) -> Option<[Leg; 2]> {
     // A straddle and a strangle buy both their options.
     Some([leg(first, false)?, leg(second, !matches!(strategy, "STD" | "STG"))?])
 }
+
+stored!(Leg { instrument, is_opposite });
 
 #[cfg(test)]
 mod tests {

@@ -1,5 +1,7 @@
 //! Counts an account's orders over the last second.
 
+use crate::order::stored::{Decoded, Encoder, Malformed, Stored};
+
 const SLICE_NANOS: i64 = 1_000_000_000 / 16;
 /// One more than a second has, so that the count covers every second that ends now.
 const SLICES: usize = 17;
@@ -42,6 +44,20 @@ impl Rate {
             self.slice_end += SLICE_NANOS;
         }
         self
+    }
+}
+
+impl Stored for Rate {
+    fn put(&self, out: &mut Encoder<'_>) {
+        let Self { mut counts, total: _, at, slice_end } = *self;
+        counts.rotate_left(at);
+        (counts, slice_end).put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Decoded<Self> {
+        let (counts, slice_end): ([u32; SLICES], _) = Stored::take(bytes)?;
+        let total = counts.iter().try_fold(0, |sum: u32, &count| sum.checked_add(count));
+        Ok(Self { counts, total: total.ok_or(Malformed)?, at: 0, slice_end })
     }
 }
 

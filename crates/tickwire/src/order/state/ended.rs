@@ -4,6 +4,7 @@ use super::lookup::spread;
 use super::order::{Order, Status};
 use crate::market::{Exchange, Offset, Price, Side};
 use crate::memory::reserved;
+use crate::order::stored::{Decoded, Encoder, Stored, require, stored, take_each};
 
 /// What ended an order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,13 +46,15 @@ pub(crate) struct Ended {
     capacity: usize,
     heads: Box<[u32]>,
     count: u64,
+    /// The orders up to this number were not in the checkpoint, and their places are blank.
+    forgotten: u64,
 }
 
 impl Ended {
     pub(super) fn new(capacity: usize) -> Self {
         let capacity = capacity.next_power_of_two();
         let ring = reserved(capacity, EndedOrder::default());
-        Self { ring, capacity, heads: vec![u32::MAX; capacity].into(), count: 0 }
+        Self { ring, capacity, heads: vec![u32::MAX; capacity].into(), count: 0, forgotten: 0 }
     }
 
     /// The number of the order that ended last.
@@ -65,8 +68,6 @@ impl Ended {
 
     #[inline]
     pub(super) fn push(&mut self, order: &Order, contract: u32) {
-        self.count += 1;
-        let head = &mut self.heads[spread(order.reference) & (self.capacity - 1)];
         let ended = EndedOrder {
             reference: order.reference.to_le_bytes(),
             id: order.id,
@@ -74,7 +75,7 @@ impl Ended {
             quantity: order.terms.quantity,
             filled: order.filled,
             contract,
-            older: std::mem::replace(head, self.count as u32),
+            older: 0,
             session: order.session,
             exchange: order.terms.exchange,
             side: order.terms.side,
@@ -86,11 +87,39 @@ impl Ended {
             },
             cancel_requested: order.cancel_requested,
         };
+        self.add(ended);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, mut ended: EndedOrder) {
+        self.count += 1;
+        let head =
+            &mut self.heads[spread(u128::from_le_bytes(ended.reference)) & (self.capacity - 1)];
+        ended.older = std::mem::replace(head, self.count as u32);
         let at = self.place_of(self.count);
         match self.ring.get_mut(at) {
             Some(place) => *place = ended,
             None => self.ring.push(ended),
         }
+    }
+
+    pub(super) fn save(&self, out: &mut Encoder<'_>) {
+        let before = self.count - self.ring.len() as u64;
+        let before = before.max(self.forgotten);
+        before.put(out);
+        let orders = (before + 1..=self.count).map(|number| &self.ring[self.place_of(number)]);
+        out.list((self.count - before) as usize, orders);
+    }
+
+    pub(super) fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        self.forgotten = u64::take(bytes)?;
+        require(self.forgotten < 1 << 63)?;
+        self.count = self.forgotten;
+        self.ring.resize(self.capacity.min(self.count as usize), EndedOrder::default());
+        take_each(bytes, |ended| {
+            self.add(ended);
+            Ok(())
+        })
     }
 
     /// The newest order with this reference, and its number.
@@ -115,6 +144,11 @@ impl Ended {
         Some(&mut self.ring[at])
     }
 }
+
+stored! { enum Ending { Stated = 0, Inferred = 1, Filled = 2 } }
+stored!(EndedOrder {
+    reference, id, price, quantity, filled, contract, session, side, exchange, offset, ending, cancel_requested
+}, older: 0);
 
 #[cfg(test)]
 mod tests {

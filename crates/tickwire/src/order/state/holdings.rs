@@ -16,6 +16,7 @@ use crate::order::position::Position;
 use crate::order::risk::names::{self, Leg};
 use crate::order::risk::rules::closing_index;
 use crate::order::risk::{Exposure, Rate};
+use crate::order::stored::{Decoded, Encoder, Stored, take_each};
 
 /// The most legs that are remembered of one spread.
 const MAX_LEGS: usize = 40;
@@ -157,6 +158,48 @@ impl Holdings {
         }
     }
 
+    /// The totals of the open orders are left out, since those are counted as they are restored.
+    pub(super) fn save(&self, out: &mut Encoder<'_>) {
+        let entry = |&at: &u32| {
+            let Holding { exposure, cancels, legs, .. } = &self[at];
+            ((exposure.position, exposure.uncertain), (*cancels, legs.clone()))
+        };
+        let mut held: Vec<_> = self.index.iter().map(entry).collect();
+        held.sort_unstable_by(|a, b| a.0.0.as_bytes().cmp(b.0.0.as_bytes()));
+        (self.sweep_at, held).put(out);
+        let mut rates: Vec<_> =
+            self.accounts.iter().map(|(&name, &at)| (name, self.rates[at as usize])).collect();
+        rates.sort_unstable_by_key(|rate| rate.0);
+        rates.put(out);
+    }
+
+    pub(super) fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        self.sweep_at = self.sweep_at.max(usize::take(bytes)?);
+        take_each(
+            bytes,
+            |((position, uncertain), (cancels, legs)): ((Position, _), (_, Vec<Leg>))| {
+                let at = self.find_or_add(&position.account, &position.instrument);
+                legs.into_iter().for_each(|leg| self.learn_leg(at, leg));
+                let holding = &mut self[at];
+                (holding.exposure.position, holding.exposure.uncertain) = (position, uncertain);
+                holding.cancels = cancels;
+                Ok(())
+            },
+        )?;
+        take_each(bytes, |(account, rate)| {
+            let at = self.rate_of(account);
+            self.rates[at as usize] = rate;
+            Ok(())
+        })
+    }
+
+    fn rate_of(&mut self, account: Account) -> u32 {
+        *self.accounts.entry(account).or_insert_with(|| {
+            self.rates.push(Rate::default());
+            self.rates.len() as u32 - 1
+        })
+    }
+
     /// Every place, with the free ones, which are not in use.
     pub(crate) fn all(&self) -> &[Holding] {
         &self.all
@@ -225,10 +268,7 @@ impl Holdings {
         }
         self.added += 1;
         let mut holding = Holding { serial: self.added, ..Holding::new(account, instrument) };
-        holding.rate = *self.accounts.entry(account).or_insert_with(|| {
-            self.rates.push(Rate::default());
-            self.rates.len() as u32 - 1
-        });
+        holding.rate = self.rate_of(account);
         for twin in self.twins(account, instrument).collect::<Vec<_>>() {
             (self[twin].has_twin, holding.has_twin) = (true, true);
         }

@@ -3,6 +3,7 @@
 //! It changes only by [`State::apply`], while trading and at start-up alike, so a restart rebuilds
 //! exactly what was there.
 
+mod checkpoint;
 mod ended;
 mod holdings;
 mod lookup;
@@ -268,7 +269,8 @@ impl State {
         sequence: u64,
     ) -> Result<&mut SessionState, &'static str> {
         let state = self.session(session)?;
-        (state.last_id, state.last_report) = (unused.last, sequence);
+        state.last_id = unused.last;
+        state.note_report(sequence);
         Ok(state)
     }
 
@@ -403,7 +405,7 @@ impl State {
         report: &Report,
     ) -> Result<(), &'static str> {
         if about.session != NO_SESSION {
-            self.session(about.session)?.last_report = sequence;
+            self.session(about.session)?.note_report(sequence);
         }
         if about.settles == Settles::Held {
             self.sessions.release(about.session, report.request_id);

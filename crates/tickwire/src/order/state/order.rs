@@ -9,6 +9,7 @@ use crate::market::{
 };
 use crate::order::position::side_index;
 use crate::order::record::{About, DayChange, Settles};
+use crate::order::stored::stored;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
@@ -272,3 +273,12 @@ impl Order {
         }
     }
 }
+
+stored! { enum Status { Vacant = 0, Sent = 1, InDoubt = 2, Working = 3, Ended = 4 } }
+stored!(PendingCancel { id, sequence, is_deferred });
+stored!(PendingReplace { id, sequence, terms });
+stored!(LegLots { 0 });
+stored!(Order {
+    reference, id, session, status, terms, opened, sequence, filled, owed, owed_at, legs,
+    exchange_order_id, cancel, replace, expiry, cancel_requested, is_inferred
+}, holding: 0, previous: u32::MAX, next: u32::MAX);

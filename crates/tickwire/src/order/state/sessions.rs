@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use crate::market::{Instruction, Request};
 use crate::order::protocol::{MAX_REQUEST_LEN, Name};
+use crate::order::stored::{Decoded, Encoder, Stored, require, stored, take_each};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionState {
@@ -18,6 +19,8 @@ pub(crate) struct SessionState {
     /// The sequence of the last record that is for the client.
     pub(crate) last_report: u64,
     pub(crate) acknowledged: u64,
+    /// The sequence of the first record for the client since it last had read them all.
+    pub(super) unread_from: u64,
     /// The sequence of the last login, and the client that made it.
     pub(crate) login: u64,
     pub(crate) instance: [u8; 16],
@@ -26,6 +29,24 @@ pub(crate) struct SessionState {
     pub(crate) cancel_on_disconnect: bool,
     /// How many orders had ended when its orders were last all to be cancelled.
     pub(super) cancelled_at: u64,
+}
+
+impl SessionState {
+    /// Notes a record that is for the client.
+    #[inline(always)]
+    pub(super) fn note_report(&mut self, sequence: u64) {
+        if self.acknowledged >= self.last_report {
+            self.unread_from = sequence;
+        }
+        self.last_report = sequence;
+    }
+
+    /// Where to start looking for the client's records after `after`. Leaving out the time in which
+    /// it had none lets the segments of that time be moved away.
+    pub(crate) fn replay_from(&self, after: u64) -> u64 {
+        let least = if after >= self.acknowledged { self.unread_from } else { self.first_login };
+        least.max(after + 1)
+    }
 }
 
 /// A request that is journalled and has been neither sent nor answered.
@@ -40,6 +61,12 @@ pub(crate) struct Held {
 }
 
 impl Held {
+    fn new(session: u16, id: u64, request: &[u8]) -> Self {
+        let (len, mut bytes) = (request.len().min(MAX_REQUEST_LEN), [0; MAX_REQUEST_LEN]);
+        bytes[..len].copy_from_slice(&request[..len]);
+        Self { session, id, in_doubt: false, len, bytes }
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
@@ -68,6 +95,23 @@ impl Sessions {
             forgotten_id: 0,
             held: VecDeque::with_capacity(held + 1),
         }
+    }
+
+    pub(super) fn save(&self, out: &mut Encoder<'_>) {
+        let Self { all, numbers: _, forgotten_id, held } = self;
+        all.put(out);
+        forgotten_id.put(out);
+        let entry = |it: &Held| ((it.session, it.id), (it.in_doubt, it.bytes().to_vec()));
+        held.iter().map(entry).collect::<Vec<_>>().put(out);
+    }
+
+    pub(super) fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        (self.all, self.forgotten_id) = Stored::take(bytes)?;
+        self.numbers = self.all.iter().map(|it| it.name).zip(0..u16::MAX).collect();
+        take_each(bytes, |((session, id), (in_doubt, request)): ((u16, _), (_, Vec<u8>))| {
+            self.held.push_back(Held { in_doubt, ..Held::new(session, id, &request) });
+            require(usize::from(session) < self.all.len())
+        })
     }
 
     /// By number.
@@ -101,10 +145,8 @@ impl Sessions {
     }
 
     pub(super) fn hold(&mut self, session: u16, id: u64, request: &[u8]) {
-        let (len, mut bytes) = (request.len().min(MAX_REQUEST_LEN), [0; MAX_REQUEST_LEN]);
-        bytes[..len].copy_from_slice(&request[..len]);
         self.note_id(session, id);
-        self.held.push_back(Held { session, id, in_doubt: false, len, bytes });
+        self.held.push_back(Held::new(session, id, request));
     }
 
     /// Notes a request's id. One that has been seen before was held, and is held no longer.
@@ -144,3 +186,18 @@ impl IndexMut<u16> for Sessions {
         &mut self.all[usize::from(session)]
     }
 }
+
+stored!(SessionState {
+    name,
+    first_login,
+    first_ended,
+    last_id,
+    last_report,
+    acknowledged,
+    unread_from,
+    login,
+    instance,
+    is_logged_in,
+    cancel_on_disconnect,
+    cancelled_at
+});

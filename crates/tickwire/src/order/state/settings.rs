@@ -3,7 +3,8 @@
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::market::{Instrument, Price, TradingDay};
-use crate::order::risk::{Limits, decode_limits};
+use crate::order::risk::{Limits, decode_limits, encode_limits};
+use crate::order::stored::{Decoded, Encoder, Malformed, Stored, stored, take_each};
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 /// How long a reference price lasts in a gateway that has never been told the trading day.
@@ -71,6 +72,27 @@ impl Settings {
             places: FxHashMap::with_capacity_and_hasher(instruments, FxBuildHasher),
             generation: 1,
         }
+    }
+
+    pub(super) fn save(&self, out: &mut Encoder<'_>) {
+        let Self { tripped, limits, start_up_limits, parts, quotes, places, generation: _ } = self;
+        tripped.put(out);
+        for bytes in [&encode_limits(limits), start_up_limits, parts] {
+            bytes.put(out);
+        }
+        let mut named: Vec<_> = places.iter().map(|(&name, &at)| (name, quotes[at])).collect();
+        named.sort_unstable_by(|a, b| a.0.as_str().cmp(b.0.as_str()));
+        named.put(out);
+    }
+
+    pub(super) fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        self.tripped = Stored::take(bytes)?;
+        self.limits = decode_limits(&Vec::take(bytes)?).ok_or(Malformed)?;
+        (self.start_up_limits, self.parts) = Stored::take(bytes)?;
+        take_each(bytes, |(instrument, quote)| {
+            *self.quote(instrument) = quote;
+            Ok(())
+        })
     }
 
     /// An instrument's place in `quotes`.
@@ -162,3 +184,6 @@ impl Settings {
         self.generation += 1;
     }
 }
+
+stored!(Dated { price, time_ns, sequence });
+stored!(Quote { live, given, live_multiplier, given_multiplier });

@@ -9,6 +9,7 @@ use super::order::tag;
 use crate::market::{Exchange, Offset, Price, Report, TradingDay};
 use crate::memory::reserved;
 use crate::order::position::Closed;
+use crate::order::stored::{Decoded, Encoder, Stored, require, stored, take_each};
 
 /// How many of the newest trades [`Trades::lots_of`] looks through.
 const RECENT: usize = 4096;
@@ -168,6 +169,21 @@ impl Trades {
         own.fold(0, |sum, trade| sum.saturating_add(trade.lots))
     }
 
+    pub(super) fn save(&self, out: &mut Encoder<'_>) {
+        self.earlier.put(out);
+        self.all.put(out);
+    }
+
+    pub(super) fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        self.earlier = usize::take(bytes)?;
+        take_each(bytes, |trade| {
+            self.all.push(trade);
+            self.link(self.all.len() - 1);
+            Ok(())
+        })?;
+        require(self.earlier <= self.all.len())
+    }
+
     /// Gives the day that had no name its name.
     pub(super) fn name_day(&mut self, day: TradingDay) {
         self.all.iter_mut().filter(|it| it.day == TradingDay::UNKNOWN).for_each(|it| it.day = day);
@@ -181,3 +197,18 @@ impl Trades {
         (0..self.all.len()).for_each(|at| self.link(at));
     }
 }
+
+stored! { enum Standing { Good = 0, Corrected = 1, Busted = 2 } }
+stored!(Trade {
+    digest,
+    reference,
+    price,
+    lots,
+    closed,
+    day,
+    instrument,
+    exchange,
+    offset,
+    standing,
+    has_session
+});

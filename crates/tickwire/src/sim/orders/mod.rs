@@ -13,7 +13,7 @@ mod world;
 
 use std::panic::catch_unwind;
 
-use world::{Crash, World};
+use world::{CheckpointStep, Crash, World};
 
 use crate::order::planted::{Bug, PLANTED};
 
@@ -65,6 +65,18 @@ fn the_four_rules_hold_wherever_either_side_crashes_in_the_first_500_seeds() {
 #[test]
 fn the_four_rules_hold_wherever_either_side_crashes_in_the_last_500_seeds() {
     run_seeds(1);
+}
+
+#[test]
+fn a_checkpoint_gives_the_state_that_all_the_records_do_at_whichever_step_it_is_interrupted() {
+    use CheckpointStep::{Begun, Named, PartWritten, Torn, Written};
+    for seed in 0..100 {
+        let records = World::run(seed, LONG_RUN, Crash::None).records;
+        for (sixth, step) in (1..).zip([Begun, PartWritten, Written, Named, Torn]) {
+            let record = 10 + records * ((seed + sixth) % 5) / 6;
+            World::run(seed, LONG_RUN, Crash::Checkpoint { record, step });
+        }
+    }
 }
 
 /// Whether the checks make this complaint of some seed.

@@ -35,6 +35,11 @@ pub(super) enum Crash {
     Restored {
         record: u64,
     },
+    /// It makes checkpoints as it goes. It dies there, at this step of writing one more.
+    Checkpoint {
+        record: u64,
+        step: CheckpointStep,
+    },
     /// A planted bug: it dies there, and the records of its last poll vanish with no reboot.
     Forgetful {
         record: u64,
@@ -43,6 +48,17 @@ pub(super) enum Crash {
     Client {
         step: u64,
     },
+}
+
+/// How far a checkpoint had got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CheckpointStep {
+    Begun,
+    PartWritten,
+    Written,
+    Named,
+    /// It was named, and then the disk lost part of it.
+    Torn,
 }
 
 /// How many places a run had at which to crash.
@@ -113,6 +129,7 @@ impl World {
         };
         world.start_gateway(match crash {
             Crash::Gateway { record, commits } => Some(Fuse { appends_left: record, commits }),
+            Crash::Checkpoint { record, .. } => Some(Fuse { appends_left: record, commits: false }),
             Crash::PowerLoss { record }
             | Crash::Restored { record }
             | Crash::Forgetful { record } => Some(Fuse { appends_left: record, commits: true }),
@@ -165,6 +182,10 @@ impl World {
             return;
         };
         let end = dead.journal().end();
+        if let Crash::Checkpoint { step, .. } = self.crash {
+            self.interrupt_checkpoint(&mut dead, step);
+            dead.check_files(self.folder.path());
+        }
         self.host.kill();
         drop(dead);
         self.broker.borrow_mut().nets_at_login = None;
@@ -191,6 +212,30 @@ impl World {
             }
             _ => {}
         }
+    }
+
+    /// Leaves the files as a crash at this step of a checkpoint would.
+    fn interrupt_checkpoint(
+        &self,
+        dead: &mut Gateway<Adapter, SimConnector>,
+        step: CheckpointStep,
+    ) {
+        let name = format!("-{}.checkpoint", dead.checkpoint());
+        dead.journal().flush();
+        let mut paths = fs::read_dir(&self.folder).unwrap().map(|file| file.unwrap().path());
+        let named = paths.find(|path| path.to_str().unwrap().ends_with(&name)).unwrap();
+        let whole = fs::read(&named).unwrap();
+        let part = &whole[..self.network.random(1..=whole.len() as u64 - 1) as usize];
+        let draft = self.folder.path().join("checkpoint.draft");
+        fs::remove_file(&named).unwrap();
+        match step {
+            CheckpointStep::Begun => fs::write(draft, b""),
+            CheckpointStep::PartWritten => fs::write(draft, part),
+            CheckpointStep::Written => fs::write(draft, &whole),
+            CheckpointStep::Named => fs::write(named, &whole),
+            CheckpointStep::Torn => fs::write(named, part),
+        }
+        .unwrap();
     }
 
     /// What the operator asked for may have been lost with the records.
@@ -278,6 +323,9 @@ impl World {
             Some(gateway) => {
                 self.before_poll = gateway.journal().end();
                 let _ = gateway.poll(8, |_| {});
+                if matches!(self.crash, Crash::Checkpoint { .. }) {
+                    gateway.journal().flush();
+                }
             }
             None if self.network.chance(0.5) => {
                 let again = Fuse {
@@ -383,6 +431,9 @@ impl World {
         self.settle();
         self.check_orders();
         let gateway = self.gateway.as_mut().unwrap();
+        if matches!(self.crash, Crash::Checkpoint { .. }) {
+            gateway.check_files(self.folder.path());
+        }
         let extent =
             Extent { records: gateway.journal().sequence(), client_steps: self.client_steps };
         (gateway.journal().fuse, self.crash) = (None, Crash::None);

@@ -1,6 +1,7 @@
 //! A gateway and its sessions on a simulated network, with a venue that says what a test tells it.
 
 mod acceptances;
+mod archive;
 mod cancels;
 mod closed_gate;
 mod fills;

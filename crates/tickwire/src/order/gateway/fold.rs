@@ -1,0 +1,53 @@
+//! Lets the journal build the engine's state, at start-up and for its checkpoints.
+
+use crate::order::journal::{self, Fold, Record};
+use crate::order::protocol::Name;
+use crate::order::state::State;
+use crate::order::stored::{Decoded, Encoder};
+
+impl Fold for State {
+    #[inline]
+    fn apply(&mut self, stored: Record<'_>) -> Result<(), &'static str> {
+        let (sequence, time_ns) = (stored.head.sequence.get(), stored.head.time_ns.get());
+        journal::decode(stored, |record| self.apply(sequence, time_ns, record))
+    }
+
+    fn save(&self, out: &mut Encoder<'_>) {
+        self.save(out);
+    }
+
+    fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
+        self.restore(bytes)
+    }
+
+    fn unread(&self) -> Vec<(Name, u64)> {
+        self.unread()
+    }
+}
+
+/// Checks that the files in `folder` give the state `live`, with their checkpoints and without.
+#[cfg(test)]
+pub(super) fn check_files(folder: &std::path::Path, live: &State) {
+    let bytes_of = |state: &State| Encoder::bytes_of(|out| state.save(out));
+    for keeps_checkpoints in [true, false] {
+        let copy = tempfile::tempdir_in(tickwire_shm::segment::DIRECTORY).unwrap();
+        for file in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            if keeps_checkpoints || file.path().extension().is_some_and(|it| it == "journal") {
+                std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+            }
+        }
+        let options = journal::Options { segment_len: 4096, threaded: false, ..Default::default() };
+        let capacity = live.capacity;
+        let (_, state) =
+            journal::open(copy.path(), &options, 0, move |_| State::new(capacity)).unwrap();
+        assert!(bytes_of(&state) == bytes_of(live), "with checkpoints: {keeps_checkpoints}");
+        let totals = |state: &State, order: &crate::order::state::Order| {
+            let holding = &state.holdings[order.holding];
+            (holding.exposure.open, holding.exposure.closing, holding.cancels_committed())
+        };
+        for order in live.orders.iter() {
+            let slot = state.orders.by_reference(order.reference).unwrap();
+            assert_eq!(totals(&state, &state.orders[slot]), totals(live, order));
+        }
+    }
+}

@@ -156,6 +156,8 @@ pub(crate) enum DayChange {
     Roll,
     /// The last day's orders expire when the venue is ready, unless it has listed them.
     RollAtLogin,
+    /// A trade shows that the day began some time ago. Any order may be of it, so none expires.
+    Implied,
 }
 
 /// Which request a report answers.

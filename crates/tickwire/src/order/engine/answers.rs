@@ -2,11 +2,12 @@
 
 use super::ledger::{End, Ledger};
 use super::listing::{Change, Listing, Working, amend, take_position, take_working};
-use super::trades::{Matched, Novelty, bust_of, distrust_position};
+use super::trades::{Matched, Novelty, add_uncertain, bust_of};
 use crate::market::{
     ExchangeOrderId, Execution, Offset, ReportKind, Rule, Side, TradeId, TradingDay,
 };
 use crate::order::planted::{self, Bug};
+use crate::order::position::{Position, side_index};
 use crate::order::record::{DayChange, Journal, MAX_PART_LEN, Record, Recorded, Settles};
 use crate::order::state::{Standing, State, Status};
 use crate::order::venue::{Answer, AnswerSink, Fill, What};
@@ -139,7 +140,9 @@ impl<J: Journal> Reconciler<'_, J> {
                 self.login.listing.add_row(row);
                 Ok(())
             }
-            What::NewDay(day) if is_in_calendar(day) => self.begin_day(day, !is_ready),
+            What::NewDay(day) if is_in_calendar(day) => {
+                self.begin_day(day, if is_ready { DayChange::Roll } else { DayChange::RollAtLogin })
+            }
             What::NewDay(day) => {
                 tracing::error!(
                     "the venue gave the trading day {day}, which is not in the calendar"
@@ -232,21 +235,38 @@ impl<J: Journal> Reconciler<'_, J> {
         if !is_in_calendar(fill.trading_day) {
             return Ok(Fill { trading_day: TradingDay::UNKNOWN, ..fill });
         }
-        self.begin_day(fill.trading_day, !self.login.is_ready).map(|()| fill)
+        self.begin_day(fill.trading_day, DayChange::Implied).map(|()| fill)
     }
 
     fn fill(&mut self, answer: &Answer<'_>, fill: &Fill) -> Recorded {
         let matched = Matched::new(self.ledger.state(), ReportKind::FILL, answer.reference, fill);
-        let is_open = matched.slot.is_some();
-        match matched.novelty(self.ledger.state()) {
-            Novelty::New => self.book(answer, matched),
-            // Yesterday's fills come again in a login, so one that comes at another time is today's.
-            Novelty::LikeYesterdays if is_open && self.login.is_ready => self.book(answer, matched),
-            Novelty::LikeYesterdays if is_open => {
-                self.login.undecided.push((answer.reference, *fill));
-                Ok(())
+        let (state, stated) = (self.ledger.state(), answer.filled.filter(|_| matched.is_outright));
+        match (matched.novelty(state), stated) {
+            (Novelty::New, _) => self.book(answer, matched),
+            (Novelty::Repeat, _) => {
+                let Some(trade) = matched.ownerless_twin(state, fill) else { return self.repeat() };
+                // Nobody has heard of it, so it is taken back and booked again, to its order.
+                let bust = bust_of(state, fill, &trade, true);
+                self.book(&Answer::busted(trade.reference(), *fill), bust)?;
+                self.book(answer, matched)
             }
-            Novelty::LikeYesterdays | Novelty::Repeat => self.repeat(),
+            (Novelty::LikeYesterdays, _) if matched.slot.is_none() => self.repeat(),
+            (Novelty::LikeYesterdays, Some(lots)) if matched.is_beyond(lots) => {
+                self.book(answer, matched)
+            }
+            (Novelty::LikeYesterdays, Some(_)) => self.repeat(),
+            // Yesterday's fills come again in a login, so one that comes at another time is today's.
+            (Novelty::LikeYesterdays, None) if self.login.is_ready => self.book(answer, matched),
+            (Novelty::LikeYesterdays, None) => {
+                // The doubt is journalled, since the login may list nothing or may never end.
+                self.login.undecided.push((answer.reference, *fill));
+                add_uncertain(
+                    self.ledger,
+                    (fill.account, fill.instrument),
+                    side_index(fill.side),
+                    fill.quantity.into(),
+                )
+            }
         }
     }
 
@@ -265,7 +285,10 @@ impl<J: Journal> Reconciler<'_, J> {
             None if unknown.novelty(state) == Novelty::Repeat => self.repeat(),
             None => {
                 if self.login.is_ready {
-                    distrust_position(self.ledger, named)?;
+                    // The position may still include this trade, which the gateway never counted.
+                    let (pair, undone) =
+                        ((named.account, named.instrument), 1 - side_index(named.side));
+                    add_uncertain(self.ledger, pair, undone, named.quantity.into())?;
                 }
                 // The record keeps the trade from counting if its fill is still to come.
                 self.book(answer, unknown)
@@ -304,6 +327,16 @@ impl<J: Journal> Reconciler<'_, J> {
     fn book(&mut self, answer: &Answer<'_>, matched: Matched) -> Recorded {
         let report = &matched.report;
         let is_fill = report.kind == ReportKind::FILL;
+        // A broker may have another name for the order's account, whose limit must still be used up.
+        let own = matched.slot.map(|slot| self.ledger.state().orders[slot].terms.account);
+        if let Some(own) = own.filter(|&own| is_fill && own != report.account) {
+            add_uncertain(
+                self.ledger,
+                (own, report.instrument),
+                side_index(report.side),
+                report.fill_quantity.into(),
+            )?;
+        }
         if !self.login.is_ready {
             let before =
                 self.ledger.state().holdings.exposure(report.account, report.instrument).position;
@@ -338,12 +371,11 @@ impl<J: Journal> Reconciler<'_, J> {
     }
 
     /// Begins `day` if it is later than the present one.
-    pub(super) fn begin_day(&mut self, day: TradingDay, expires_at_login: bool) -> Recorded {
+    pub(super) fn begin_day(&mut self, day: TradingDay, roll: DayChange) -> Recorded {
         let change = match self.ledger.state().day {
             present if day <= present => return Ok(()),
             TradingDay::UNKNOWN => DayChange::First,
-            _ if expires_at_login => DayChange::RollAtLogin,
-            _ => DayChange::Roll,
+            _ => roll,
         };
         let is_first_word = !std::mem::replace(&mut self.login.has_named_day, true);
         let keeps_prices_after =
@@ -371,20 +403,25 @@ impl<J: Journal> Reconciler<'_, J> {
             let matched = Matched::new(state, ReportKind::FILL, reference, &fill);
             let mut with_it = state.holdings.exposure(fill.account, fill.instrument).position.net();
             with_it += i64::from(fill.quantity) * if fill.side == Side::BUY { 1 } else { -1 };
+            let row = listing.position(fill.account, fill.instrument).map(Position::net);
             let is_todays = match listing.order(reference) {
                 Some(listed) => {
                     listed.filled >= matched.report.filled.saturating_add(fill.quantity)
                 }
-                None => {
-                    listing.position(fill.account, fill.instrument).map_or(0, |it| it.net())
-                        == with_it
-                }
+                None if row.is_some() || lists_positions => row.unwrap_or(0) == with_it,
+                None => continue,
             };
             if is_todays && matched.novelty(state) != Novelty::Repeat {
                 self.book(&Answer::fill(reference, fill), matched)?;
             } else {
                 self.repeat()?;
             }
+            add_uncertain(
+                self.ledger,
+                (fill.account, fill.instrument),
+                side_index(fill.side),
+                -i64::from(fill.quantity),
+            )?;
         }
         listing.settle_orders(self.ledger, lists_orders)?;
         listing.settle_positions(self.ledger, lists_positions)?;

@@ -122,6 +122,13 @@ impl Gate {
             "the account has no max_order_size, max_position or max_notional for the instrument";
         let bounds =
             limits.accounts[account].bounds_in(instrument).ok_or((Rule::ACCOUNT, reason))?;
+        // A spread's price is a difference, and says nothing of what its legs are worth.
+        let reason = "a spread needs max_order_size or max_position";
+        require(
+            bounds.limits_lots() || names::legs_in(instrument).is_none(),
+            Rule::ACCOUNT,
+            reason,
+        )?;
         self.resolved.resize(self.resolved.len().max(place + 1), Resolved::default());
         self.resolved[place] =
             Resolved { stamp, account, bounds, quote: state.settings.place_of(instrument) };

@@ -143,11 +143,14 @@ fn reconcile(mut listed: Position, own: Position, changes: &[Change]) -> (Positi
         (listed.long_today, listed.short_today) = today(&own);
         return (listed, [0; 2]);
     }
-    let worst = |sign: i64| {
-        let missed = changes.iter().map(|it| sign * (own.net() - it.before.net()));
+    // Lots that open on the two sides leave the net as it was, so each side is also taken alone.
+    let worst = |sign: i64, side: fn(&Position) -> i64| {
+        let missed = changes.iter().map(|Change { before, .. }| {
+            (sign * (own.net() - before.net())).max(side(&own) - side(before))
+        });
         missed.max().unwrap_or(0).clamp(0, u32::MAX.into()) as u32
     };
-    (listed, [worst(1), worst(-1)])
+    (listed, [worst(1, Position::long), worst(-1, Position::short)])
 }
 
 pub(super) fn take_position<J: Journal>(
@@ -176,7 +179,12 @@ pub(super) fn take_working<J: Journal>(
         let heard = || ledger.state().trades.lots_of(reference, tag(&order.terms.instrument));
         let filled =
             if has_more { order.filled.max(working.filled).max(heard()) } else { order.filled };
-        if order.is_unconfirmed() || filled > order.filled {
+        // An order that has ended is still here if it owes fills.
+        let is_back = order.status == Status::Ended
+            && order.owed > 0
+            && (is_login || order.is_inferred)
+            && working.filled.max(filled) < order.terms.quantity;
+        if order.is_unconfirmed() || is_back || filled > order.filled {
             ledger.report_on(slot, ReportKind::ACCEPTED, Settles::Order, |it| {
                 let report = &mut it.report;
                 (report.filled, report.exchange_order_id) = (filled, working.exchange_order_id);

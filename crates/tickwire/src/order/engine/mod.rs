@@ -30,7 +30,7 @@ use requests::Router;
 use crate::clock::{Time, Timestamp};
 use crate::market::{Execution, TradingDay};
 use crate::order::protocol::Claim;
-use crate::order::record::{Journal, Record, Recorded};
+use crate::order::record::{DayChange, Journal, Record, Recorded};
 use crate::order::risk::{CustomRule, Limits, Rejection, RiskControl};
 use crate::order::state::Status;
 use crate::order::venue::{Answers, Venue};
@@ -217,7 +217,7 @@ impl<V: Venue, J: Journal> Engine<V, J> {
     /// `day` must be in the calendar. One that is not later than the present day changes nothing.
     pub(crate) fn roll_day(&mut self, day: TradingDay) -> Recorded {
         self.record_controls()?;
-        self.reconciler().begin_day(day, false)
+        self.reconciler().begin_day(day, DayChange::Roll)
     }
 
     pub(crate) fn cancel_all(&mut self) -> Recorded {

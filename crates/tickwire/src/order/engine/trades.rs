@@ -2,9 +2,10 @@
 
 use super::ledger::Ledger;
 use super::listing::take_position;
-use crate::market::{Exchange, Execution, NewOrder, Offset, Report, ReportKind, TradingDay};
+use crate::market::{
+    Account, Exchange, Execution, Instrument, NewOrder, Offset, Report, ReportKind, TradingDay,
+};
 use crate::order::planted::{self, Bug};
-use crate::order::position::side_index;
 use crate::order::record::{About, Journal, NO_SESSION, Recorded, Settles};
 use crate::order::risk::names::contract_tag;
 use crate::order::state::{Standing, State, Trade, TradeKey};
@@ -18,7 +19,7 @@ pub(super) struct Matched {
     /// The report, with the order's lots as they are before it.
     pub(super) report: Report,
     /// Whether its lots are in its order's own contract, and so count one for one.
-    is_outright: bool,
+    pub(super) is_outright: bool,
 }
 
 /// Whether a fill has been counted.
@@ -109,6 +110,22 @@ impl Matched {
         }
     }
 
+    /// Whether the venue's count of its order's filled lots includes more than have been given.
+    pub(super) fn is_beyond(&self, stated: u32) -> bool {
+        stated > self.report.filled - self.about.owed
+    }
+
+    /// The same trade, if it was counted under a reference that no order has, and this has an order.
+    pub(super) fn ownerless_twin(&self, state: &State, fill: &Fill) -> Option<Trade> {
+        let trade = self.known_trade(state).filter(|it| {
+            !self.about.trade.is_detached
+                && !it.has_session
+                && it.standing != Standing::Busted
+                && (it.lots, it.price) == (fill.quantity, fill.price)
+        })?;
+        Self::to_order(state, ReportKind::FILL, trade.reference(), fill).is_none().then_some(*trade)
+    }
+
     pub(super) fn novelty(&self, state: &State) -> Novelty {
         let day = self.about.trade.day;
         let is_dated = day != TradingDay::UNKNOWN;
@@ -180,10 +197,15 @@ pub(super) fn bust_of(state: &State, named: &Fill, trade: &Trade, is_correction:
     bust
 }
 
-/// Assumes that the position may still include a busted trade that the gateway never counted.
-pub(super) fn distrust_position<J: Journal>(ledger: &mut Ledger<J>, busted: &Fill) -> Recorded {
-    let mut held = ledger.state().holdings.exposure(busted.account, busted.instrument);
-    let undone = &mut held.uncertain[1 - side_index(busted.side)];
-    *undone = undone.saturating_add(busted.quantity);
+/// Adds to the lots on one side that a position may lack, or takes some away.
+pub(super) fn add_uncertain<J: Journal>(
+    ledger: &mut Ledger<J>,
+    (account, instrument): (Account, Instrument),
+    side: usize,
+    lots: i64,
+) -> Recorded {
+    let mut held = ledger.state().holdings.exposure(account, instrument);
+    let sum = i64::from(held.uncertain[side]) + lots;
+    held.uncertain[side] = sum.clamp(0, u32::MAX.into()) as u32;
     take_position(ledger, &held.position, held.uncertain)
 }

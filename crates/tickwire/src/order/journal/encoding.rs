@@ -111,7 +111,10 @@ pub(crate) fn encode<'a>(record: &'a Record<'a>) -> (Head, Payload<'a>) {
             (general(kind::POSITION, 0, bought.into(), sold.into()), Bytes(position.as_bytes()))
         }
         Record::Day { day, change, keeps_prices_after } => {
-            let flags = pack([change == DayChange::First, change == DayChange::RollAtLogin]);
+            let flags = pack(
+                [DayChange::First, DayChange::RollAtLogin, DayChange::Implied]
+                    .map(|it| it == change),
+            );
             let after = keeps_prices_after.unwrap_or(0).into();
             (general(kind::ROLL, flags, day.yyyymmdd().into(), after), EMPTY)
         }
@@ -196,6 +199,7 @@ pub(crate) fn decode(
             let change = match (first, second) {
                 (true, _) => DayChange::First,
                 (_, true) => DayChange::RollAtLogin,
+                _ if third => DayChange::Implied,
                 _ => DayChange::Roll,
             };
             Record::Day {

@@ -74,7 +74,12 @@ impl Bounds {
 
     /// Whether anything limits how much can trade.
     fn has_ceiling(&self) -> bool {
-        self.order_size.is_some() || self.position.is_some() || self.notional.is_some()
+        self.limits_lots() || self.notional.is_some()
+    }
+
+    /// Whether anything limits an order's lots whatever its price.
+    pub(crate) fn limits_lots(&self) -> bool {
+        self.order_size.is_some() || self.position.is_some()
     }
 
     /// These limits, and `other`'s where those are tighter.

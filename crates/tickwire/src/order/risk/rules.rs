@@ -97,6 +97,8 @@ pub(crate) fn check_terms(
         let market = size(reference).filter(|&nanos| nanos > 0 || own.is_some());
         let price = own.max(market).filter(|_| is_capped || market.is_some());
         let price = price.ok_or(NO_REFERENCE)?;
+        let reason = "at a price of 0 it needs max_order_size or max_position";
+        require(price > 0 || bounds.limits_lots(), Rule::NOTIONAL, reason)?;
         // Both sides are in billionths of billionths.
         let worth = (u128::from(price) * multiplier as u128).checked_mul(terms.quantity.into());
         let most = most.nanos().and_then(|nanos| u128::try_from(nanos).ok());
@@ -137,7 +139,8 @@ pub(crate) fn check_position(
     }
     if closing_index(terms).is_some() {
         let reason = "it closes more lots than are held and not being closed already";
-        require(only_closes(terms, side, added, exposure), Rule::NOT_HELD, reason)?;
+        let lots = added.saturating_add(exposure.uncertain[side]);
+        require(only_closes(terms, side, lots, exposure), Rule::NOT_HELD, reason)?;
     }
     let Some(most) = bounds.position else { return Ok(()) };
     let held = &exposure.position;

@@ -191,6 +191,9 @@ impl State {
                 (exposure.position, exposure.uncertain) = (*position, uncertain);
             }
             Record::Day { day, change, keeps_prices_after } => {
+                if change == DayChange::First {
+                    self.settings.name_day(time_ns);
+                }
                 self.begin_day(day, change, keeps_prices_after)
             }
             Record::KillSwitch { tripped } => self.settings.tripped = tripped,
@@ -225,6 +228,8 @@ impl State {
             Record::VenueReady { includes_owed_before } => {
                 (self.is_recovering, self.cancels_next_login) = (false, false);
                 self.forgive_owed(includes_owed_before);
+                // The last day's orders that are still open have been listed, and so belong to this one.
+                (0..self.orders.slot_count()).for_each(|slot| self.orders[slot].expiry = None);
             }
             Record::Saved { key, bytes: [] } => _ = self.saved.remove(&key),
             Record::Saved { key, bytes } => bytes.clone_into(self.saved.entry(key).or_default()),
@@ -374,8 +379,9 @@ impl State {
         }
     }
 
+    /// An order that only owes fills is marked too, since a listing or a bust may bring it back.
     fn request_cancel(&mut self, slot: u32) {
-        if self.orders[slot].remaining() > 0 {
+        if self.orders[slot].status != Status::Vacant {
             self.change(slot, |order, _| order.cancel_requested = true);
         }
     }
@@ -487,6 +493,9 @@ impl State {
         self.holdings.roll();
         self.trades.roll(last_day);
         self.settings.roll(keeps_prices_after);
+        if change == DayChange::Implied {
+            return;
+        }
         for slot in 0..self.orders.slot_count() {
             let order = &mut self.orders[slot];
             let lasts = order.terms.time_in_force == TimeInForce::GOOD_TILL_CANCEL;

@@ -99,7 +99,7 @@ pub(crate) struct Order {
     /// Whether the gateway is to go on cancelling it until it has ended.
     pub(crate) cancel_requested: bool,
     /// Whether it was the gateway, and not the venue, that ended it.
-    pub(super) is_inferred: bool,
+    pub(crate) is_inferred: bool,
     pub(crate) holding: u32,
     /// Its neighbours in its holding's list.
     pub(super) previous: u32,
@@ -252,6 +252,9 @@ impl Order {
         match (about.settles, report.kind, &mut self.replace) {
             (Settles::Order, ReportKind::IN_DOUBT, _) => self.status = Status::InDoubt,
             (Settles::Order, ..) if self.status != Status::Ended => self.status = Status::Working,
+            (Settles::Order, ReportKind::ACCEPTED, _) if self.owed > 0 => {
+                (self.status, self.expiry) = (Status::Working, None)
+            }
             (Settles::Cancel, ..) => self.cancel = None,
             (Settles::Replace, ReportKind::IN_DOUBT, Some(replace)) => replace.id = None,
             (Settles::Replace, kind, replace) => {

@@ -163,6 +163,13 @@ impl Settings {
         Ok(())
     }
 
+    /// Withdraws the prices that have aged out, which a named day's longer life would bring back.
+    pub(super) fn name_day(&mut self, time_ns: i64) {
+        for dated in self.quotes.iter_mut().flat_map(|it| [&mut it.live, &mut it.given]) {
+            dated.take_if(|it| time_ns.saturating_sub(it.time_ns) > UNNAMED_DAY_NS);
+        }
+    }
+
     /// Withdraws the reference prices of the day that has ended, and forgets quotes with nothing left.
     pub(super) fn roll(&mut self, keeps_prices_after: Option<u64>) {
         let is_kept =

@@ -35,7 +35,8 @@ pub(crate) struct Trade {
     pub(crate) exchange: Exchange,
     pub(crate) offset: Offset,
     pub(crate) standing: Standing,
-    has_session: bool,
+    /// Whether it is of an order that a session sent.
+    pub(crate) has_session: bool,
 }
 
 impl Trade {
@@ -152,7 +153,12 @@ impl Trades {
             self.link(self.all.len() - 1);
             self.all.len() - 1
         });
-        &mut self.all[at]
+        let trade = &mut self.all[at];
+        // A trade that was taken back from no order passes to the order that claims it.
+        if !trade.has_session && trade.standing == Standing::Corrected {
+            (trade.reference, trade.has_session) = (key.reference.to_le_bytes(), key.has_session);
+        }
+        trade
     }
 
     fn link(&mut self, at: usize) {

@@ -33,7 +33,7 @@ pub struct Fill {
     /// The price.
     pub price: Price,
     /// The day that the exchange books it to. If it is left unknown, it is the gateway's day.
-    /// A later day rolls the gateway's, and a day before the last one marks a repeat.
+    /// A later day rolls the gateway's and expires no order. One before the last day marks a repeat.
     pub trading_day: TradingDay,
 }
 

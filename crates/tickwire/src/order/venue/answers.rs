@@ -57,7 +57,7 @@ impl Answers<'_> {
         self.0.state().positions()
     }
 
-    /// The positions that may or may not include a fill which came after them in the last login.
+    /// The positions that may or may not include a fill, such as one that came after them in a login.
     /// The risk gate assumes the worse of each until [`Answer::position`] gives it again.
     pub fn uncertain_positions(&self) -> impl Iterator<Item = Position> {
         self.0.state().uncertain_positions()

@@ -109,7 +109,11 @@ impl Broker {
         let listing: Vec<_> = working.chain(exchange.rows().map(Answer::position)).collect();
         // A replay names an order by the exchange's id, which need not lead back to its reference.
         let replay = exchange.fills.iter().flat_map(|&(reference, fill, _)| {
-            [Answer::fill(reference, fill), Answer::fill(7, fill)]
+            let mut both = [Answer::fill(reference, fill), Answer::fill(7, fill)];
+            if answers.open_order(reference).is_some() && exchange.network.chance(0.5) {
+                both.reverse();
+            }
+            both
         });
         let mut parts = [replay.collect(), listing];
         parts.rotate_left(exchange.network.random(0..=1) as usize);

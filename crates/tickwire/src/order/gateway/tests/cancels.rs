@@ -156,3 +156,47 @@ fn orders_that_a_dead_client_left_for_a_frozen_gateway_do_not_go_out() {
         }
     }
 }
+
+#[test]
+fn a_fill_that_shows_a_new_day_expires_no_order_since_any_may_be_of_that_day() {
+    for is_login in [false, true] {
+        let (mut rig, mut user) = pair(within(Bounds::new()));
+        rig.give([Answer::trading_day(day(1))]);
+        (0..2).for_each(|_| _ = rig.ask(&mut user, buy(2, 90)));
+        let trade = Fill::of(&buy(2, 90), 1.into(), 1, Price::from_int(90));
+        rig.give(is_login.then(Answer::down));
+        rig.give([Answer::fill(1, Fill { trading_day: day(2), ..trade })]);
+        rig.restart();
+        rig.hear(&mut user);
+        assert_eq!((rig.gateway().trading_day(), rig.lots()), (day(2), [1, 0, 0, 0]));
+        assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "cancelled 1/0");
+        assert_eq!(rig.ask(&mut user, CancelOrder::new(2)), "cancelled 0/0");
+    }
+}
+
+#[test]
+fn an_order_that_was_listed_in_the_new_day_outlasts_a_later_login_that_lists_nothing() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    rig.ask(&mut user, buy(2, 90));
+    rig.give([Answer::trading_day(day(1)), Answer::down(), Answer::trading_day(day(2))]);
+    rig.give([Answer::working(1, buy(2, 90), 0, 900.into()), Answer::ready()]);
+    rig.give([Answer::down(), Answer::ready().without_orders()]);
+    assert_eq!(rig.ask(&mut user, CancelOrder::new(1)), "cancelled 0/0");
+}
+
+#[test]
+fn an_order_that_was_taken_for_ended_while_it_owed_fills_comes_back_too() {
+    for is_login in [false, true] {
+        let (mut rig, mut user) = pair(within(Bounds::new()));
+        rig.ask(&mut user, buy(5, 90));
+        rig.give([Answer::trading_day(day(1)), fill(1, buy(5, 90), 1, 1).with_filled(2)]);
+        rig.gateway().roll_day(day(2)).unwrap();
+        rig.gateway().cancel_all();
+        rig.give(is_login.then(Answer::down));
+        rig.give([Answer::working(1, buy(5, 90), 2, 900.into()), Answer::ready()]);
+        assert_eq!(
+            rig.hear(&mut user),
+            ["1 fill 2/3", "1 expired 2/0", "1 accepted 2/3", "1 cancelled 2/0"]
+        );
+    }
+}

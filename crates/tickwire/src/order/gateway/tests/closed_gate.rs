@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::*;
-use crate::market::{Exchange, Offset, OrderType, ReplaceOrder};
+use crate::market::{Amount, Exchange, Offset, OrderType, ReplaceOrder};
 
 fn of(name: &str, lots: u32) -> NewOrder {
     let mut order = buy(lots, 90);
@@ -217,4 +217,61 @@ fn a_close_needs_lots_of_its_day_that_no_other_order_is_closing() {
         "replace_rejected not_held"
     );
     assert_eq!(rig.ask(&mut user, close(1, Offset::CLOSE_TODAY)), "accepted 0/1");
+}
+
+#[test]
+fn a_notional_alone_lets_through_no_spread_and_nothing_that_is_priced_at_zero() {
+    let (spread, one) = (of("SP ru1901&ru1905", 1000), Price::from_int(1));
+    let limits = |bounds| {
+        within(bounds)
+            .multiplier(spread.instrument, one)
+            .multiplier(rubber(), one)
+            .reference_price(rubber(), Price::ZERO)
+    };
+    let notional = Bounds::new().max_notional(Amount::from_int(100_000));
+    let (mut rig, mut user) = pair(limits(notional));
+    assert_eq!(rig.ask(&mut user, buy(u32::MAX, 0)), "rejected notional");
+    assert_eq!(rig.ask(&mut user, spread), "rejected account");
+    let (mut rig, mut user) = pair(limits(notional.max_order_size(1000)));
+    assert_eq!([buy(1000, 0), spread].map(|it| rig.ask(&mut user, it)), ["accepted 0/1000"; 2]);
+}
+
+#[test]
+fn fills_that_name_another_account_than_their_orders_still_use_up_its_limit() {
+    let (mut rig, mut user) = pair(within(Bounds::new().max_position(10)));
+    rig.ask(&mut user, buy(9, 90));
+    let trade = Fill::of(&buy(9, 90), 1.into(), 9, Price::from_int(90));
+    let other = Answer::fill(1, Fill { account: "0008001".parse().unwrap(), ..trade });
+    rig.give([other.clone(), other]);
+    assert_eq!(rig.hear(&mut user), ["1 fill 9/0"]);
+    assert_eq!(rig.ask(&mut user, buy(2, 90)), "rejected position");
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "accepted 0/1");
+}
+
+#[test]
+fn lots_that_an_uncertain_fill_may_have_closed_cannot_be_closed_again() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    let close = |lots| with_offset(sell(lots, 110), Offset::CLOSE);
+    rig.give([Answer::position(held([0, 4, 0, 0])), Answer::down()]);
+    rig.give([Answer::position(held([0, 5, 0, 0])), fill(9, close(3), 1, 3), Answer::ready()]);
+    assert_eq!(rig.ask(&mut user, close(3)), "rejected not_held");
+    assert_eq!(rig.ask(&mut user, close(2)), "accepted 0/2");
+}
+
+#[test]
+fn uncertain_fills_that_open_both_sides_do_not_cancel_out() {
+    let (mut rig, mut user) = pair(within(Bounds::new().max_position(10)));
+    let [long, short] = [buy(3, 90), sell(3, 110)].map(|it| with_offset(it, Offset::OPEN));
+    rig.give([Answer::down(), Answer::position(held([5, 0, 0, 0]))]);
+    rig.give([fill(8, long, 1, 3), fill(9, short, 2, 3), Answer::ready()]);
+    assert_eq!(rig.ask(&mut user, long), "rejected position");
+}
+
+#[test]
+fn naming_the_first_day_revives_no_price_that_has_aged_out() {
+    let mut rig = Rig::new(banded());
+    rig.network.advance(Duration::from_secs(72 * 3600));
+    rig.gateway().roll_day(day(1)).unwrap();
+    let mut user = rig.log_in("a");
+    assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected no_reference_price");
 }

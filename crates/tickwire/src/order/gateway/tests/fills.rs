@@ -303,3 +303,55 @@ fn a_plain_close_takes_todays_lots_first_on_cffex_and_yesterdays_on_shfe() {
         assert_eq!(rig.lots(), left);
     }
 }
+
+#[test]
+fn a_fill_that_first_came_under_no_orders_reference_reaches_its_owner_when_it_is_replayed() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    rig.ask(&mut user, buy(2, 90));
+    for _ in 0..2 {
+        rig.give([77, 1, 78, 1].map(|reference| fill(reference, buy(2, 90), 1, 2)));
+        rig.restart();
+    }
+    let mut heard = rig.hear(&mut user);
+    heard.retain(|line| line.starts_with('1'));
+    assert_eq!((heard, rig.lots()), (vec!["1 fill 2/0".into()], [2, 0, 0, 0]));
+    assert_eq!(rig.gateway().open_orders().count(), 0);
+}
+
+/// A good-till-cancel order that filled one lot, as trade 1, on the day that has just ended.
+fn filled_yesterday(limits: Limits) -> (Rig, User, NewOrder) {
+    let (mut rig, mut user) = pair(limits);
+    let mut lasting = buy(9, 90);
+    lasting.time_in_force = TimeInForce::GOOD_TILL_CANCEL;
+    rig.ask(&mut user, lasting);
+    rig.give([Answer::trading_day(day(1)), fill(1, lasting, 1, 1), Answer::trading_day(day(2))]);
+    (rig, user, lasting)
+}
+
+#[test]
+fn the_filled_lots_on_an_undated_fill_tell_it_from_yesterdays_twin_at_any_time() {
+    for (is_login, filled) in [(false, 1), (false, 2), (true, 1), (true, 2)] {
+        let (mut rig, _, lasting) = filled_yesterday(within(Bounds::new()));
+        rig.give(is_login.then(Answer::down));
+        rig.give([fill(1, lasting, 1, 1).with_filled(filled)]);
+        rig.restart();
+        assert_eq!(rig.lots(), [filled - 1, 1, 0, 0], "{is_login}");
+    }
+}
+
+#[test]
+fn a_twin_of_yesterdays_fill_that_no_listing_decides_leaves_the_position_uncertain() {
+    for crashes in [false, true] {
+        let (mut rig, _, lasting) = filled_yesterday(within(Bounds::new()));
+        rig.give([Answer::down(), fill(1, lasting, 1, 1)]);
+        if crashes {
+            rig.restart();
+        }
+        rig.give([Answer::ready().without_orders().without_positions()]);
+        assert_eq!((rig.lots(), rig.gateway().uncertain_positions().count()), ([0, 1, 0, 0], 1));
+    }
+    let (mut rig, _, lasting) = filled_yesterday(within(Bounds::new()));
+    rig.give([Answer::down(), fill(1, lasting, 1, 1), Answer::working(1, lasting, 1, 900.into())]);
+    rig.give([Answer::ready().without_positions()]);
+    assert_eq!((rig.lots(), rig.gateway().uncertain_positions().count()), ([0, 1, 0, 0], 0));
+}

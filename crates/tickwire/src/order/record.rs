@@ -206,4 +206,4 @@ impl About {
     }
 }
 
-stored! { enum DayChange { First = 0, Roll = 1, RollAtLogin = 2 } }
+stored! { enum DayChange { First = 0, Roll = 1, RollAtLogin = 2, Implied = 3 } }

@@ -1,7 +1,7 @@
 //! What the feed's unit tests share.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -22,6 +22,8 @@ pub(super) fn seeded() -> Config {
 pub(super) struct Pipe {
     packets: Arc<Mutex<VecDeque<Vec<u8>>>>,
     pub(super) is_full: Arc<AtomicBool>,
+    /// How many packets it says that it has dropped for lack of room.
+    pub(super) overflows: Arc<AtomicU64>,
     lent: Vec<u8>,
 }
 
@@ -67,7 +69,7 @@ impl Receiver for Pipe {
     }
 
     fn losses(&self) -> Losses {
-        Losses::default()
+        Losses { ring_dry: self.overflows.load(Ordering::Relaxed), ..Losses::default() }
     }
 }
 

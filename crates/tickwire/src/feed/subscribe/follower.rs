@@ -45,6 +45,8 @@ pub(super) struct Follower {
     pub(super) now: Time,
     /// The links held nothing that had arrived before this time.
     pub(super) drained_at: Time,
+    /// When a link was last found to have dropped packets for lack of room.
+    overflowed_at: Time,
     /// Whether the followed run's recovery service is connected.
     pub(super) is_served: bool,
     /// Another wire version, heard while no run was live.
@@ -77,6 +79,7 @@ impl Follower {
             clock,
             now,
             drained_at: now,
+            overflowed_at: Time::ZERO,
             is_served: false,
             other_version: None,
             told: Told::default(),
@@ -175,7 +178,11 @@ impl Follower {
     /// Takes in what a line's link knows of its own losses.
     pub(super) fn explain(&mut self, line: Line, losses: Losses) {
         let Sequencer { policy, tracker, report, .. } = &mut self.sequencer;
+        let overflows = report.counters.ring_dry.get();
         let was_lapped = self.lines.explain(line, losses, &mut report.counters);
+        if report.counters.ring_dry.get() != overflows {
+            self.overflowed_at = self.clock.now();
+        }
         // What the writer of a ring has overwritten will not come late.
         if was_lapped && !policy.has_line_b && !policy.has_recovery {
             tracker.give_up_below(u64::MAX);
@@ -325,9 +332,10 @@ impl Follower {
             Body::Beat(beat) => self.hear_beat(line, beat, packet.sequence),
             _ => packet.sequence >= head,
         };
-        let was_stray = is_news && self.screen.dismiss();
+        let is_beat = matches!(packet.body, Body::Beat(_));
+        let was_stray = is_news && self.screen.dismiss(line, is_beat);
         self.sequencer.report.counters.strays.add(was_stray.into());
-        if was_stray || has_resumed || matches!(packet.body, Body::Beat(_)) {
+        if was_stray || has_resumed || is_beat {
             self.judge();
         }
     }
@@ -408,10 +416,11 @@ impl Follower {
         match self.runs.phase {
             Phase::Ending => is_incomplete && (self.is_served || self.now < since + ENDED_WAIT),
             Phase::Live if self.screen.suspects_end() => self.now < since + ENDED_WAIT,
-            // A link that overflowed may have dropped the end, which a lingering run will repeat.
+            // An overflow since the last heartbeat may have dropped the end, which a lingering run
+            // will repeat.
             Phase::Live if self.is_served => {
-                (self.lines.has_unexplained_drops()
-                    && self.now < since + self.runs.followed.pulse.patience())
+                let pulse = &self.runs.followed.pulse;
+                (pulse.alive_at() < self.overflowed_at && self.now < since + pulse.patience())
                     || (is_incomplete
                         && self.now < since.max(self.sequencer.progress_at) + REPAIR_WAIT)
             }

@@ -87,11 +87,6 @@ impl Lines {
         self.states[self.first.unwrap_or(Line::A) as usize].reported
     }
 
-    /// Whether a link has dropped packets for lack of room, and no hole has shown for them yet.
-    pub(super) fn has_unexplained_drops(&self) -> bool {
-        self.states.iter().any(|state| state.reported.ring_dry != state.explained.ring_dry)
-    }
-
     /// Notes a packet that holds `sequences`. Returns whether it ends a silence of its line.
     #[inline]
     pub(super) fn hear(

@@ -62,9 +62,10 @@ impl Screen {
     }
 
     /// The run has carried on, so what was set aside was a stray. Returns whether anything was.
+    /// A message on the other line does not show that, since that line may only be late.
     #[inline]
-    pub(super) fn dismiss(&mut self) -> bool {
-        self.suspect.take().is_some()
+    pub(super) fn dismiss(&mut self, line: Line, is_beat: bool) -> bool {
+        self.suspect.take_if(|suspect| is_beat || suspect.line == line).is_some()
     }
 
     /// `head` is one past the highest sequence that has been believed.
@@ -80,7 +81,9 @@ impl Screen {
         if (is_end && packet.sequence < head) || self.end.is_some_and(|end| packet.end() > end) {
             return Ruling::Impossible;
         }
-        let is_jump = packet.sequence > head.max(self.reached) + MAX_SKIP;
+        // A packet that follows a jump agrees with it, even if the other line has caught up since.
+        let is_jump = packet.sequence > head.max(self.reached) + MAX_SKIP
+            || self.suspect.is_some_and(|it| it.is_jump && packet.sequence > it.id.sequence);
         if !is_jump && (!is_end || self.end.is_some()) {
             return Ruling::Believed;
         }

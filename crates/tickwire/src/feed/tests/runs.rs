@@ -1,9 +1,11 @@
 //! Silence, ends, restarts and takeovers.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::feed::testing::Rig;
 use crate::feed::{Fault, Publisher, Source, Subscriber};
+use crate::sim::Network;
 
 /// A subscriber that has had messages 1 and 2.
 fn running() -> Rig {
@@ -99,6 +101,50 @@ fn a_restart_with_an_unknown_tail_is_unfit_to_trade_on_until_it_is_cleared() {
     assert_eq!(rig.subscriber.health().fault(), Some(Fault::Gap));
     rig.subscriber.clear_gaps();
     assert_eq!(rig.subscriber.health().fault(), None);
+}
+
+#[test]
+fn a_run_that_dies_at_first_contact_is_not_followed_after_its_successor() {
+    let mut rig = Rig::new(Subscriber::builder());
+    let old = rig.publish(3);
+    rig.restart(11);
+    let new = rig.publish(2);
+    let events = rig.deliver(old[2..].iter().chain(&new)) + &rig.wait(30, true);
+    assert_eq!(events, "started(1) gap(1+1) 2 3 restarted(11,Some(4)) 1 2");
+    assert_eq!(rig.wait(1000, true), "");
+}
+
+#[test]
+fn a_run_with_no_heartbeat_does_not_keep_a_subscriber_from_the_live_one() {
+    let (mut rig, mut other) = (running(), Rig::new(Subscriber::builder()));
+    let events = rig.deliver(&other.publish(2)[1..]);
+    assert_eq!(events, format!("restarted({},Some(3)) 1 2", other.publisher.epoch()));
+    let packets = rig.publish(1);
+    let events = rig.deliver(packets) + &rig.wait(250, true);
+    assert_eq!(events, format!("restarted({},Some(3)) 3", rig.publisher.epoch()));
+}
+
+#[test]
+fn only_an_overflow_since_the_last_heartbeat_holds_up_a_takeover() {
+    for (millis_since, is_held_up) in [(0, true), (150, false)] {
+        let network = Network::new(1);
+        let (service, dialler) = (network.host().listen("repair"), network.host().dial("repair"));
+        let mut rig = Rig::new(Subscriber::builder().recovery_over(dialler));
+        let builder = Publisher::builder().recovery_over(service).history_size(64, 1 << 17);
+        rig.publisher = builder.clock(rig.clock.clock()).over(rig.sent.clone()).unwrap();
+        let wait = |rig: &mut Rig, millis| -> String {
+            let step = |_| (network.advance(Duration::from_millis(1)), rig.wait(1, true)).1;
+            (0..millis).map(step).collect()
+        };
+        assert!(wait(&mut rig, 150).contains("RecoveryUp"));
+        rig.arriving.overflows.store(1, Relaxed);
+        assert_eq!(wait(&mut rig, millis_since), "");
+        // The old publisher hangs, so its service stays connected.
+        let builder = Publisher::builder().epoch(11).clock(rig.clock.clock());
+        let _old = std::mem::replace(&mut rig.publisher, builder.over(rig.sent.clone()).unwrap());
+        assert_eq!(wait(&mut rig, 1).contains("restarted(11"), !is_held_up);
+        assert_eq!(wait(&mut rig, 510).contains("restarted(11"), is_held_up);
+    }
 }
 
 #[test]

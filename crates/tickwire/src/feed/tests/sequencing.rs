@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use crate::Error;
-use crate::feed::testing::{Rig, seeded};
+use crate::feed::testing::{Pipe, Rig, seeded};
 use crate::feed::{Fault, Publisher, Start, Subscriber, SubscriberEvent, Tag};
 use crate::sim::{Faults, Network};
 
@@ -94,6 +94,37 @@ fn a_long_jump_is_believed_only_when_a_second_packet_agrees() {
     assert_eq!(rig.deliver([&packets[2]]), "2");
     assert_eq!(rig.subscriber.health().fault(), None);
     assert_eq!(rig.deliver(&packets[1001..]) + &rig.wait(5, false), "gap(3+998) 1001 1002");
+}
+
+#[test]
+fn a_late_line_does_not_make_strays_of_what_follows_an_outage_of_the_other() {
+    // Line A comes back far ahead of line B, or only just too far ahead to be believed.
+    for back_at in [200, 67] {
+        let line_b = Pipe::default();
+        let mut rig = Rig::new(Subscriber::builder().line_b_over(line_b.clone()));
+        let packets = rig.publish(300);
+        line_b.put(&packets[..2]);
+        assert_eq!(rig.deliver(&packets[..2]), "started(1) 1");
+        let mut events = rig.deliver([&packets[back_at]]);
+        line_b.put(&packets[2..4]);
+        events += &rig.deliver(&packets[..0]);
+        line_b.put(&packets[4..back_at]);
+        events = events + " " + &rig.deliver(&packets[back_at + 1..]);
+        assert!(events.split(' ').eq((2..=300).map(|at| at.to_string())), "{events}");
+        assert_eq!(rig.subscriber.monitor().counters().strays, 0);
+    }
+}
+
+#[test]
+fn a_stray_on_a_dead_line_is_dismissed_by_a_heartbeat_on_the_other() {
+    let line_b = Pipe::default();
+    let mut rig = Rig::new(Subscriber::builder().line_b_over(line_b.clone()));
+    let packets = rig.publish(1);
+    assert_eq!(rig.deliver(&packets), "started(1) 1");
+    line_b.put([with_sequence(&packets[1], 1000)]);
+    assert_eq!(rig.wait(20, true), "");
+    assert_eq!(rig.subscriber.health().fault(), None);
+    assert_eq!(rig.subscriber.monitor().counters().strays, 1);
 }
 
 #[test]

@@ -32,7 +32,8 @@ const REMEMBERED: usize = 64;
 const OVERLAP: Duration = Duration::from_millis(100);
 /// How long a confirmed run may wait for its first heartbeat.
 const HEARTBEAT_WAIT: Duration = Duration::from_millis(500);
-/// How long a sign of loss at first contact waits for a fresher heartbeat to clear it.
+/// How long a sign of loss at first contact waits for a fresher heartbeat to clear it, and how long
+/// a run with no heartbeat yet may hold up a later one.
 const SECOND_OPINION: Duration = Duration::from_millis(25);
 
 /// The state of the followed run.
@@ -250,16 +251,22 @@ impl Runs {
     /// The run to follow in place of the present one, if there is one.
     pub(super) fn choose(&self, links: Links) -> Option<Choice> {
         let mut others = self.others.iter().enumerate();
-        let newcomer = others.clone().find_map(|(index, run)| {
-            let Standing::Confirmed { at } = run.standing else { return None };
-            let first = self.first_of_newcomer(run, at, links)?;
+        let mut newcomers = others.clone().filter_map(|(index, run)| match run.standing {
+            Standing::Confirmed { at } => Some((index, run, at)),
+            _ => None,
+        });
+        // Newcomers are followed in the order in which they were heard, so that the latest stays.
+        let newcomer = newcomers.next().and_then(|(index, run, at)| {
+            let wait = if newcomers.next().is_some() { SECOND_OPINION } else { HEARTBEAT_WAIT };
+            let first = self.first_of_newcomer(run, at, wait, links)?;
             Some(Choice { index, first, confirmed_at: Some(at) })
         });
         newcomer.or_else(|| {
             others.find_map(|(index, run)| {
                 let Standing::Left { first, .. } = run.standing else { return None };
-                let wins =
-                    self.phase != Phase::Live || run.pulse.seems_older_than(&self.followed.pulse);
+                let wins = self.phase != Phase::Live
+                    || self.followed.pulse.beat().is_none()
+                    || run.pulse.seems_older_than(&self.followed.pulse);
                 (wins && run.has_proved_alive(links.now)).then_some(Choice {
                     index,
                     first,
@@ -269,11 +276,18 @@ impl Runs {
         })
     }
 
-    /// Where to begin in a run that was confirmed `at` some time, or `None` if it is too early to say.
-    fn first_of_newcomer(&self, run: &Run, at: Time, links: Links) -> Option<u64> {
+    /// Where to begin in a run that was confirmed `at` some time, or `None` if it is too early to
+    /// say. Its first heartbeat is awaited for `beat_wait`.
+    fn first_of_newcomer(
+        &self,
+        run: &Run,
+        at: Time,
+        beat_wait: Duration,
+        links: Links,
+    ) -> Option<u64> {
         let Run { pulse, join, .. } = run;
         let has_waited = |wait| links.is_crowded || links.now >= at + wait;
-        let has_beat = pulse.beat().is_some() || has_waited(HEARTBEAT_WAIT);
+        let has_beat = pulse.beat().is_some() || has_waited(beat_wait);
         let is_lapped = links.losses.lapped > 0;
         let missed_from = Some(join.first_due.min(join.first_heard));
         if !has_beat && run.id & HAS_OWN_EPOCH != 0 {

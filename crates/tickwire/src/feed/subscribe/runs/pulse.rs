@@ -81,7 +81,7 @@ impl Pulse {
     }
 
     /// The run was alive at this time, or later.
-    pub(super) fn alive_at(&self) -> Time {
+    pub(in crate::feed::subscribe) fn alive_at(&self) -> Time {
         self.newest.map_or(Time::ZERO, |(beat, _, opening)| {
             let sent = opening.after.min(opening.by).saturating_add(nanos(beat.age));
             Time::from_nanos(sent.max(0) as u64)

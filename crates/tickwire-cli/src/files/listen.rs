@@ -213,11 +213,11 @@ fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> a
         "a_first": counters.a_first, "b_first": counters.b_first,
         "refused": counters.refused, "restarts": counters.restarts, "two_publishers": counters.two_publishers,
     });
-    out.event(
-        "summary",
-        fields,
-        format_args!("delivered {delivered}, lost {lost}, recovered {recovered}"),
-    )?;
+    let mut text = format!("delivered {delivered}, lost {lost}, recovered {recovered}");
+    if counters.refused > 0 {
+        text += &format!(", and {} more lost at the publisher's inbox", counters.refused);
+    }
+    out.event("summary", fields, text)?;
     anyhow::ensure!(
         counters.two_publishers == 0,
         "the feed had two publishers at once, so messages of one are missing: run only one on a stream"

@@ -1,7 +1,8 @@
-//! `tickwire replay` and `tickwire listen`, together over shared memory.
+//! `tickwire replay` and `tickwire listen`, together over shared memory and loopback.
 
 use rustix::process::Signal;
-use tickwire_tests::shm_url;
+use tickwire::feed::{Publisher, Tag};
+use tickwire_tests::{free_port, shm_url};
 
 use crate::program::{folder_with, listen, numbered, run, start, table};
 
@@ -88,4 +89,36 @@ fn line_b_carries_the_feed_when_line_a_has_nothing() {
         (100, Some(0))
     );
     run(folder.path(), &format!("{call} --to {dead}")).says(2, &["two lines"]);
+}
+
+#[test]
+fn a_listener_that_hears_two_publishers_says_so_and_fails() {
+    let (folder, feed) = (folder_with(table(2000)), format!("udp://127.0.0.1:{}", free_port()));
+    let listener = listen(folder.path(), &feed);
+    let call = format!("replay ticks.csv --to {feed} --idle yield");
+    let first = start(folder.path(), &call);
+    listener.wait_for("\"tick\"");
+    let second = start(folder.path(), &call);
+    listener.wait_for("\"two\":true");
+    second.process.signal(Signal::KILL);
+    listener.wait_for("\"two\":false");
+    first.process.signal(Signal::INT);
+    let heard = listener.finish().says(1, &["two publishers"]);
+    assert_eq!(heard.events("summary")[0]["ended"], true);
+}
+
+#[test]
+fn a_listener_reports_what_the_publishers_inbox_refused() {
+    let (folder, feed) = (tempfile::tempdir().unwrap(), shm_url());
+    let json = listen(folder.path(), &feed);
+    let text = start(folder.path(), &format!("listen {feed} --idle yield"));
+    text.wait_for("listening to");
+    let mut publisher = Publisher::builder().inbox_capacity(2).open(&feed).unwrap();
+    let inbox = publisher.inbox();
+    assert_eq!((0..5).filter(|_| inbox.try_publish(Tag::RAW, b"tick").is_err()).count(), 3);
+    publisher.close().unwrap();
+    let heard = json.finish().ok();
+    assert_eq!(heard.events("refused")[0]["count"], 3);
+    assert_eq!(["delivered", "refused"].map(|key| heard.events("summary")[0][key].clone()), [2, 3]);
+    assert!(text.finish().ok().stdout.contains("3 more lost at the publisher's inbox"));
 }

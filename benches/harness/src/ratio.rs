@@ -23,7 +23,7 @@ pub enum Target {
 pub struct Ratio<'a> {
     /// The comparison's name.
     pub name: &'a str,
-    /// What it ran on: shared memory, kernel sockets, Soft-RoCE or stand-in provider.
+    /// What it ran on: shared memory, kernel sockets, Soft-RoCE or the ConnectX model.
     pub label: &'a str,
     /// The unit of both figures.
     pub unit: &'a str,

@@ -27,7 +27,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// Shared memory and kernel sockets, beside the machine's floor, Aeron and iceoryx2
+    /// Shared memory and kernel sockets, beside one cache line, Aeron and iceoryx2
     Links,
     /// Instructions beside a bare verbs loop, under libmlx5 on the ConnectX model
     Verbs,

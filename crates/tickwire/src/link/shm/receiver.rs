@@ -77,6 +77,10 @@ impl ShmReceiver {
             receiver.attach(Reader::from_start)?;
         }
         receiver.earlier_laps = 0;
+        // A killed publisher's file may be deleted before the restart, so watch the name from now.
+        if let Some(ring) = receiver.ring.as_mut().filter(|_| !receiver.lease.has_other_owner()) {
+            ring.heard = Some((ring.reader.position(), Time::ZERO));
+        }
         Ok(receiver)
     }
 
@@ -183,7 +187,7 @@ impl Receiver for ShmReceiver {
 #[cfg(test)]
 mod tests {
     use std::fs::{self, File};
-    use std::os::unix::fs::OpenOptionsExt;
+    use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
     use super::*;
     use crate::link::Sender;
@@ -245,6 +249,21 @@ mod tests {
         assert_eq!(receiver.try_recv(), Some(&[1, 1][..]));
         receiver.maintain(Time::ZERO);
         assert!(receiver.ring.is_none());
+    }
+
+    #[test]
+    fn the_successor_of_a_dead_and_deleted_ring_is_found_at_once() {
+        let url = url("dead", "32k");
+        let holder = receiver(&url);
+        run(&url, 1);
+        // A publisher that is killed leaves its file open, which is state 0 in word 3.
+        let file = File::options().write(true).open(&holder.place.path).unwrap();
+        file.write_all_at(&[0; 8], 3 * 8).unwrap();
+        let mut receiver = receiver(&url);
+        fs::remove_file(&holder.place.path).unwrap();
+        run(&url, 2);
+        assert_eq!(receiver.maintain(Time::ZERO), None);
+        assert_eq!(receiver.try_recv(), Some(&[2, 2][..]));
     }
 
     #[test]

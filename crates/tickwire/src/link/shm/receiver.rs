@@ -16,7 +16,8 @@ use crate::link::url::Url;
 use crate::link::{LinkEvent, Losses, Receiver};
 
 /// After this much silence, check that the publisher lives and the name still leads to its file.
-const SILENCE_LIMIT: Duration = Duration::from_secs(2);
+/// It is below the default stale time, so a successor's backlog is never older than that.
+const SILENCE_LIMIT: Duration = Duration::from_millis(400);
 /// How long a live publisher may take to put its file under the name.
 const FILE_LIMIT: Duration = Duration::from_secs(2);
 
@@ -263,6 +264,22 @@ mod tests {
         fs::remove_file(&holder.place.path).unwrap();
         run(&url, 2);
         assert_eq!(receiver.maintain(Time::ZERO), None);
+        assert_eq!(receiver.try_recv(), Some(&[2, 2][..]));
+    }
+
+    #[test]
+    fn a_ring_that_dies_and_is_deleted_under_its_reader_is_left_within_the_stale_time() {
+        let url = url("died", "32k");
+        let mut receiver = receiver(&url);
+        run(&url, 1);
+        receiver.maintain(Time::ZERO);
+        assert_eq!(receiver.try_recv(), Some(&[1, 1][..]));
+        let file = File::options().write(true).open(&receiver.place.path).unwrap();
+        file.write_all_at(&[0; 8], 3 * 8).unwrap();
+        receiver.maintain(Time::ZERO);
+        fs::remove_file(&receiver.place.path).unwrap();
+        run(&url, 2);
+        receiver.maintain(Time::ZERO + Duration::from_millis(499));
         assert_eq!(receiver.try_recv(), Some(&[2, 2][..]));
     }
 

@@ -1,5 +1,7 @@
 //! What is allowed in a plan, but is seldom what its author wants.
 
+use std::net::Ipv4Addr;
+
 use super::Plan;
 use super::model::{Link, Partition, Traffic};
 use super::source::{Source, in_order};
@@ -39,6 +41,10 @@ pub(super) fn find(document: Document, source: &Source, plan: &Plan) -> Vec<Prob
         let place = given.lane.as_ref().unwrap_or(&given.sl).span();
         let sharing = sharing(plan, partition, given.weight.is_some());
         found.extend(sharing.map(|message| document.problem(&place, message)));
+        for (host, text) in in_order(&given.addresses) {
+            let clash = addressing(plan, partition, host.get_ref());
+            found.extend(clash.map(|message| document.problem(&text.span(), message)));
+        }
         let mut members = partition.full.iter().chain(&partition.limited);
         let has_rate = given.rate_gbps.is_some() || members.any(|host| host.rate_gbps.is_some());
         if plan.link == Link::Infiniband && !partition.groups.is_empty() && !has_rate {
@@ -52,6 +58,42 @@ pub(super) fn find(document: Document, source: &Source, plan: &Plan) -> Vec<Prob
     }
     found.sort_by_key(|warning| warning.line);
     found
+}
+
+/// Why a host's address will not work once its unit has put it on an IPoIB interface.
+fn addressing(plan: &Plan, partition: &Partition, host: &str) -> Option<String> {
+    let Partition { addresses, prefix_len, .. } = partition;
+    let address = *addresses.get(host)?;
+    let is_near = |other: Ipv4Addr, prefix_len: u8| {
+        (address.to_bits() ^ other.to_bits()).leading_zeros() >= prefix_len.into()
+    };
+    // Each of these is reported once, at the second of the two addresses.
+    let mut before = addresses.iter().take_while(|(other, _)| *other != host);
+    if let Some((twin, _)) = before.find(|(_, other)| **other == address) {
+        return Some(format!("{address} is the address of {twin} too: give each host its own"));
+    }
+    if plan.link == Link::Roce {
+        return None;
+    }
+    let mut earlier = plan.partitions.iter().take_while(|it| it.name != partition.name);
+    let overlapping = earlier.find(|it| {
+        it.addresses.get(host).is_some_and(|&own| is_near(own, it.prefix_len.min(*prefix_len)))
+    });
+    if let Some(Partition { name, .. }) = overlapping {
+        return Some(format!(
+            "{address}/{prefix_len} overlaps the subnet that {host} has in {name}, so TCP can leave \
+             by the wrong partition: give each partition its own subnet, or raise `prefix_len`"
+        ));
+    }
+    // A feed needs no route, but a connection's handshake does.
+    let mut servers = partition.full.iter().filter_map(|it| Some((it, *addresses.get(&it.name)?)));
+    let (server, far) =
+        servers.find(|&(_, other)| partition.groups.is_empty() && !is_near(other, *prefix_len))?;
+    Some(format!(
+        "{address}/{prefix_len} has no route to {} at {far}: put both in one subnet, or lower \
+         `prefix_len`",
+        server.name
+    ))
 }
 
 fn sharing(plan: &Plan, partition: &Partition, has_weight: bool) -> Option<String> {

@@ -132,6 +132,20 @@ fn unwise_plans_are_allowed_with_a_warning() {
 }
 
 #[test]
+fn addresses_that_would_not_work_on_their_interfaces_get_a_warning() {
+    for (old, new, words) in [
+        ("198.51.100.12", "198.51.100.11", "198.51.100.11 is the address of strat1 too"),
+        ("198.51.100.12", "198.51.101.12", "198.51.101.12/24 has no route to gw at 198.51.100.1"),
+        ("192.0.2.12", "198.51.100.200", "overlaps the subnet that strat2 has in marketdata"),
+    ] {
+        let plan: Plan = Plan::EXAMPLE.replace(old, new).parse().unwrap();
+        let [warning] = plan.warnings() else { panic!("{new}: {:?}", plan.warnings()) };
+        let line = Plan::EXAMPLE.lines().nth(warning.line - 1).unwrap();
+        assert!(line.contains("198.51.100.12") && warning.message.contains(words), "{warning:?}");
+    }
+}
+
+#[test]
 fn limited_members_reach_only_full_ones() {
     let memberships = Plan::EXAMPLE.parse::<Plan>().unwrap().memberships();
     let of = |host, partition| {

@@ -233,13 +233,15 @@ pub enum PeerFault {
 
 impl RdmaError {
     /// Whether this is what one side shows while its port is down or its driver is being reloaded.
+    /// After a reload a RoCE port is active for a while before it has its address again.
     pub(crate) fn is_outage(&self) -> bool {
         matches!(
             self,
             Self::PortNotActive { .. }
                 | Self::NoDevice { .. }
                 | Self::NoInterface { .. }
-                | Self::PeerFailed { fault: PeerFault::Port, .. }
+                | Self::NoGid { .. }
+                | Self::PeerFailed { fault: PeerFault::Port | PeerFault::Gid, .. }
         )
     }
 

@@ -92,6 +92,12 @@ impl Ports {
         Device::names().is_ok_and(|names| names == self.present)
     }
 
+    /// Whether the device of this name is among these, and still answers.
+    pub(super) fn has_working(&self, device: &str) -> bool {
+        let answers = |port: &Port| port.device.port(port.number).is_ok();
+        self.ports.iter().any(|port| port.device.name() == device && answers(port))
+    }
+
     /// A RoCE address is in its port's GID table. An IPoIB one is known only to rdma_cm.
     fn owner_of(&self, address: IpAddr) -> Option<&Port> {
         let lists = |port: &&Port| {
@@ -153,9 +159,15 @@ fn best_fit(ports: &[Fit], local: Option<IpAddr>) -> Result<usize, RdmaError> {
     }
 }
 
+/// The error for a device that worked before, and is now removed, failed or not yet ready again.
+pub(super) fn device_away(name: &str) -> RdmaError {
+    let present = Device::names().unwrap_or_default();
+    RdmaError::NoDevice { wanted: format!(" {name} that answers"), present }
+}
+
 impl Port {
     fn active_info(&self) -> Result<PortInfo, RdmaError> {
-        let info = self.device.port(self.number).map_err(RdmaError::of_verbs)?;
+        let info = self.device.port(self.number).map_err(|_| device_away(self.device.name()))?;
         let (state, advice) = match info.state {
             PortState::Active => return Ok(info),
             PortState::Init => ("Init", "start a subnet manager"),
@@ -179,6 +191,23 @@ impl Chosen {
             DeviceEvent::DeviceFailed => Some("the device failed"),
             _ => None,
         }
+    }
+
+    /// As [`ended_by`](Self::ended_by), for the events since this was chosen, read or not.
+    pub(super) fn ended_since(&self) -> Option<&'static str> {
+        let port = self.path.port;
+        let event = match self.port.device.port(port) {
+            Err(_) => DeviceEvent::DeviceFailed,
+            Ok(now) if now.state != PortState::Active => DeviceEvent::PortDown(port),
+            Ok(now) if now.lid != self.info.lid => DeviceEvent::LidChanged(port),
+            Ok(_) => return (!self.still_holds()).then_some("the port's P_Key or GID changed"),
+        };
+        self.ended_by(event)
+    }
+
+    /// The cause of a step that failed on this port. Any step can fail if the port has just gone.
+    pub(super) fn explain(&self, error: tickwire_verbs::Error) -> RdmaError {
+        self.port.active_info().err().unwrap_or_else(|| RdmaError::of_verbs(error))
     }
 
     /// Whether the port's tables still hold the P_Key and the GID at the chosen indexes.

@@ -87,7 +87,7 @@ impl Side {
 
     fn queue_pair(&self, chosen: &Chosen) -> Result<UnconnectedRc, RdmaError> {
         UnconnectedRc::new(&chosen.port.device, &chosen.path, self.depth, self.max_len as usize)
-            .map_err(RdmaError::of_verbs)
+            .map_err(|error| chosen.explain(error))
     }
 
     /// Moves the queue pair, and tells the peer how that went.
@@ -95,9 +95,10 @@ impl Side {
         &self,
         socket: &TcpStream,
         queue: UnconnectedRc,
+        chosen: &Chosen,
         theirs: &Offer,
     ) -> Result<RcQueuePair, RdmaError> {
-        let outcome = queue.connect(&theirs.address(), self.retry).map_err(RdmaError::of_verbs);
+        let outcome = queue.connect(&theirs.address(), self.retry).map_err(|it| chosen.explain(it));
         tell(socket, &Verdict::of(&outcome));
         outcome
     }
@@ -160,7 +161,7 @@ impl Listener {
             return Ok(self.answer(guest).map(|()| None)?);
         };
         Verdict::read_from_bytes(&guest.bytes).unwrap_or(Verdict(1)).check(guest.address)?;
-        let queue = self.side.connect(&guest.stream, queue, &theirs)?;
+        let queue = self.side.connect(&guest.stream, queue, &chosen, &theirs)?;
         Ok(Some(self.side.finish(guest.stream, guest.address, queue, chosen, &theirs)))
     }
 }
@@ -196,7 +197,7 @@ impl Dialler {
         tell(&socket, &ours.with_queue_pair(queue.address()));
         let theirs: Offer = self.hear(&socket)?;
         ours.check(&chosen.port.name, &theirs, self.address)?;
-        let queue = self.side.connect(&socket, queue, &theirs)?;
+        let queue = self.side.connect(&socket, queue, &chosen, &theirs)?;
         self.hear::<Verdict>(&socket)?.check(self.address)?;
         Ok(self.side.finish(socket, self.address, queue, chosen, &theirs))
     }

@@ -13,7 +13,7 @@ use crossbeam_utils::CachePadded;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tickwire_verbs::{Device, DeviceEvent};
 
-use crate::link::rdma::ports::{Chosen, Ports};
+use crate::link::rdma::ports::{Chosen, Ports, device_away};
 use crate::link::rdma::wanted::Wanted;
 use crate::link::{Disconnect, RdmaError};
 
@@ -53,6 +53,8 @@ pub(super) struct Watcher {
     wanted: Wanted,
     /// `None` from a device's failure until the next connection, since its context never recovers.
     ports: Option<Ports>,
+    /// The name of the device that was last chosen.
+    last_device: Option<String>,
     /// Each with whether its socket is still polled.
     watched: Vec<(Weak<Liveness>, bool)>,
     checked: Instant,
@@ -60,14 +62,24 @@ pub(super) struct Watcher {
 
 impl Watcher {
     pub(super) fn new(wanted: Wanted) -> Self {
-        Self { wanted, ports: None, watched: vec![], checked: Instant::now() }
+        Self { wanted, ports: None, last_device: None, watched: vec![], checked: Instant::now() }
     }
 
-    /// Finds the port for a new connection. The devices are opened afresh if that fails on those
-    /// that are open, or if the host's devices have changed.
+    /// Finds the port for a new connection.
     pub(super) fn choose(&mut self, hint: Option<IpAddr>) -> Result<Chosen, RdmaError> {
         // Events from before this moment must not end the new connection.
         self.check();
+        let chosen = self.find(hint).map_err(|error| {
+            // While the fabric's card is away, the error is about whichever card is left.
+            let is_away = |name: &&str| !self.ports.as_ref().is_some_and(|it| it.has_working(name));
+            self.last_device.as_deref().filter(is_away).map_or(error, device_away)
+        })?;
+        self.last_device = Some(chosen.port.device.name().to_owned());
+        Ok(chosen)
+    }
+
+    /// Opens the devices afresh if those that are open will not do, or if the host's have changed.
+    fn find(&mut self, hint: Option<IpAddr>) -> Result<Chosen, RdmaError> {
         if let Some(ports) = self.ports.as_ref().filter(|ports| ports.is_current())
             && let Ok(chosen) = ports.choose(hint)
         {
@@ -79,7 +91,10 @@ impl Watcher {
 
     pub(super) fn add(&mut self, socket: TcpStream, chosen: Chosen) -> Arc<Liveness> {
         let is_polled = socket.set_nonblocking(true).is_ok();
-        let liveness = Arc::new(Liveness { end: CachePadded::default(), socket, chosen });
+        // Events that were read during the handshake have passed this connection by.
+        let end = chosen.ended_since().map(Disconnect::Fabric);
+        let end = CachePadded::new(end.map_or_else(OnceLock::new, OnceLock::from));
+        let liveness = Arc::new(Liveness { end, socket, chosen });
         self.watched.push((Arc::downgrade(&liveness), is_polled));
         liveness
     }

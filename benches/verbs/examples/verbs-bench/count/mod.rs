@@ -126,10 +126,12 @@ mod model {
 
     #[test]
     #[ignore = "needs libmlx5: run `cargo xtask test model`"]
-    fn the_default_path_takes_no_lock_on_a_feed() {
+    fn the_default_path_takes_no_lock_on_a_feed_or_on_a_hundredth_session() {
         tickwire_model::run(Setup::new(Link::InfiniBand, 1), |_| {
-            let ours = tally(Path::Default, Transport::Ud);
-            assert_eq!(ours.locked, 0.0, "{ours}");
+            for transport in [Transport::Ud, Transport::HundredthRc] {
+                let ours = tally(Path::Default, transport);
+                assert_eq!(ours.locked, 0.0, "{transport:?}: {ours}");
+            }
         });
     }
 }

@@ -1,7 +1,6 @@
 //! Times live messages on their way to the callback.
 
-use crate::clock::Clock;
-use crate::feed::Message;
+use crate::clock::{Clock, Time, Timestamp};
 use crate::latency::Recorder;
 
 #[derive(Debug)]
@@ -16,15 +15,16 @@ impl Meter {
         self.one_way.is_some()
     }
 
+    /// The times come by value, so that the caller's message can stay in registers.
     #[inline]
-    pub(super) fn record(&mut self, message: &Message<'_>) {
-        if let Some(received) = message.received
+    pub(super) fn record(&mut self, sent: Option<Timestamp>, received: Option<Time>) {
+        if let Some(received) = received
             && let Some(recorder) = &mut self.card_to_callback
         {
             recorder.record(self.clock.now().nanos_since(received));
         }
         if let Some(recorder) = &mut self.one_way
-            && let Some(sent) = message.sent
+            && let Some(sent) = sent
         {
             recorder.record(self.clock.timestamp_now().nanos_since(sent));
         }

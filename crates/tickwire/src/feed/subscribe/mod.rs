@@ -97,7 +97,9 @@ impl<L: Receiver> Subscriber<L> {
         if is_done {
             // A caller that has just been given a message gets on with it, and timers wait one poll.
             self.put_off_timers = count > 0 && !self.put_off_timers;
-            if self.put_off_timers || self.short_path.meter.clock.now() < self.due_at {
+            // With no room left the lines cannot be drained, so only the next tick is due.
+            let due_at = if count < limit { self.due_at } else { self.inputs.next_tick() };
+            if self.put_off_timers || self.short_path.meter.clock.now() < due_at {
                 return Ok(count);
             }
         }
@@ -120,7 +122,7 @@ impl<L: Receiver> Subscriber<L> {
         let callback = &mut |event: SubscriberEvent<'_>| {
             if let SubscriberEvent::Message(message @ Message { origin: Origin::Live, .. }) = &event
             {
-                short_path.meter.record(message);
+                short_path.meter.record(message.sent, message.received);
             }
             on_event(event);
         };

@@ -180,7 +180,7 @@ impl ShortPath {
                 follower.sequencer.report.counters.filtered.add(1);
                 return false;
             }
-            self.meter.record(&message);
+            self.meter.record(message.sent, message.received);
         }
         follower.sequencer.report.counters.delivered.add(1);
         on_event(SubscriberEvent::Message(message));

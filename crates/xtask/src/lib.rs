@@ -4,4 +4,5 @@ pub mod c;
 pub mod cargo;
 pub mod lab;
 pub mod process;
+pub mod python;
 pub mod setup;

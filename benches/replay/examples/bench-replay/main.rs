@@ -1,11 +1,13 @@
 //! Reads a table of 1 GB and one of a tenth of that, and checks speed, scaling and memory.
 //!
-//! The peer is the `csv` crate, which only splits the same file into cells.
+//! The peer is the `csv` crate, which only splits the same file into cells. With `--python`, it
+//! measures the Python package instead, whose peer is the Rust reader.
 
 mod tables;
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +19,8 @@ use tickwire_replay::Reader;
 const MIN_ROWS_A_SECOND: f64 = 1e6;
 /// How much longer reading a CTP table may take than splitting it.
 const MAX_BESIDE_CSV: f64 = 2.5;
+/// How much longer a whole pyarrow table may take than the Rust reader, which keeps nothing.
+const MAX_PYTHON: f64 = 1.5;
 const MAX_MEMORY_MB: f64 = 64.0;
 /// How much longer a row of the large table may take than a row of the small one.
 const MAX_SLOWDOWN: f64 = 1.25;
@@ -37,6 +41,9 @@ struct Args {
     /// How many times to read each table.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Measure `tickwire.read` in this interpreter, which has the package and pyarrow.
+    #[arg(long, value_name = "PROGRAM")]
+    python: Option<PathBuf>,
     /// Print `ratio` events.
     #[arg(long)]
     json: bool,
@@ -59,6 +66,9 @@ fn measure(shape: Shape, args: &Args) -> Result<()> {
         }
         Ok(path)
     };
+    if let Some(python) = &args.python {
+        return measure_python(python, &name, &table(args.megabytes)?, args);
+    }
     let (small, large) = (table(args.megabytes / 10)?, table(args.megabytes)?);
     let (mut beside_peer, mut beside_small, mut rows) = (Vec::new(), Vec::new(), 0);
     for _ in 0..args.rounds {
@@ -90,6 +100,27 @@ fn measure(shape: Shape, args: &Args) -> Result<()> {
         verdict(memory < MAX_MEMORY_MB),
     );
     Ok(())
+}
+
+fn measure_python(python: &Path, shape: &str, table: &Path, args: &Args) -> Result<()> {
+    let round = |_| {
+        let (peer, ours) = (read(table)?, read_in_python(python, table)?);
+        ensure!(ours.rows == peer.rows, "Python read {} of {} ticks", ours.rows, peer.rows);
+        Ok((ours.nanos_a_row(), peer.nanos_a_row()))
+    };
+    let rounds = (0..args.rounds).map(round).collect::<Result<_>>()?;
+    let (name, target) = (&format!("python_read_{shape}"), Target::AtMost(MAX_PYTHON));
+    println!("{}", Ratio { name, label: LABEL, unit: "ns a row", target, rounds }.line(args.json));
+    Ok(())
+}
+
+/// Python times itself, so that its start and its imports do not count.
+fn read_in_python(python: &Path, path: &Path) -> Result<Timing> {
+    let mut command = Command::new(python);
+    command.args(["-c", include_str!("read.py")]).arg(path).stderr(Stdio::inherit());
+    let printed = String::from_utf8(command.output()?.stdout)?;
+    let (rows, seconds) = printed.trim().split_once(' ').context("Python read no table")?;
+    Ok(Timing { rows: rows.parse()?, seconds: seconds.parse()? })
 }
 
 struct Timing {

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use xtask::cargo::{self, Artifact, Binding};
-use xtask::{lab, process, setup};
+use xtask::{lab, process, python, setup};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -49,6 +49,8 @@ enum Part {
     C,
     /// How fast tick files are read
     Replay,
+    /// A file read into a pyarrow table, beside the Rust reader alone
+    Python,
 }
 
 /// How a part is built and run.
@@ -73,7 +75,7 @@ impl Part {
             Self::StartUp => (ORDERS, "bench-orders", &["start-up"], true),
             Self::Feed => ("tickwire-bench-feed", "bench-feed", &[], true),
             Self::C => ("tickwire-bench-c", "bench-c", &[], true),
-            Self::Replay => ("tickwire-bench-replay", "bench-replay", &[], true),
+            Self::Replay | Self::Python => ("tickwire-bench-replay", "bench-replay", &[], true),
         };
         Recipe { package, program, arguments, has_json }
     }
@@ -100,6 +102,11 @@ impl Part {
             if !args.no_peers {
                 command.arg("--peers").arg(build_peers()?);
             }
+        }
+        if self == Self::Python {
+            let environment = python::Environment::prepare()?;
+            environment.install(true)?;
+            command.arg("--python").arg(environment.python());
         }
         match (args.json, has_json) {
             (true, true) => command.arg("--json"),

@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use xtask::cargo::{Binding, Workspace, root};
 use xtask::setup::oldest_rust::{self, VERSION};
-use xtask::{process, setup};
+use xtask::{process, python, setup};
 
 use super::licences;
 use super::summary::{Summary, in_ci};
@@ -21,6 +21,9 @@ pub(crate) fn run() -> Result<ExitCode> {
     });
     summary.step("licences", licences::check);
     summary.step("cppcheck", xtask::c::lint);
+    if let Some(python) = summary.can_run("ruff and mypy", python::Environment::prepare()) {
+        summary.step("ruff and mypy", || python.lint());
+    }
     for binding in [Binding::Default, Binding::RdmaSys, Binding::None] {
         let name = format!("clippy, {binding}");
         if summary.can_run(&name, binding.needs().install()).is_some() {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use xtask::{lab, setup};
+use xtask::{lab, python, setup};
 
 use super::summary::Summary;
 
@@ -14,6 +14,7 @@ pub(crate) fn run() -> Result<ExitCode> {
     summary.step("test tools", || setup::tools().map(drop));
     summary.step("network namespace tools", || setup::NETNS.install());
     summary.step("RDMA libraries", || setup::CARD.install());
+    summary.step("Python tools", || python::Environment::prepare().map(drop));
     summary.step("lab", lab::prepare);
     Ok(summary.finish())
 }

@@ -83,6 +83,12 @@ pub const C: Need = Need {
     ],
 };
 
+/// To make a virtual environment, where the `python3` on the `PATH` cannot.
+pub const PYTHON: Need = Need {
+    purpose: "the Python package",
+    packages: &[package("python3-venv", "python3", Sign::File("/usr/share/doc/python3-venv"))],
+};
+
 /// To use an RDMA card, or the model of one.
 pub const CARD: Need =
     Need { purpose: "using an RDMA device", packages: &[PROVIDERS, RDMACM, VERBS_PROGRAMS] };

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use xtask::cargo::{self, Binding};
-use xtask::{lab, process, setup};
+use xtask::{lab, process, python, setup};
 
 use super::summary::{Summary, in_ci};
 use suite::{Batch, Kind, Suite, count, is_in, is_verbs_without_device};
@@ -41,6 +41,8 @@ enum Part {
     Rdma,
     /// `lab::` tests, which boot guests themselves
     Lab,
+    /// The Python package, installed by pip and tested by pytest
+    Python,
     /// The `rdma` part again, built with the rdma-sys binding
     RdmaSys,
 }
@@ -64,7 +66,13 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let summary = Summary::new(in_ci() || !args.parts.is_empty());
     let mut session = Session { args, summary, samples: samples()?, card: card()?, found: 0 };
     Binding::Default.needs().install()?;
-    let first = if args.parts == [Part::RdmaSys] { None } else { session.first_build() };
+    let builds_its_own = |part| matches!(part, &Part::Python | &Part::RdmaSys);
+    let needs_first = args.parts.is_empty() || !args.parts.iter().all(builds_its_own);
+    let first = if needs_first { session.first_build() } else { None };
+    let is_everything = args.parts.is_empty() && args.package.is_empty() && args.filter.is_none();
+    if is_everything || args.parts.contains(&Part::Python) {
+        session.python(first.as_ref());
+    }
     // Last, because it replaces the `tickwire` program that the other parts run.
     if args.wants(Part::RdmaSys) {
         session.rdma_sys(first.as_ref());
@@ -139,6 +147,25 @@ impl Session<'_> {
         }
         self.note_what_is_left(&suite);
         Some(suite)
+    }
+
+    /// The tests' peer is the `tickwire` program, from the `first` build if that has it.
+    fn python(&mut self, first: Option<&Suite>) {
+        let Some(python) = self.summary.can_run("Python", python::Environment::prepare()) else {
+            return;
+        };
+        // pytest fails by itself if the filter leaves no test.
+        self.found += 1;
+        if self.summary.step("pip install", || python.install(false)).is_none() {
+            return;
+        }
+        self.summary.step("pytest", || {
+            let program = match first.and_then(|suite| cargo::tickwire_among(&suite.artifacts)) {
+                Some(program) => program.to_owned(),
+                None => cargo::tickwire(Binding::Default, false)?,
+            };
+            python.test(&program, self.samples.as_deref(), self.args.filter.as_deref())
+        });
     }
 
     /// The `first` build, if there was one, shows which test programs are worth building again.

@@ -102,9 +102,10 @@ def test_a_forked_child_reads_a_reader_anew_and_no_begun_stream(long_file):
 )
 def test_ctrl_c_ends_a_wait(wait, url, tmp_path, long_file):
     os.mkfifo(tmp_path / "pipe")
+    library = next((name for name in ["polars", "pyarrow"] if name in wait), "os")
     # The timer's line comes only if the wait has released the GIL.
     script = f"""
-import contextlib, os, threading, {"polars" if "polars" in wait else "pyarrow" if "arrow" in wait else "os"}
+import contextlib, os, threading, {library}
 url, pipe, file = sys.argv[1:]
 waiting = threading.Timer(0.2, print, ["waiting"])
 def stalled():

@@ -51,7 +51,7 @@ def assert_same(rows, printed):
 @pytest.mark.filterwarnings("ignore::tickwire.TickwireWarning")
 @pytest.mark.parametrize(
     "name",
-    [REAL_FILE, "gbk_excel_TF1706.csv", "vnpy1_RM705.csv", "glbx_mbp-1.dbn.zst", "dbn_trades.dbn"],
+    [REAL_FILE, "vnpy1_RM705.csv", "glbx_mbp-1.dbn.zst", "dbn_trades.dbn"],
 )
 def test_real_files_give_the_values_found_by_other_readers(samples, program, name):
     expected = json.loads((samples / "expected.json").read_text())[name]

@@ -28,11 +28,13 @@ const ALLOWED: [&str; 10] = [
 /// Crates whose manifests name only a file, with the licence that the file holds.
 const IN_A_FILE: [(&str, &str); 1] = [("rdma-sys", "MIT")];
 
-/// Tools that run at build time and leave none of their code in a program.
-const BUILD_TOOLS: [(&str, &str); 1] = [("cbindgen", "MPL-2.0")];
+/// Tools that run at build time and leave none of their code in a program. `tiny-keccak` is
+/// inside a macro that Arrow uses only for WebAssembly.
+const BUILD_TOOLS: [(&str, &str); 2] = [("cbindgen", "MPL-2.0"), ("tiny-keccak", "CC0-1.0")];
 
-/// GPL texts that are one of a choice. Zstandard is offered under BSD-3-Clause too.
-const OPTIONAL_GPL: [(&str, &str); 1] = [("zstd-sys", "zstd/COPYING")];
+/// GPL texts that are one of a choice. Zstandard is offered under BSD-3-Clause too, and the MPL
+/// names the GPL only as a licence that its code may be combined under.
+const OPTIONAL_GPL: [(&str, &str); 2] = [("zstd-sys", "zstd/COPYING"), ("cbindgen", "LICENSE")];
 
 pub(crate) fn check() -> Result<()> {
     let mut metadata = Binding::Default.cargo("metadata");

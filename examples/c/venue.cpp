@@ -1,7 +1,7 @@
 // A gateway whose venue is a pretend exchange, which fills every limit order at its price.
 // On Ctrl-C it stops, and prints its positions.
 //
-//   venue shm://gateway journal limits.toml [KEYS_FOLDER]
+//   venue shm://gateway journal limits.toml [KEYS_FOLDER [CONTROL_ENDPOINT]]
 
 #include <csignal>
 #include <iostream>
@@ -54,8 +54,8 @@ void log_line(void *, tw_text line) { std::cerr << std::string(tickwire::view(li
 } // namespace
 
 int main(int argc, char **argv) try {
-    if (argc != 4 && argc != 5) {
-        std::cerr << "usage: venue ENDPOINT JOURNAL_FOLDER LIMITS_FILE [KEYS_FOLDER]\n";
+    if (argc < 4 || argc > 6) {
+        std::cerr << "usage: venue ENDPOINT JOURNAL_FOLDER LIMITS_FILE [KEYS_FOLDER [CONTROL]]\n";
         return 2;
     }
     for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { must_stop = 1; });
@@ -63,6 +63,7 @@ int main(int argc, char **argv) try {
 
     auto options = tickwire::make<tw_gateway_options>();
     options.keys_folder = argv[4]; // With no such argument it is null.
+    options.control = argc == 6 ? argv[5] : nullptr;
     Exchange exchange;
     tickwire::Gateway gateway(argv[1], argv[2], argv[3], exchange, options);
     while (!must_stop) {

@@ -432,9 +432,29 @@ public:
     }
     size_t in_flight() const { return detail::get<size_t>(tw_session_in_flight, raw()); }
     bool is_ready() const { return detail::get<bool>(tw_session_is_ready, raw()); }
+    bool is_venue_ready() const { return detail::get<bool>(tw_session_is_venue_ready, raw()); }
     Monitor monitor() const {
         return Monitor(detail::get<tw_monitor *>(tw_session_monitor, raw()));
     }
+};
+
+// The positions and orders in a TW_SESSION_STATE event, for the length of the handler's call.
+class TradingState {
+public:
+    explicit TradingState(const tw_session_event &event) noexcept : raw_(event.state) {}
+
+    template <class Visitor> void positions(Visitor &&visitor) const {
+        detail::visit(visitor, tw_trading_state_positions, raw_);
+    }
+    template <class Visitor> void uncertain_positions(Visitor &&visitor) const {
+        detail::visit(visitor, tw_trading_state_uncertain_positions, raw_);
+    }
+    template <class Visitor> void orders(Visitor &&visitor) const {
+        detail::visit(visitor, tw_trading_state_orders, raw_);
+    }
+
+private:
+    tw_trading_state *raw_;
 };
 
 // A venue's way to its gateway, for the length of one call of the venue.

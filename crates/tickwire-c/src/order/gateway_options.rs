@@ -36,6 +36,13 @@ pub struct tw_gateway_options {
     survive_power_loss: bool,
     /// Cancels every session's open orders when its connection ends.
     cancel_on_disconnect: bool,
+    /// Where a thread of the library's serves `tickwire control`. With neither folder of keys, it
+    /// must be shared memory or loopback.
+    control: CText,
+    /// The folder of the keys of operators who may make changes.
+    control_keys_folder: CText,
+    /// The folder of the keys of operators who may only look.
+    control_read_only_keys_folder: CText,
 }
 
 // SAFETY: it starts with its size, and zero is null, false or 0 in every field.
@@ -52,7 +59,17 @@ impl tw_gateway_options {
         let keys_in = |folder: &CText| -> Result<Access, Failed> {
             Ok(if folder.is_given() { Access::keys_in(folder.path("")?)? } else { Access::local() })
         };
+        let (full, read_only) = (&self.control_keys_folder, &self.control_read_only_keys_folder);
+        if !self.control.is_given() && (full.is_given() || read_only.is_given()) {
+            return Err(invalid("operators' keys need a `control` endpoint"));
+        }
+        let mut operators = keys_in(full)?;
+        if read_only.is_given() {
+            operators =
+                operators.read_only_keys_in(read_only.path("control_read_only_keys_folder")?)?;
+        }
         configure!(builder {
+            self.control.is_given() => control(self.control.get("control")?, operators),
             self.keys_folder.is_given() => access(keys_in(&self.keys_folder)?),
             self.allow_anyone => access(Access::anyone()),
             self.drop_copy.is_given() =>

@@ -4,7 +4,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use tickwire::order::{OpenOrder, Position};
+use tickwire::order::{OpenOrder, Position, WorkingOrder};
 
 use crate::boundary::{Failed, given};
 use crate::market::{name_out, tw_order, tw_position};
@@ -54,6 +54,8 @@ pub struct tw_open_order {
     in_doubt: bool,
     /// Whether the gateway will go on cancelling it until it has ended.
     cancel_requested: bool,
+    /// In a session's state, whether it waits in the gateway and has yet to pass the risk gate.
+    is_held: bool,
 }
 
 /// Takes one open order.
@@ -65,14 +67,18 @@ pub type tw_position_visitor = Option<extern "C" fn(context: *mut c_void, positi
 /// An open order that borrows nothing from its gateway.
 pub(super) struct OrderCopy(tw_open_order, tw_order);
 
+fn session_out(name: &str) -> [c_char; 40] {
+    let mut padded = [0; 32];
+    padded[..name.len()].copy_from_slice(name.as_bytes());
+    name_out::<[u8; 32], 40>(&padded)
+}
+
 impl OrderCopy {
     pub(super) fn of(open: OpenOrder<'_>) -> Self {
-        let mut session = [0; 32];
-        session[..open.session.len()].copy_from_slice(open.session.as_bytes());
         let head = tw_open_order {
             reference: open.reference.into(),
             order: std::ptr::null(),
-            session: name_out::<[u8; 32], 40>(&session),
+            session: session_out(open.session),
             exchange_order_id: name_out(&open.exchange_order_id),
             id: open.id,
             sequence: open.sequence,
@@ -81,8 +87,27 @@ impl OrderCopy {
             filled: open.filled,
             in_doubt: open.in_doubt,
             cancel_requested: open.cancel_requested,
+            is_held: false,
         };
         Self(head, tw_order::of(open.order))
+    }
+
+    pub(super) fn of_working(it: &WorkingOrder) -> Self {
+        let head = tw_open_order {
+            reference: it.reference.into(),
+            order: std::ptr::null(),
+            session: session_out(it.session()),
+            exchange_order_id: name_out(&it.exchange_order_id),
+            id: it.id,
+            sequence: 0,
+            pending_cancel: 0,
+            pending_replace: 0,
+            filled: it.filled,
+            in_doubt: it.in_doubt,
+            cancel_requested: it.cancel_requested,
+            is_held: it.is_held,
+        };
+        Self(head, tw_order::of(&it.order))
     }
 }
 

@@ -11,4 +11,5 @@ mod listing;
 mod server;
 mod session;
 mod session_event;
+mod trading_state;
 mod venue;

@@ -40,8 +40,8 @@ pub struct tw_session_options {
 // SAFETY: it starts with its size, and zero is null, false or 0 in every field.
 unsafe impl Growing for tw_session_options {}
 
-/// Takes a session's event. It may send, cancel and replace, and call `tw_session_in_flight` and
-/// `tw_session_is_ready`.
+/// Takes a session's event. It may send, cancel and replace, and call `tw_session_in_flight`,
+/// `tw_session_is_ready` and `tw_session_is_venue_ready`.
 pub type tw_session_handler = Option<extern "C" fn(context: *mut c_void, event: &tw_session_event)>;
 
 /// Starts connecting to the gateway at `url` as the session `name`, and returns at once.
@@ -199,6 +199,20 @@ pub extern "C" fn tw_session_is_ready(
 ) -> tw_status {
     call(|| {
         let value = given(session, "session")?.0.either(|it| it.is_ready(), |it| it.is_ready())?;
+        given(is_ready, "is_ready")?.write(value);
+        Ok(())
+    })
+}
+
+/// Whether the session was ready at the last poll, and the gateway's venue was logged in.
+#[unsafe(no_mangle)]
+pub extern "C" fn tw_session_is_venue_ready(
+    session: Option<&tw_session>,
+    is_ready: Option<&mut MaybeUninit<bool>>,
+) -> tw_status {
+    call(|| {
+        let session = &given(session, "session")?.0;
+        let value = session.either(|it| it.is_venue_ready(), |it| it.is_venue_ready())?;
         given(is_ready, "is_ready")?.write(value);
         Ok(())
     })

@@ -4,6 +4,7 @@ use std::ffi::c_char;
 
 use tickwire::order::{Outcome, SessionEvent};
 
+use super::trading_state::tw_trading_state;
 use crate::boundary::{EventText, NO_TEXT};
 use crate::market::tw_report;
 
@@ -50,6 +51,14 @@ pub enum tw_session_event_kind {
     TW_SESSION_READY = 4,
     /// The connection ended, and the session is making another.
     TW_SESSION_DISCONNECTED = 5,
+    /// The session's `state` as of `sequence`, with `trading_day` and `is_venue_ready`. It includes
+    /// the reports that came before it, and none that come after. It comes before each
+    /// `TW_SESSION_READY`, and again when something changes that no report tells of.
+    TW_SESSION_STATE = 6,
+    /// The venue is not logged in. It also comes before a `TW_SESSION_READY` that finds it so.
+    TW_SESSION_VENUE_DOWN = 7,
+    /// The venue has logged in after that. The last state has its positions.
+    TW_SESSION_VENUE_READY = 8,
 }
 
 use tw_session_event_kind::*;
@@ -67,6 +76,10 @@ pub struct tw_session_event {
     text: *const c_char,
     /// Whether an outcome is of a request that an earlier client of this session sent.
     earlier: bool,
+    is_venue_ready: bool,
+    /// As `YYYYMMDD`, or 0 if the gateway has not been told it.
+    trading_day: u32,
+    state: *const tw_trading_state,
 }
 
 const BLANK: tw_session_event = tw_session_event {
@@ -78,6 +91,9 @@ const BLANK: tw_session_event = tw_session_event {
     report: std::ptr::null(),
     text: NO_TEXT,
     earlier: false,
+    is_venue_ready: false,
+    trading_day: 0,
+    state: std::ptr::null(),
 };
 
 #[inline(always)]
@@ -99,7 +115,16 @@ pub(super) fn deliver(event: SessionEvent<'_>, handler: impl FnOnce(&tw_session_
 fn deliver_rare(event: SessionEvent<'_>, handler: impl FnOnce(&tw_session_event)) {
     let text = EventText::of(format_args!("{event:?}"));
     let mut it = tw_session_event { text: text.as_ptr(), ..BLANK };
+    let copy;
     match event {
+        SessionEvent::State(state) => {
+            copy = tw_trading_state(state.clone());
+            (it.kind, it.sequence, it.state) = (TW_SESSION_STATE, state.sequence, &raw const copy);
+            (it.is_venue_ready, it.trading_day) =
+                (state.is_venue_ready(), state.trading_day.yyyymmdd());
+        }
+        SessionEvent::VenueDown { .. } => it.kind = TW_SESSION_VENUE_DOWN,
+        SessionEvent::VenueReady { .. } => it.kind = TW_SESSION_VENUE_READY,
         SessionEvent::Unused { ids, outcome, .. } => {
             (it.kind, it.outcome) = (TW_SESSION_UNUSED, outcome.into());
             (it.id, it.last_id) = ids.into_inner();

@@ -258,6 +258,41 @@ void the_adapters_state_and_orders_in_doubt_outlive_a_restart() {
     EXPECT(thrown([&] { it.gateway.roll_day(20181012); }) == TW_INVALID);
 }
 
+void a_session_learns_its_state_and_hears_of_the_venue() {
+    Market it("state");
+    EXPECT(!it.session.is_venue_ready());
+    const uint64_t id = it.session.send(buy(2)).id;
+    UNTIL(it.gateway.monitor().counter("requests") == 1, it.turn())
+    it.say([](Answers &answers) {
+        auto row = make<tw_position>();
+        set(row.account, "8001"), set(row.instrument, "ru1901");
+        row.long_yesterday = 6;
+        answers.give_trading_day(20181015);
+        answers.give_positions({row});
+        answers.ready(true, true);
+    });
+    uint32_t lots = 0, day = 0, last_kind = TW_SESSION_OTHER;
+    uint64_t working = 0;
+    const auto hear = [&](const tw_session_event &event) {
+        if (event.kind != TW_SESSION_OUTCOME && event.kind != TW_SESSION_REPORT)
+            last_kind = event.kind;
+        if (event.kind != TW_SESSION_STATE || !event.is_venue_ready) return;
+        const TradingState state(event);
+        day = event.trading_day;
+        state.positions([&](const tw_position &held) { lots = held.long_yesterday; });
+        state.uncertain_positions([](const tw_position &) { EXPECT(false); });
+        state.orders([&](const tw_open_order &open) { working = open.id; });
+    };
+    const auto turn = [&] {
+        it.gateway.poll(8, [](const tw_gateway_event &) {});
+        it.session.poll(8, hear);
+    };
+    UNTIL(last_kind == TW_SESSION_VENUE_READY, turn())
+    EXPECT(lots == 6 && day == 20181015 && working == id && it.session.is_venue_ready());
+    it.say([](Answers &answers) { answers.down(); });
+    UNTIL(last_kind == TW_SESSION_VENUE_DOWN, turn())
+}
+
 void limits_the_kill_switch_and_a_feed_guard_stop_orders() {
     Subscriber subscriber(feed_url);
     const Health health = subscriber.health();
@@ -375,6 +410,7 @@ int main(int argc, char **argv) {
     an_order_is_replaced_filled_corrected_and_cancelled();
     a_spread_fills_leg_by_leg();
     the_adapters_state_and_orders_in_doubt_outlive_a_restart();
+    a_session_learns_its_state_and_hears_of_the_venue();
     limits_the_kill_switch_and_a_feed_guard_stop_orders();
     an_exception_waits_for_the_poll_and_loses_no_event();
     an_answer_that_is_refused_fails_the_poll_even_if_the_venue_ignores_it();

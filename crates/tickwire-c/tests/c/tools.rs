@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use rustix::process::Signal;
+use tickwire::order::Operator;
 use tickwire_tests::{Process, free_port, shm_url};
 use xtask::process;
 
@@ -37,20 +38,20 @@ fn the_examples_build_by_cmake_and_trade_a_file_over_shared_memory() {
     let first_feed = process::read(&mut Command::new(programs.join("first_feed"))).unwrap();
     assert_eq!(first_feed, "ru1901 12295\n");
 
-    let feed = shm_url();
-    let [mut venue, mut strategy] =
-        trading::commands(folder, &programs, &feed, &shm_url()).map(|line| {
-            let mut shell = Command::new("sh");
-            Process::spawn(
-                shell
-                    .current_dir(folder)
-                    .env("TMPDIR", folder)
-                    .arg("-c")
-                    .arg(format!("exec {line}")),
-            )
-        });
+    let (feed, control) = (shm_url(), shm_url());
+    let [venue, strategy] = trading::commands(folder, &programs, &feed, &shm_url());
+    let [mut venue, mut strategy] = [format!("{venue} {control}"), strategy].map(|line| {
+        let mut shell = Command::new("sh");
+        Process::spawn(
+            shell.current_dir(folder).env("TMPDIR", folder).arg("-c").arg(format!("exec {line}")),
+        )
+    });
     trading::publish(&feed, folder);
     assert!(strategy.finish().success());
+    let mut operator = Operator::open(&control, "alice").unwrap();
+    operator.halt().unwrap();
+    assert!(operator.status().unwrap().is_halted);
+    assert_eq!(operator.sessions().unwrap()[0].name(), "momentum");
     venue.signal(Signal::TERM);
     assert!(venue.finish().success());
     trading::check(folder);

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tickwire::Error;
-use tickwire::market::{Execution, Instruction, Price, ReportKind, Request, Rule};
+use tickwire::market::{Execution, Instruction, NewOrder, Price, ReportKind, Request, Rule};
 use tickwire::order::{
-    DropCopy, DropCopyEvent, JournalEntry, JournalItem, JournalReader, Key, OrderError, Retention,
+    DropCopy, DropCopyEvent, JournalEntry, JournalItem, JournalReader, Key, OrderError, Position,
+    Retention,
 };
 
 use crate::files::hex;
@@ -160,13 +161,12 @@ fn describe(item: &JournalItem<'_>) -> (&'static str, Value) {
             "unused",
             json!({ "first": ids.start(), "last": ids.end(), "outcome": outcome.name() }),
         ),
-        JournalItem::Position(it) => {
-            let fields = json!({
-                "account": it.account.as_str(), "instrument": it.instrument.as_str(),
-                "long_today": it.long_today, "long_yesterday": it.long_yesterday,
-                "short_today": it.short_today, "short_yesterday": it.short_yesterday,
-            });
-            ("position", fields)
+        JournalItem::Position(it) => ("position", describe_position(it)),
+        JournalItem::Command { operator, peer, command, .. } => {
+            ("command", json!({ "operator": operator, "peer": peer, "command": command }))
+        }
+        JournalItem::AccountMode(account, mode) => {
+            ("account", json!({ "account": account.as_str(), "mode": mode.name() }))
         }
         JournalItem::NewDay(day) => ("day", json!({ "trading_day": day.to_string() })),
         JournalItem::KillSwitch { tripped, .. } => ("kill_switch", json!({ "tripped": tripped })),
@@ -190,17 +190,26 @@ fn price(price: Price) -> Option<String> {
     (!price.is_absent()).then(|| price.to_string())
 }
 
+pub(super) fn describe_position(it: &Position) -> Value {
+    json!({
+        "account": it.account.as_str(), "instrument": it.instrument.as_str(),
+        "long_today": it.long_today, "long_yesterday": it.long_yesterday,
+        "short_today": it.short_today, "short_yesterday": it.short_yesterday,
+    })
+}
+
+pub(super) fn describe_order(it: &NewOrder) -> Value {
+    json!({
+        "account": it.account.as_str(), "instrument": it.instrument.as_str(),
+        "side": it.side.to_string(), "quantity": it.quantity, "price": price(it.price),
+        "stop_price": price(it.stop_price), "time_in_force": it.time_in_force.to_string(),
+        "offset": it.offset.to_string(), "hedge": it.hedge.to_string(),
+    })
+}
+
 fn describe_request(request: &Request<'_>) -> (&'static str, Value) {
     let (kind, mut fields) = match request.instruction {
-        Instruction::New(it) => {
-            let fields = json!({
-                "account": it.account.as_str(), "instrument": it.instrument.as_str(),
-                "side": it.side.to_string(), "quantity": it.quantity, "price": price(it.price),
-                "stop_price": price(it.stop_price), "time_in_force": it.time_in_force.to_string(),
-                "offset": it.offset.to_string(), "hedge": it.hedge.to_string(),
-            });
-            ("order", fields)
-        }
+        Instruction::New(it) => ("order", describe_order(&it)),
         Instruction::Cancel(it) => ("cancel", json!({ "order_id": it.order_id })),
         Instruction::Replace(it) => (
             "replace",

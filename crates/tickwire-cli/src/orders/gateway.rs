@@ -62,6 +62,15 @@ pub(crate) struct Args {
     /// A folder with a file NAME.key for each reader of the drop copy.
     #[arg(long, value_name = "DIR", requires = "drop_copy")]
     drop_copy_keys: Option<PathBuf>,
+    /// Serve `tickwire control` at this endpoint.
+    #[arg(long, value_name = "ENDPOINT")]
+    control: Option<String>,
+    /// A folder with a file NAME.key for each operator who may make changes.
+    #[arg(long, value_name = "DIR", requires = "control")]
+    control_keys: Option<PathBuf>,
+    /// A folder with a file NAME.key for each operator who may only look.
+    #[arg(long, value_name = "DIR", requires = "control")]
+    control_read_only_keys: Option<PathBuf>,
     /// The size that journal files grow to, in MiB.
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1024))]
     segment_mib: u16,
@@ -77,6 +86,10 @@ struct Announced<'a> {
 }
 
 impl Venue for Announced<'_> {
+    fn reference(&mut self, unique: u64) -> u128 {
+        self.venue.reference(unique)
+    }
+
     fn submit(&mut self, job: &Submission<'_>, answers: &mut Answers<'_>) {
         // The gateway's own cancels have no id.
         if self.out.is_json() && job.id != 0 {
@@ -105,7 +118,9 @@ impl Args {
         self.trading_day.map(|day| gateway.roll_day(day)).transpose()?;
         let (control, config) = (gateway.control(), self.config.clone());
         if control.is_tripped() {
-            note("the kill switch is still tripped from the last run: SIGUSR2 resets it");
+            note(
+                "the kill switch is still tripped from the last run: `control resume` or SIGUSR2 resets it",
+            );
         }
         gateway.limits().warnings().for_each(note);
         std::thread::spawn(move || obey(signals, &control, config));
@@ -159,9 +174,16 @@ impl Args {
         if let Some(endpoint) = &self.drop_copy {
             options = options.drop_copy(endpoint, access(&self.drop_copy_keys)?);
         }
+        if let Some(endpoint) = &self.control {
+            let mut operators = access(&self.control_keys)?;
+            if let Some(folder) = &self.control_read_only_keys {
+                operators = operators.read_only_keys_in(folder)?;
+            }
+            options = options.control(endpoint, operators);
+        }
         options.open(&self.endpoint).map_err(|error| match error {
             Error::Order(OrderError::NeedsKeys) => {
-                anyhow!("{error} (--keys DIR, --drop-copy-keys DIR or --allow-anyone)")
+                anyhow!("{error} (--keys DIR, --control-keys DIR, --drop-copy-keys DIR or --allow-anyone)")
             }
             other => other.into(),
         })

@@ -1,5 +1,6 @@
-//! The commands for order sessions: `gateway`, `orders`, `journal` and `drop-copy`.
+//! The commands for order sessions: `gateway`, `control`, `orders`, `journal` and `drop-copy`.
 
+mod control;
 mod entries;
 mod gateway;
 mod load;
@@ -14,6 +15,7 @@ const PAPER_ACCOUNT: &str = "paper";
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     Gateway(gateway::Args),
+    Control(control::Args),
     Orders(load::Args),
     Journal(entries::JournalArgs),
     DropCopy(entries::DropCopyArgs),
@@ -23,6 +25,7 @@ impl Command {
     pub(crate) fn run(self, out: &mut Output) -> anyhow::Result<ExitCode> {
         match self {
             Self::Gateway(args) => args.run(out),
+            Self::Control(args) => args.run(out),
             Self::Orders(args) => args.run(out),
             Self::Journal(args) => args.run(out),
             Self::DropCopy(args) => args.run(out),

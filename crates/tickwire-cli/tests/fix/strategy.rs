@@ -22,6 +22,12 @@ impl Strategy {
     fn wait(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
         wait_until(what, || {
             let note = |event: SessionEvent<'_>, _: &mut _| {
+                if let SessionEvent::State(state) = event {
+                    // It keeps its own count from every fill, so that it checks the gateway's.
+                    let stated: i64 = state.positions.iter().map(|it| it.net()).sum();
+                    assert_eq!(stated, self.position, "as of {}", state.sequence);
+                    self.open = state.orders.iter().map(|it| (it.id, it.order.quantity)).collect();
+                }
                 let SessionEvent::Report { execution, .. } = event else { return };
                 let report = execution.report;
                 if report.kind == ReportKind::FILL {

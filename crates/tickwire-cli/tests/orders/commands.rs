@@ -12,23 +12,23 @@ use tickwire_tests::{free_port, shm_url};
 
 use crate::program::{Ran, Running, run, start};
 
-fn gateway(folder: &Path, arguments: &str) -> Running {
+pub(crate) fn gateway(folder: &Path, arguments: &str) -> Running {
     let gateway =
         start(folder, &format!("gateway {arguments} --journal j --segment-mib 1 --idle yield"));
     gateway.wait_for("with a paper venue");
     gateway
 }
 
-fn orders(folder: &Path, arguments: &str) -> Ran {
+pub(crate) fn orders(folder: &Path, arguments: &str) -> Ran {
     run(folder, &format!("orders {arguments} --json --idle yield"))
 }
 
-fn stop(running: Running) -> Ran {
+pub(crate) fn stop(running: Running) -> Ran {
     running.process.signal(Signal::INT);
     running.finish().ok()
 }
 
-fn write_key(folder: &Path, name: &str, text: &str) {
+pub(crate) fn write_key(folder: &Path, name: &str, text: &str) {
     fs::create_dir_all(folder.join("keys")).unwrap();
     fs::write(folder.join(name), text).unwrap();
     fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o600)).unwrap();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use xtask::lab::Lab;
 
+use crate::control::commands_in;
 use crate::crashes::{handed_once, true_outcomes};
 use crate::program::{PROGRAM, events};
 
@@ -71,4 +72,41 @@ fn a_full_disk_refuses_orders_until_it_has_room_again() {
     assert_eq!(outcomes[0]["outcome"], "accepted");
     assert_eq!(outcomes[5999]["rule"], "journal_full");
     assert_eq!(outcomes[6000]["outcome"], "accepted");
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn a_halt_from_another_host_over_rc_stops_the_next_order_and_outlasts_a_kill() {
+    const CONTROL: &str = "\"rdma://192.0.2.1:7001?sl=0&pkey-index=0\"";
+    const KEY: &str =
+        "mkdir /tmp/keys; (umask 077; echo a key for this test alone >/tmp/keys/alice.key)";
+    let server = format!(
+        "set -e\n{KEY}\n\
+         serve() {{ tickwire gateway {GATEWAY} --journal /tmp/j --segment-mib 4 --allow-anyone \
+         --control {CONTROL} --control-keys /tmp/keys {OPTIONS} >>/tmp/orders & }}\n\
+         serve; barrier ready\n\
+         barrier halted; kill -9 $!; wait $! || true; serve; barrier restarted\n\
+         barrier done; kill $!; wait $!; cp /tmp/orders orders; tickwire journal /tmp/j --json >entries"
+    );
+    let client = format!(
+        "set -e\n{KEY}\n\
+         control() {{ tickwire control {CONTROL} \"$@\" --key-file /tmp/keys/alice.key; }}\n\
+         order() {{ tickwire orders {GATEWAY} --count 1 {OPTIONS} >>/tmp/outcomes; }}\n\
+         barrier ready; order; control halt; order\n\
+         barrier halted; barrier restarted; order; control resume; order\n\
+         cp /tmp/outcomes outcomes; barrier done"
+    );
+    let lab = Lab::two(server, client).unwrap().program(PROGRAM);
+    let ran = lab.timeout(Duration::from_secs(400)).run().unwrap();
+    ran.check().unwrap();
+    let read = |name| fs::read_to_string(ran.scratch().join(name)).unwrap();
+    let outcomes = events(&read("outcomes"), "outcome");
+    let rules: Vec<_> = outcomes.iter().map(|it| it["rule"].as_str()).collect();
+    assert_eq!(rules, [None, Some("kill_switch"), Some("kill_switch"), None]);
+    let counts = true_outcomes(&outcomes, &handed_once(&events(&read("orders"), "order")));
+    assert_eq!((counts["accepted"], events(&read("orders"), "order").len()), (2, 2));
+    let entries = events(&read("entries"), "entry");
+    assert_eq!(commands_in(&entries), ["alice: halt", "alice: resume"]);
+    let halt = entries.iter().find(|entry| entry["kind"] == "command").unwrap();
+    assert!(halt["peer"].as_str().unwrap().starts_with("192.0.2.2:"), "{halt}");
 }

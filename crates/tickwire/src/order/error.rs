@@ -76,6 +76,24 @@ pub enum OrderError {
         /// The gateway's day.
         present: TradingDay,
     },
+    /// The gateway did not carry out an operator's command.
+    #[error("the gateway refused `{command}`: {problem}")]
+    #[non_exhaustive]
+    CommandRefused {
+        /// The command.
+        command: String,
+        /// Why, and what to do.
+        problem: &'static str,
+    },
+    /// An operator's change was sent and not confirmed. It may have been made, or may yet be.
+    #[error("`{command}` may or may not take effect, so check the gateway's status: {cause}")]
+    #[non_exhaustive]
+    CommandInDoubt {
+        /// The command.
+        command: String,
+        /// What happened in place of an answer.
+        cause: String,
+    },
     /// A folder has no journal in it.
     #[error("{} holds no journal: name the folder that the gateway was given", folder.display())]
     #[non_exhaustive]

@@ -2,7 +2,8 @@
 //!
 //! A [`Session`] sends orders to a [`Gateway`], which checks them against [`Limits`], journals them
 //! and hands them to a [`Venue`]. Each order gets one true [`Outcome`], whichever side crashes, and
-//! none is ever sent twice. [`DropCopy`] and [`JournalReader`] show what a gateway did.
+//! none is ever sent twice. [`DropCopy`] and [`JournalReader`] show what a gateway did, and an
+//! [`Operator`] looks at one and changes it while it runs.
 //!
 //! [`Client`] and [`Server`] are the plain request and response, for payloads of any kind, with no
 //! journal or login. Traffic is not encrypted in either case.
@@ -72,6 +73,7 @@
 //! # Ok::<(), tickwire::Error>(())
 //! ```
 
+mod control;
 mod drop_copy;
 mod engine;
 mod error;
@@ -89,14 +91,15 @@ mod stored;
 mod transport;
 mod venue;
 
+pub use control::{GatewayStatus, LimitUse, Metered, Operator, OperatorBuilder, SessionStatus};
 pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 pub use engine::{GatewayCounters, LimitsUsed};
 pub use error::OrderError;
 pub use gateway::{Gateway, GatewayBuilder, GatewayEvent, Recovery};
 pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, Retention, TornTail};
 pub use position::Position;
-pub use protocol::{Access, Key, Outcome};
-pub use risk::{Bounds, Limits, Proposal, RiskControl};
+pub use protocol::{Access, Key, Outcome, TradingState, WorkingOrder};
+pub use risk::{AccountMode, Bounds, Limits, Loosened, Proposal, RiskControl};
 pub use rpc::{
     Client, ClientBuilder, ClientCounters, ClientEvent, Requester, Responder, Server,
     ServerBuilder, ServerCounters, ServerEvent, Ticket,

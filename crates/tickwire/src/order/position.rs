@@ -73,6 +73,10 @@ impl Position {
         self.long() - self.short()
     }
 
+    pub(crate) fn pair(&self) -> (Account, Instrument) {
+        (self.account, self.instrument)
+    }
+
     #[inline]
     pub(crate) fn is_flat(&self) -> bool {
         self.lots() == [[0; 2]; 2]

@@ -1,8 +1,9 @@
 //! The records by which a gateway's durable state changes, and the journal that keeps them.
 
-use crate::market::{Execution, Instruction, Instrument, NewOrder, Price, TradingDay};
+use crate::market::{Account, Execution, Instruction, Instrument, NewOrder, Price, TradingDay};
 use crate::order::position::Position;
 use crate::order::protocol::Name;
+use crate::order::risk::AccountMode;
 use crate::order::stored::stored;
 
 /// The session of an order that was placed some other way.
@@ -103,6 +104,16 @@ pub(crate) enum Record<'a> {
     },
     KillSwitch {
         tripped: bool,
+    },
+    AccountMode {
+        account: Account,
+        mode: AccountMode,
+    },
+    /// An operator asked for the change that the next records make. `text` is the command, a line
+    /// feed and where it came from.
+    Command {
+        operator: Name,
+        text: &'a str,
     },
     /// A part of the encoded limits. They take effect with the last part.
     Limits {

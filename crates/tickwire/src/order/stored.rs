@@ -1,8 +1,8 @@
-//! How values are written in a checkpoint.
+//! How values are written in a checkpoint, a session's state and the control endpoint's messages.
 //!
 //! Fields follow each other in the order in which [`stored!`] lists them. Integers are LEB128, a
 //! list has its length first, and a type that is on the wire has the same bytes as there. Any
-//! change to what is written needs a new version of the checkpoint.
+//! change to what is written needs a new version of the checkpoint or of the wire.
 
 use zerocopy::{FromBytes, IntoBytes};
 

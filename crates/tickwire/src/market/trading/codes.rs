@@ -145,5 +145,7 @@ codes! {
         PENDING = 20, "pending";
         /// It closes more lots than are held and not being closed already.
         NOT_HELD = 21, "not_held";
+        /// An operator has let the account only reduce, and it could open a position.
+        REDUCE_ONLY = 22, "reduce_only";
     }
 }

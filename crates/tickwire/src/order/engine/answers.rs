@@ -19,6 +19,8 @@ const MAX_SAVED_KEYS: usize = 1 << 17;
 #[derive(Debug)]
 pub(super) struct VenueLogin {
     pub(super) is_ready: bool,
+    /// How many earlier logins of this run became ready.
+    pub(super) earlier: u64,
     /// The last sequence before the login began.
     began_after: u64,
     /// Whether it has named a new day. Reference prices set since it began belong to the first.
@@ -32,6 +34,7 @@ impl VenueLogin {
     pub(super) fn new(began_after: u64) -> Self {
         Self {
             is_ready: false,
+            earlier: 0,
             began_after,
             has_named_day: false,
             listing: Listing::default(),
@@ -431,6 +434,7 @@ impl<J: Journal> Reconciler<'_, J> {
 
     fn down(&mut self) -> Recorded {
         let old = std::mem::replace(self.login, VenueLogin::new(self.ledger.journal.sequence()));
+        self.login.earlier = old.earlier + u64::from(old.is_ready);
         if !old.is_ready {
             (self.login.began_after, self.login.has_named_day) =
                 (old.began_after, old.has_named_day);

@@ -167,7 +167,11 @@ pub(super) fn start_with<J: Journal>(
     Ok(if ledger.state().settings.limits == *limits { LimitsUsed::Given } else { LimitsUsed::Live })
 }
 
-fn record_limits<J: Journal>(ledger: &mut Ledger<J>, bytes: &[u8], is_live: bool) -> Recorded {
+pub(super) fn record_limits<J: Journal>(
+    ledger: &mut Ledger<J>,
+    bytes: &[u8],
+    is_live: bool,
+) -> Recorded {
     let parts = bytes.len().div_ceil(MAX_PART_LEN);
     for (at, part) in bytes.chunks(MAX_PART_LEN).enumerate() {
         ledger.record(&Record::Limits {

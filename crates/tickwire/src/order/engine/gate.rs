@@ -1,11 +1,11 @@
 //! Applies the risk rules to an order, with the limits and the holdings that the state has.
 
-use crate::market::{NewOrder, Rule};
+use crate::market::{Account, Instrument, NewOrder, Rule};
 use crate::memory::reserved;
 use crate::order::position::side_index;
 use crate::order::risk::names::{self, Leg};
 use crate::order::risk::rules::{self, closing_index, require};
-use crate::order::risk::{Bounds, CustomRule, Exposure, Proposal, Rejection};
+use crate::order::risk::{AccountMode, Bounds, CustomRule, Exposure, Proposal, Rejection};
 use crate::order::state::{Holding, Order, Quote, State, keenness};
 
 /// The limits for one holding, so that an order needs no search for them.
@@ -52,13 +52,15 @@ impl Gate {
         let (place, stamp) =
             (at.map_or(0, |at| at as usize + 1), (state.settings.generation, holding.serial));
         if at.is_none() || self.resolved.get(place).is_none_or(|it| it.stamp != stamp) {
-            self.resolve(state, terms, place, stamp)?;
+            self.resolve(state, terms, replaces, place, stamp)?;
         }
         let Resolved { account, ref bounds, quote, .. } = self.resolved[place];
         let limits = &state.settings.limits.accounts[account];
-        let permitted =
-            limits.sessions.as_ref().is_none_or(|all| all.iter().any(|it| it == session));
-        require(permitted, Rule::ACCOUNT, "the account is not open to this session")?;
+        require(
+            limits.is_open_to(session),
+            Rule::ACCOUNT,
+            "the account is not open to this session",
+        )?;
         if (at.is_none() || holding.has_twin) && !holding.is_in_use() {
             check_spelling(state, terms)?;
         }
@@ -108,6 +110,7 @@ impl Gate {
         &mut self,
         state: &State,
         terms: &NewOrder,
+        replaces: Option<&Order>,
         place: usize,
         stamp: (u64, u64),
     ) -> Result<(), Rejection> {
@@ -129,10 +132,47 @@ impl Gate {
             Rule::ACCOUNT,
             reason,
         )?;
+        check_mode(state, terms, replaces)?;
+        // With a stamp that matches nothing, each order of a restricted account comes through here,
+        // and no other account pays for the check.
+        let is_free = state.settings.mode(&terms.account) == AccountMode::Trading;
+        let stamp = if is_free { stamp } else { (0, 0) };
         self.resolved.resize(self.resolved.len().max(place + 1), Resolved::default());
         self.resolved[place] =
             Resolved { stamp, account, bounds, quote: state.settings.place_of(instrument) };
         Ok(())
+    }
+}
+
+/// Holds an order, or the new terms of the order in `replaces`, to its account's mode.
+#[cold]
+pub(super) fn check_mode(
+    state: &State,
+    terms: &NewOrder,
+    replaces: Option<&Order>,
+) -> Result<(), Rejection> {
+    let old = replaces.map(|order| order.terms);
+    let only_shrinks = old.is_some_and(|old| {
+        terms.quantity <= old.quantity
+            && (terms.price, terms.stop_price) == (old.price, old.stop_price)
+    });
+    let added = terms.quantity.saturating_sub(old.map_or(0, |old| old.quantity));
+    let reduces = || {
+        in_every_leg(state, terms, |side, exposure| {
+            let lots = added.saturating_add(exposure.uncertain[side]);
+            // An open order that names no offset may take the same lots as one that closes.
+            let held: u64 = exposure.position.lots()[1 - side].map(u64::from).iter().sum();
+            exposure.open[side] + u64::from(lots) <= held
+                && rules::only_closes(terms, side, lots, exposure)
+        })
+    };
+    match state.settings.mode(&terms.account) {
+        AccountMode::Trading => Ok(()),
+        AccountMode::ReduceOnly => {
+            let reason = "the account may only close lots that are held and not being closed";
+            require(only_shrinks || reduces(), Rule::REDUCE_ONLY, reason)
+        }
+        AccountMode::Halted => Err((Rule::KILL_SWITCH, "the account is halted")),
     }
 }
 
@@ -158,13 +198,17 @@ fn legs_of(terms: &NewOrder, holding: &Holding) -> impl Iterator<Item = (Leg, us
 }
 
 /// An account's exposure in an instrument, with its open orders in the spreads that have it as a leg.
-fn exposure_with_spreads(state: &State, terms: &NewOrder, leg: &Leg) -> Exposure {
-    let mut total = state.holdings.exposure(terms.account, leg.instrument);
+pub(crate) fn exposure_with_spreads(
+    state: &State,
+    account: Account,
+    instrument: Instrument,
+) -> Exposure {
+    let mut total = state.holdings.exposure(account, instrument);
     let spreads = state.holdings.spreads().iter().map(|&at| &state.holdings[at]);
     for spread in
-        spreads.filter(|it| it.exposure.open != [0; 2] && it.position().account == terms.account)
+        spreads.filter(|it| it.exposure.open != [0; 2] && it.position().account == account)
     {
-        let Some(same) = spread.legs.iter().find(|it| it.instrument == leg.instrument) else {
+        let Some(same) = spread.legs.iter().find(|it| it.instrument == instrument) else {
             continue;
         };
         for side in [0, 1] {
@@ -215,7 +259,7 @@ fn check_with_spreads(
             terms,
             side,
             added,
-            &exposure_with_spreads(state, terms, &leg),
+            &exposure_with_spreads(state, terms.account, leg.instrument),
         )
     })
 }
@@ -223,12 +267,17 @@ fn check_with_spreads(
 /// Whether an order can do nothing but close lots that are held. No full table stops one.
 #[cold]
 pub(super) fn only_closes(state: &State, terms: &NewOrder) -> bool {
+    in_every_leg(state, terms, |side, it| rules::only_closes(terms, side, terms.quantity, it))
+}
+
+/// Whether `holds` for the side and the exposure in each instrument that an order trades.
+fn in_every_leg(state: &State, terms: &NewOrder, holds: impl Fn(usize, &Exposure) -> bool) -> bool {
     let at = state.holdings.find(&terms.account, &terms.instrument);
     let holding = at.map_or_else(
         || Holding::new(terms.account, terms.instrument),
         |at| state.holdings[at].clone(),
     );
     legs_of(terms, &holding).all(|(leg, side)| {
-        rules::only_closes(terms, side, terms.quantity, &exposure_with_spreads(state, terms, &leg))
+        holds(side, &exposure_with_spreads(state, terms.account, leg.instrument))
     })
 }

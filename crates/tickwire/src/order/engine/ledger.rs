@@ -35,6 +35,11 @@ impl<J: Journal> Ledger<J> {
         &self.state
     }
 
+    /// The state, with the journal to read from.
+    pub(crate) fn parts(&mut self) -> (&State, &mut J) {
+        (&self.state, &mut self.journal)
+    }
+
     /// Journals a record, applies it, and returns its sequence. It is the one way to change the state.
     #[inline(always)]
     pub(super) fn commit(&mut self, record: &Record<'_>) -> Recorded<u64> {

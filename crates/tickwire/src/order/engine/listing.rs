@@ -40,10 +40,6 @@ pub(super) struct Listing {
     changes: BTreeMap<Pair, Vec<Change>>,
 }
 
-fn pair(position: &Position) -> Pair {
-    (position.account, position.instrument)
-}
-
 impl Listing {
     pub(super) fn add_order(&mut self, reference: u128, working: Working) {
         if let Some(listed) = self.orders.entry(reference).or_insert(Some(working)) {
@@ -63,7 +59,7 @@ impl Listing {
         if self.positions.is_empty() {
             self.changes.clear();
         }
-        self.positions.entry(pair(&row)).and_modify(|sum| sum.add(&row)).or_insert(row);
+        self.positions.entry(row.pair()).and_modify(|sum| sum.add(&row)).or_insert(row);
     }
 
     pub(super) fn position(&self, account: Account, instrument: Instrument) -> Option<&Position> {
@@ -71,7 +67,7 @@ impl Listing {
     }
 
     pub(super) fn add_change(&mut self, change: Change) {
-        self.changes.entry(pair(&change.before)).or_default().push(change);
+        self.changes.entry(change.before.pair()).or_default().push(change);
     }
 
     /// Takes the listed orders, and ends the others if the list `is_whole` or their day is over.
@@ -107,7 +103,7 @@ impl Listing {
     ) -> Recorded {
         if is_whole {
             let in_use = ledger.state().holdings.all().iter().filter(|holding| holding.is_in_use());
-            for (account, instrument) in in_use.map(|holding| pair(holding.position())) {
+            for (account, instrument) in in_use.map(|holding| holding.position().pair()) {
                 self.positions
                     .entry((account, instrument))
                     .or_insert(Position::new(account, instrument));

@@ -22,16 +22,17 @@ pub(crate) use answers::is_in_calendar;
 use cancels::CancelPacer;
 pub use controls::LimitsUsed;
 pub use counters::GatewayCounters;
+pub(crate) use gate::exposure_with_spreads;
 pub(crate) use ledger::Ledger;
 pub(crate) use logins::{Admission, acknowledge, judge, log_out};
 pub(crate) use requests::Asked;
 use requests::Router;
 
 use crate::clock::{Time, Timestamp};
-use crate::market::{Execution, TradingDay};
-use crate::order::protocol::Claim;
+use crate::market::{Account, Execution, TradingDay};
+use crate::order::protocol::{Claim, Name};
 use crate::order::record::{DayChange, Journal, Record, Recorded};
-use crate::order::risk::{CustomRule, Limits, Rejection, RiskControl};
+use crate::order::risk::{AccountMode, CustomRule, Limits, Rejection, RiskControl};
 use crate::order::state::Status;
 use crate::order::venue::{Answers, Venue};
 
@@ -214,6 +215,32 @@ impl<V: Venue, J: Journal> Engine<V, J> {
         Ok(self.ledger.journal.sequence())
     }
 
+    /// Records who asked for the change that follows, after any changes that were made before it.
+    pub(crate) fn note_command(&mut self, operator: Name, text: &str) -> Recorded {
+        self.take_controls()?;
+        self.ledger.record(&Record::Command { operator, text })
+    }
+
+    pub(crate) fn set_switch(&mut self, tripped: bool) -> Recorded {
+        if tripped {
+            self.control().trip()
+        } else {
+            self.control().reset()
+        }
+        self.router.controls.record_switch(&mut self.ledger)
+    }
+
+    pub(crate) fn set_mode(&mut self, account: Account, mode: AccountMode) -> Recorded {
+        self.ledger.record(&Record::AccountMode { account, mode })?;
+        self.ledger.journal.sync_soon();
+        Ok(())
+    }
+
+    /// `encoded` must be limits that can be decoded.
+    pub(crate) fn set_limits(&mut self, encoded: &[u8]) -> Recorded {
+        controls::record_limits(&mut self.ledger, encoded, true)
+    }
+
     /// `day` must be in the calendar. One that is not later than the present day changes nothing.
     pub(crate) fn roll_day(&mut self, day: TradingDay) -> Recorded {
         self.record_controls()?;
@@ -241,6 +268,11 @@ impl<V: Venue, J: Journal> Engine<V, J> {
     #[inline]
     pub(crate) fn is_venue_ready(&self) -> bool {
         self.router.login.is_ready
+    }
+
+    /// How often the venue has become ready or gone down. It is odd while the venue is ready.
+    pub(crate) fn venue_changes(&self) -> u64 {
+        2 * self.router.login.earlier + u64::from(self.is_venue_ready())
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::answers::{Reconciler, VenueLogin};
 use super::controls::Controls;
-use super::gate::{Gate, only_closes};
+use super::gate::{Gate, check_mode, only_closes};
 use super::ledger::Ledger;
 use crate::clock::Time;
 use crate::market::{
@@ -68,6 +68,15 @@ fn is_well_formed(order: &NewOrder) -> bool {
         && order.quantity > 0
         && order.price.is_absent() != priced
         && order.stop_price.is_absent() != stops
+}
+
+/// The terms that a replace gives an order.
+fn replaced(mut terms: NewOrder, replace: &ReplaceOrder) -> NewOrder {
+    (terms.quantity, terms.price) = (replace.quantity, replace.price);
+    if !replace.stop_price.is_absent() {
+        terms.stop_price = replace.stop_price;
+    }
+    terms
 }
 
 #[cold]
@@ -239,7 +248,7 @@ impl<V: Venue> Router<V> {
             .by_id(asked.session, replace.order_id)
             .filter(|&slot| orders[slot].remaining() > 0);
         let Some(slot) = slot else { return Ok(Err(UNKNOWN_ORDER)) };
-        let mut terms = orders[slot].terms;
+        let terms = replaced(orders[slot].terms, replace);
         self.controls.record_price(ledger, &terms.instrument)?;
         let order = &ledger.state().orders[slot];
         if order.status != Status::Working
@@ -249,9 +258,6 @@ impl<V: Venue> Router<V> {
         {
             return Ok(Err((Rule::PENDING, "an earlier request about the order is not settled")));
         }
-        (terms.quantity, terms.price) = (replace.quantity, replace.price);
-        terms.stop_price =
-            if replace.stop_price.is_absent() { terms.stop_price } else { replace.stop_price };
         if !is_well_formed(&terms) || terms.quantity <= order.filled {
             return Ok(Err(MALFORMED));
         }
@@ -385,11 +391,21 @@ impl<V: Venue> Router<V> {
         if ledger.journal.is_low() {
             return Ok(Err(JOURNAL_FULL));
         }
-        // Otherwise an order that was sent while the switch was tripped would go after a reset.
-        if let Err(rejection) = self.controls.check_switch() {
-            return Ok(Err(rejection));
-        }
+        // Otherwise an order that was sent during a halt would go after it.
         let state = ledger.state();
+        let allowed = self.controls.check_switch().and_then(|()| match instruction {
+            Instruction::New(terms) => check_mode(state, terms, None),
+            Instruction::Replace(replace) => {
+                let slot = state.orders.by_id(asked.session, replace.order_id);
+                slot.map(|slot| &state.orders[slot]).map_or(Ok(()), |order| {
+                    check_mode(state, &replaced(order.terms, replace), Some(order))
+                })
+            }
+            Instruction::Cancel(_) => Ok(()),
+        });
+        if allowed.is_err() {
+            return Ok(allowed);
+        }
         let closes = || matches!(instruction, Instruction::New(order) if only_closes(state, order));
         if state.sessions.held.len() >= state.capacity.held && !closes() {
             return Ok(Err((Rule::CAPACITY, "the queue of orders that wait for the venue")));

@@ -11,6 +11,7 @@ use super::{Gateway, Recovery};
 use crate::Error;
 use crate::link::{AnyConnector, Connector};
 use crate::memory::touched;
+use crate::order::control::Listen;
 use crate::order::drop_copy::Running;
 use crate::order::engine::{self, Engine, Ledger, LimitsUsed};
 use crate::order::journal::{self, Durability, Role, flag};
@@ -35,6 +36,7 @@ pub struct GatewayBuilder<V> {
     settings: Settings,
     access: Access,
     drop_copy: Option<(String, Access)>,
+    control: Option<(Listen, Access)>,
     rules: Vec<CustomRule>,
     pub(crate) journal: journal::Options,
     pub(crate) capacity: Capacity,
@@ -51,6 +53,7 @@ impl<V: Venue> GatewayBuilder<V> {
             settings: Settings::default(),
             access: Access::local(),
             drop_copy: None,
+            control: None,
             rules: vec![],
             journal: journal::Options::default(),
             capacity: Capacity {
@@ -83,6 +86,26 @@ impl<V: Venue> GatewayBuilder<V> {
     /// reads the journal's files. Give the readers other keys than the sessions have.
     pub fn drop_copy(mut self, url: &str, access: Access) -> Self {
         self.drop_copy = Some((url.to_owned(), access));
+        self
+    }
+
+    /// Serves [`Operator`](crate::order::Operator)s at `url`. No key in `access` may be a session's.
+    ///
+    /// A thread of its own deals with the connections. [`Gateway::poll`] takes one step of one
+    /// command in each millisecond: a change, or a page of a list.
+    pub fn control(mut self, url: &str, access: Access) -> Self {
+        let url = url.to_owned();
+        self.control = Some((Listen::new(move || AnyConnector::listen(&url)), access));
+        self
+    }
+
+    /// As [`control`](Self::control), with a listener of any kind.
+    pub fn control_over(
+        mut self,
+        listener: impl Connector + Send + 'static,
+        access: Access,
+    ) -> Self {
+        self.control = Some((Listen::new(move || Ok(listener)), access));
         self
     }
 
@@ -192,9 +215,14 @@ impl<V: Venue> GatewayBuilder<V> {
         within("max_ended_orders", self.capacity.ended, 1..=1 << 28)?;
         within("venue_window", self.engine.venue_window, 1..=1 << 16)?;
         let (clock, keepalive) = self.settings.checked()?;
+        if self.control.as_ref().is_some_and(|(_, access)| access.shares_a_key_with(&self.access)) {
+            let problem = "a session has one of its keys, and could lift its own limits: give operators their own";
+            return Err(Error::Option { name: "control", problem: problem.into() });
+        }
         let authenticator = Authenticator::new(self.access, Service::Session, listener.is_local())?;
         let drop_copy =
             self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
+        let operators = self.control.map(|(listen, access)| listen.start(access)).transpose()?;
 
         let (board, counters, _) = Board::open("gateway", url, None);
         let time_ns = clock.timestamp(clock.now()).as_nanos();
@@ -235,6 +263,7 @@ impl<V: Venue> GatewayBuilder<V> {
             is_polling: false,
             recovery,
             board,
+            operators,
             _drop_copy,
         })
     }

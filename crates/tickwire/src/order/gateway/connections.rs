@@ -1,6 +1,7 @@
 //! Sends each session its reports: at once while it keeps up, and otherwise from the journal.
 //!
-//! The journal is the only queue, so a client that is slow or away costs no memory.
+//! The journal is the only queue, so a client that is slow or away costs no memory for reports.
+//! A session's state is taken when its replay is at the journal's end, and later reports wait behind it.
 
 use std::collections::VecDeque;
 use std::task::Poll;
@@ -10,7 +11,7 @@ use zerocopy::IntoBytes;
 use crate::SendError;
 use crate::link::{Connection, Connector};
 use crate::order::journal::{FIRST_OFFSET, Journal, Place, Record, kind, unused_in};
-use crate::order::protocol::{Acceptance, Refusal, Void};
+use crate::order::protocol::{Acceptance, Outgoing, Refusal, TradingState, Void};
 use crate::order::record::Unused;
 use crate::order::transport::{
     Channel, ClientId, HEADER_LEN, Header, ServerTransport, kind as frame,
@@ -35,6 +36,10 @@ struct Route {
     first_id: u64,
     /// Whether it has yet to be told that it has caught up after its login.
     is_new: bool,
+    /// Whether it is to be sent its state once it has every report.
+    wants_state: bool,
+    /// Whether a state has been taken for it since its login.
+    has_state: bool,
 }
 
 /// The session that a connection has logged in to.
@@ -54,6 +59,10 @@ pub(super) struct Connections<L: Connector> {
     pub(super) logins: Box<[Option<Login>]>,
     /// The sessions that are behind, in the order of their turns.
     behind: VecDeque<u16>,
+    /// By client, the state that is on its way.
+    states: Box<[Outgoing]>,
+    /// Whether something has changed that no report tells the sessions of.
+    pub(super) is_state_outdated: bool,
 }
 
 pub(super) fn void_of(unused: Unused) -> Void {
@@ -67,6 +76,8 @@ impl<L: Connector> Connections<L> {
             routes: vec![],
             logins: vec![None; clients].into(),
             behind: VecDeque::with_capacity(clients),
+            states: vec![Outgoing::default(); clients].into(),
+            is_state_outdated: false,
         }
     }
 
@@ -143,7 +154,10 @@ impl<L: Connector> Connections<L> {
             after,
             first_id: login.next_id,
             is_new: true,
+            wants_state: true,
+            has_state: false,
         });
+        self.states[client.index()] = Outgoing::default();
         self.fall_behind(login.session, place, sequence);
     }
 
@@ -159,24 +173,53 @@ impl<L: Connector> Connections<L> {
     /// Gives one session that is behind its turn. It reads as many records as have been written
     /// since its last, and some more, so it catches up however busy the others are.
     #[cold]
-    pub(super) fn catch_up(&mut self, journal: &mut Journal) {
+    pub(super) fn catch_up(
+        &mut self,
+        journal: &mut Journal,
+        state_of: impl FnOnce(u16) -> TradingState,
+    ) {
         let Some(session) = self.behind.pop_front() else { return };
         let Some(route) = &mut self.routes[usize::from(session)] else { return };
         let (Some(place), Ok(channel)) = (&mut route.behind, self.listen.channel(route.client))
         else {
             return;
         };
-        let written = journal.sequence() - std::mem::replace(&mut route.turn, journal.sequence());
-        let records = (2 * written + RECORDS_PER_POLL).min(MAX_RECORDS_PER_POLL);
-        if replay(journal, channel, (session, route.after), place, records).is_err() {
-            return Refusal::ReplayFailed.send(&mut self.listen, route.client);
+        let state = &mut self.states[route.client.index()];
+        if state.is_sent() {
+            let written =
+                journal.sequence() - std::mem::replace(&mut route.turn, journal.sequence());
+            let records = (2 * written + RECORDS_PER_POLL).min(MAX_RECORDS_PER_POLL);
+            if replay(journal, channel, (session, route.after), place, records).is_err() {
+                return Refusal::ReplayFailed.send(&mut self.listen, route.client);
+            }
+            if *place == journal.end() && std::mem::take(&mut route.wants_state) {
+                (*state, route.has_state) = (Outgoing::of(&state_of(session)), true);
+            }
         }
-        let caught_up = Header::new(frame::CAUGHT_UP, 0);
-        if *place == journal.end() && (!route.is_new || channel.send_bytes(caught_up, &[]).is_ok())
-        {
-            (route.behind, route.is_new) = (None, false);
+        if state.send(channel, frame::STATE) && route.is_new && route.has_state {
+            route.is_new = channel.send_bytes(Header::new(frame::CAUGHT_UP, 0), &[]).is_err();
+        }
+        if *place == journal.end() && state.is_sent() && !route.is_new && !route.wants_state {
+            route.behind = None;
         } else {
             self.behind.push_back(session);
+        }
+    }
+
+    /// Has each session sent its state again, in its turn, if that is outdated.
+    pub(super) fn restate(&mut self, journal: &Journal) {
+        if !std::mem::take(&mut self.is_state_outdated) {
+            return;
+        }
+        for index in 0..self.logins.len() {
+            if let Some(Login { session, .. }) = self.logins[index]
+                && let Some(route) = &mut self.routes[usize::from(session)]
+            {
+                route.wants_state = true;
+                if route.behind.is_none() {
+                    self.fall_behind(session, journal.end(), journal.sequence());
+                }
+            }
         }
     }
 

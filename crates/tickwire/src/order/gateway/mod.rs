@@ -1,6 +1,7 @@
 //! The gateway: the poll loop that joins an engine to its links, its clock and its journal's files.
 
 mod builder;
+mod commands;
 mod connections;
 mod events;
 mod fold;
@@ -9,6 +10,7 @@ mod outbox;
 mod server;
 #[cfg(test)]
 mod tests;
+mod views;
 
 pub use builder::GatewayBuilder;
 pub use events::{GatewayEvent, Recovery};

@@ -63,7 +63,14 @@ impl<L: Connector> Journal for Outbox<L> {
                     place,
                 );
             }
-            Record::Day { .. } => _ = self.files.checkpoint_soon(),
+            Record::Day { .. } => {
+                self.files.checkpoint_soon();
+                self.connections.is_state_outdated = true;
+            }
+            // New limits can open an account to a session.
+            Record::Position { .. } | Record::Limits { is_last: true, .. } => {
+                self.connections.is_state_outdated = true;
+            }
             _ => {}
         }
         Ok(sequence)

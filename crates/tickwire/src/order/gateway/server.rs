@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::intake::Intake;
-use super::{GatewayBuilder, GatewayEvent, Recovery};
+use super::outbox::Outbox;
+use super::{GatewayBuilder, GatewayEvent, Recovery, commands, views};
 use crate::Error;
 use crate::clock::Time;
 use crate::link::{AnyConnector, Connector};
 use crate::market::TradingDay;
+use crate::order::control::Serving;
 use crate::order::drop_copy::Running;
 use crate::order::engine::{GatewayCounters, is_in_calendar};
 use crate::order::error::OrderError;
@@ -27,6 +29,7 @@ const TELL_CANCELS_EVERY: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub(super) struct Told {
     venue_ready: bool,
+    venue_changes: u64,
     journal_full: bool,
     cancels_left: usize,
     cancels_at: Time,
@@ -54,6 +57,7 @@ pub struct Gateway<V: Venue, L: Connector = AnyConnector> {
     pub(super) is_polling: bool,
     pub(super) recovery: Recovery,
     pub(super) board: Board<GatewayCounters>,
+    pub(super) operators: Option<Serving>,
     pub(super) _drop_copy: Option<Running>,
 }
 
@@ -109,10 +113,10 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
         }
         let outbox = self.intake.outbox();
         if outbox.connections.is_behind() && outbox.files.check().is_ok() {
-            outbox.connections.catch_up(&mut outbox.files);
+            self.catch_up();
         }
         let mut listened = Ok(());
-        if outbox.connections.listen.is_due(now) {
+        if self.intake.connections().listen.is_due(now) {
             listened = self.tick(now, has_room);
             if let Some(change) = (delivered < limit).then(|| self.change(now)).flatten() {
                 handler(change);
@@ -176,14 +180,29 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
     }
 
     #[cold]
+    fn catch_up(&mut self) {
+        let venue_changes = self.intake.engine.venue_changes();
+        let (state, outbox) = self.intake.engine.ledger.parts();
+        let sequence = outbox.files.sequence();
+        outbox.connections.catch_up(&mut outbox.files, |session| {
+            views::trading_state(state, session, sequence, venue_changes)
+        });
+    }
+
+    #[cold]
     fn tick(&mut self, now: Time, has_room: bool) -> Result<(), Error> {
         let Intake { engine, clock, .. } = &mut self.intake;
         engine.ledger.journal.files.tick(now);
         if has_room {
+            self.operators.iter().for_each(|it| it.take_one(|job| commands::step(engine, job)));
             let _ = engine.tick();
         }
-        let (connections, counters) =
-            (&mut engine.ledger.journal.connections, &mut engine.ledger.counters);
+        let venue_changes = engine.venue_changes();
+        let (Outbox { files, connections }, counters) =
+            (&mut engine.ledger.journal, &mut engine.ledger.counters);
+        connections.is_state_outdated |=
+            std::mem::replace(&mut self.told.venue_changes, venue_changes) != venue_changes;
+        connections.restate(files);
         if now >= self.told.time_at {
             self.told.time_at = now + TELL_TIME_EVERY;
             connections.tell_time(|| clock.now().as_nanos());

@@ -5,10 +5,11 @@
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::record::{self as raw, Head, flag, kind};
-use crate::market::{Execution, Instruction, Instrument, Price, Request, TradingDay};
+use crate::market::{Account, Execution, Instruction, Instrument, Price, Request, TradingDay};
 use crate::order::position::Position;
 use crate::order::protocol::Name;
 use crate::order::record::{About, Booking, DayChange, NO_SESSION, Record, Settles, Unused};
+use crate::order::risk::AccountMode;
 
 const LIMITS: u8 = 13;
 const REFERENCE_PRICE: u8 = 14;
@@ -17,6 +18,8 @@ const CANCEL_ALL: u8 = 16;
 const CANCEL_WANTED: u8 = 17;
 const VENUE_READY: u8 = 18;
 const SAVED: u8 = 19;
+const ACCOUNT_MODE: u8 = 20;
+const COMMAND: u8 = 21;
 
 /// A report's flags hold the request that it answers in their low bits, and its own above them.
 const SETTLES_BITS: u8 = 3;
@@ -138,6 +141,12 @@ pub(crate) fn encode<'a>(record: &'a Record<'a>) -> (Head, Payload<'a>) {
             (general(VENUE_READY, 0, includes_owed_before, 0), EMPTY)
         }
         Record::Saved { key, bytes } => (general(SAVED, 0, 0, key), Bytes(bytes)),
+        Record::AccountMode { ref account, mode } => {
+            (general(ACCOUNT_MODE, mode as u8, 0, 0), Bytes(account.as_bytes()))
+        }
+        Record::Command { ref operator, text } => {
+            (general(COMMAND, 0, 0, 0), Pair(operator.as_bytes(), text.as_bytes()))
+        }
     }
 }
 
@@ -145,6 +154,12 @@ pub(crate) fn encode<'a>(record: &'a Record<'a>) -> (Head, Payload<'a>) {
 pub(crate) fn unused_in(head: &Head) -> Unused {
     let first = head.reference.get() as u64;
     Unused { first, last: head.id.get(), in_doubt: head.has(flag::DOUBT) }
+}
+
+/// The operator and the text in a command record.
+pub(super) fn command_in(payload: &[u8]) -> Option<(&Name, &str)> {
+    let (operator, text) = Name::ref_from_prefix(payload).ok()?;
+    Some((operator, str::from_utf8(text).ok()?))
 }
 
 /// Passes a stored record to `then` in its typed form, unless it changes no state.
@@ -221,6 +236,18 @@ pub(crate) fn decode(
         CANCEL_WANTED => Record::CancelWanted { reference, is_deferred: first },
         VENUE_READY => Record::VenueReady { includes_owed_before: id },
         SAVED => Record::Saved { key: reference, bytes: payload },
+        ACCOUNT_MODE => {
+            let modes = [AccountMode::Trading, AccountMode::ReduceOnly, AccountMode::Halted];
+            let account = Account::read_from_bytes(payload).map_err(|_| UNREADABLE)?;
+            Record::AccountMode {
+                account,
+                mode: *modes.get(usize::from(head.flags)).ok_or(UNREADABLE)?,
+            }
+        }
+        COMMAND => {
+            let (operator, text) = command_in(payload).ok_or(UNREADABLE)?;
+            Record::Command { operator: *operator, text }
+        }
         kind::STOP | kind::SEAL => return Ok(()),
         _ => return Err("a record is of a kind that this build does not know"),
     })

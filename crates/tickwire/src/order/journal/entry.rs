@@ -2,13 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use super::encoding::decode;
+use super::encoding::{command_in, decode};
 use super::record::{self as raw, kind};
 use crate::clock::Timestamp;
-use crate::market::{Execution, Instrument, Price, Request, TradingDay};
+use crate::market::{Account, Execution, Instrument, Price, Request, TradingDay};
 use crate::order::position::Position;
 use crate::order::protocol::Outcome;
 use crate::order::record::Record;
+use crate::order::risk::AccountMode;
 
 /// One thing that a gateway did or learned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +74,18 @@ pub enum JournalItem<'a> {
     KillSwitch {
         /// Whether it now stops orders.
         tripped: bool,
+    },
+    /// An account was halted, or was let reduce or trade.
+    AccountMode(Account, AccountMode),
+    /// An operator asked for a change at the control endpoint. The entries that make it come next.
+    #[non_exhaustive]
+    Command {
+        /// The name that the operator logged in with.
+        operator: &'a str,
+        /// The process or address that the operator connected from.
+        peer: &'a str,
+        /// What was asked, such as `halt 8001`.
+        command: &'a str,
     },
     /// Other limits took effect.
     #[non_exhaustive]
@@ -144,6 +157,12 @@ fn describe<'a>(record: &Record<'_>, payload: &'a [u8]) -> Option<JournalItem<'a
         }
         Record::Multiplier { instrument, multiplier } => {
             JournalItem::Multiplier(instrument, multiplier)
+        }
+        Record::AccountMode { account, mode } => JournalItem::AccountMode(account, mode),
+        Record::Command { .. } => {
+            let (operator, text) = command_in(payload)?;
+            let (command, peer) = text.rsplit_once('\n')?;
+            JournalItem::Command { operator: operator.as_str(), peer, command }
         }
         Record::CancelAll { .. } => JournalItem::CancelAll,
         Record::Start { records_lost } => JournalItem::Started { records_lost },

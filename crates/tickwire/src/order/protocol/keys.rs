@@ -1,6 +1,6 @@
 //! Secret keys, and which of them an endpoint accepts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
@@ -73,6 +73,8 @@ fn bad_key(path: &Path, problem: &'static str) -> Error {
 #[derive(Clone, Debug, Default)]
 pub struct Access {
     pub(super) keys: Option<HashMap<Name, Key>>,
+    /// The names among `keys` that may change nothing.
+    pub(super) read_only: HashSet<Name>,
     pub(super) from_anywhere: bool,
 }
 
@@ -84,7 +86,7 @@ impl Access {
 
     /// Any name with no key, from any host that can reach the endpoint.
     pub fn anyone() -> Self {
-        Self { keys: None, from_anywhere: true }
+        Self { from_anywhere: true, ..Self::default() }
     }
 
     /// Each name for which `folder` has a file `NAME.key`, with that [`Key`].
@@ -106,6 +108,35 @@ impl Access {
         if keys.is_empty() {
             return Err(bad_key(folder, "the folder has no file named SESSION.key"));
         }
-        Ok(Self { keys: Some(keys), from_anywhere: true })
+        Ok(Self { keys: Some(keys), ..Self::anyone() })
+    }
+
+    /// Adds the keys in `folder`, as [`keys_in`](Self::keys_in) finds them, for names that may look
+    /// and not change. They get a control endpoint's queries, and no session. Nobody logs in
+    /// without a key after this.
+    ///
+    /// # Errors
+    /// As [`keys_in`](Self::keys_in), or a name or a key is already here.
+    pub fn read_only_keys_in(mut self, folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let more = Self::keys_in(&folder)?;
+        let is_shared = self.shares_a_key_with(&more);
+        let keys = self.keys.get_or_insert_default();
+        for (name, key) in more.keys.into_iter().flatten() {
+            if keys.insert(name, key).is_some() || is_shared {
+                let problem =
+                    "a read-only name or key there can also make changes: give each its own";
+                return Err(bad_key(folder.as_ref(), problem));
+            }
+            self.read_only.insert(name);
+        }
+        Ok(Self { from_anywhere: true, ..self })
+    }
+
+    /// Whether one secret is in both, under any names.
+    pub(crate) fn shares_a_key_with(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|access| -> HashSet<_> {
+            access.keys.iter().flat_map(HashMap::values).map(|key| key.sign(&[])).collect()
+        });
+        !own.is_disjoint(&others)
     }
 }

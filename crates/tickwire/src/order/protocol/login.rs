@@ -57,6 +57,7 @@ pub(crate) enum Refusal {
     JournalBehind = 3,
     TooManySessions = 4,
     ReplayFailed = 5,
+    TooManyReadOnly = 6,
 }
 
 impl Refusal {
@@ -82,6 +83,7 @@ impl Refusal {
                 "it cannot read its journal for the replay: its log names the file, which may have been moved away",
                 false,
             ),
+            6 => ("24 read-only operators are logged in: close one", false),
             _ => ("it gave a reason that this build does not know", false),
         };
         (OrderError::LoginRefused { session, problem }, is_final)
@@ -121,6 +123,7 @@ pub(crate) struct Authenticator {
 /// A claim that has been proved.
 pub(crate) struct Admitted {
     pub(crate) claim: Claim,
+    pub(crate) is_read_only: bool,
     proof: Proof,
 }
 
@@ -159,7 +162,9 @@ impl Authenticator {
             let key = keys.get(&claim.name).unwrap_or(&self.seed);
             key.has_signed(&[&label, &self.nonce(client), fields], &proof).then_some(())?;
         }
-        claim.name.is_valid().then_some(Admitted { claim, proof })
+        let is_read_only = self.access.read_only.contains(&claim.name);
+        let is_allowed = !(is_read_only && self.service == Service::Session);
+        (claim.name.is_valid() && is_allowed).then_some(Admitted { claim, is_read_only, proof })
     }
 
     /// Completes a login.

@@ -15,6 +15,8 @@ use crate::order::stored::stored;
     Default,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Hash,
     FromBytes,
     IntoBytes,

@@ -18,7 +18,8 @@ pub(crate) fn encode_limits(limits: &Limits) -> Vec<u8> {
 }
 
 pub(crate) fn decode_limits(mut bytes: &[u8]) -> Option<Limits> {
-    Limits::take(&mut bytes).filter(|_| bytes.is_empty())
+    let is_in_order = |it: &Limits| it.accounts.is_sorted_by(|a, b| a.account < b.account);
+    Limits::take(&mut bytes).filter(|it| bytes.is_empty() && is_in_order(it))
 }
 
 trait Field: Sized {

@@ -16,8 +16,8 @@ pub struct Bounds {
     pub(super) notional: Option<Amount>,
     pub(super) price_band: Option<Price>,
     pub(super) price_band_bps: Option<u32>,
-    pub(super) position: Option<u32>,
-    pub(super) cancels_per_day: Option<u32>,
+    pub(crate) position: Option<u32>,
+    pub(crate) cancels_per_day: Option<u32>,
     pub(super) self_trade: Option<bool>,
     pub(super) market_orders: Option<bool>,
 }
@@ -73,7 +73,7 @@ impl Bounds {
     }
 
     /// Whether anything limits how much can trade.
-    fn has_ceiling(&self) -> bool {
+    pub(super) fn has_ceiling(&self) -> bool {
         self.limits_lots() || self.notional.is_some()
     }
 
@@ -116,15 +116,20 @@ impl Bounds {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct AccountLimits {
-    pub(super) account: Account,
+    pub(crate) account: Account,
     /// An account that has none may not trade.
     pub(super) bounds: Option<Bounds>,
-    pub(super) instruments: BTreeMap<Instrument, Bounds>,
+    pub(crate) instruments: BTreeMap<Instrument, Bounds>,
     pub(crate) orders_per_second: Option<u32>,
     pub(crate) sessions: Option<Vec<String>>,
 }
 
 impl AccountLimits {
+    #[inline(always)]
+    pub(crate) fn is_open_to(&self, session: &str) -> bool {
+        self.sessions.as_ref().is_none_or(|all| all.iter().any(|it| it == session))
+    }
+
     /// The limits in one instrument, unless nothing limits how much of it can trade.
     pub(crate) fn bounds_in(&self, instrument: &Instrument) -> Option<Bounds> {
         let own = self.instruments.get(instrument).copied().unwrap_or_default();

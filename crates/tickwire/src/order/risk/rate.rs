@@ -19,7 +19,13 @@ impl Rate {
     /// Whether the second that ends at `time_ns` has fewer than `most` orders.
     #[inline]
     pub(crate) fn is_below(&self, most: u32, time_ns: i64) -> bool {
-        self.total < most || self.moved_to(time_ns).total < most
+        self.total < most || self.count(time_ns) < most
+    }
+
+    /// The orders in the second that ends at `time_ns`.
+    #[inline]
+    pub(crate) fn count(&self, time_ns: i64) -> u32 {
+        self.moved_to(time_ns).total
     }
 
     #[inline]

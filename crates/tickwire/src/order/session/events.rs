@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::link::{Disconnect, Peer};
 use crate::market::Execution;
-use crate::order::protocol::Outcome;
+use crate::order::protocol::{Outcome, TradingState};
 use crate::stats::counters;
 
 /// What [`Session::poll`](super::Session::poll) delivers.
@@ -40,6 +40,20 @@ pub enum SessionEvent<'a> {
         /// What became of any that it did send.
         outcome: Outcome,
     },
+    /// The session's positions and orders. It includes the reports that came before it and none
+    /// that come after, so it takes the place of what the program has added up.
+    ///
+    /// It comes before each `Ready`, and again whenever something changes that no report tells of:
+    /// the venue goes down or logs in, the venue gives another position, the day rolls or the
+    /// limits change.
+    State(&'a TradingState),
+    /// The venue is not logged in, so the gateway holds new orders for a while and then rejects
+    /// them. It also comes before a `Ready` that finds the venue down.
+    #[non_exhaustive]
+    VenueDown,
+    /// The venue has logged in after a `VenueDown`. The last `State` has its positions.
+    #[non_exhaustive]
+    VenueReady,
     /// The session has logged in and has had every report that it missed. Orders can be sent.
     #[non_exhaustive]
     Ready {

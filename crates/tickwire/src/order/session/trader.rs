@@ -38,6 +38,8 @@ pub(super) struct Pending {
 pub struct Trader<L: Connector = AnyConnector> {
     pub(super) dial: ClientTransport<L>,
     pub(super) phase: Phase,
+    /// What the last venue event said. The venue counts as ready until there is one.
+    pub(super) is_venue_down: bool,
     pub(super) next_id: u64,
     pub(super) pending: FxHashMap<u64, Pending>,
     /// How many of the link's credits are kept for cancels.
@@ -141,6 +143,12 @@ impl<L: Connector> Trader<L> {
     #[inline]
     pub fn is_ready(&self) -> bool {
         self.phase == Phase::Ready
+    }
+
+    /// Whether the session was ready at the last poll, and the gateway's venue was logged in.
+    #[inline]
+    pub fn is_venue_ready(&self) -> bool {
+        self.is_ready() && !self.is_venue_down
     }
 }
 

@@ -158,7 +158,7 @@ impl State {
         record: &Record<'_>,
     ) -> Result<(), &'static str> {
         match *record {
-            Record::Sent { .. } | Record::Report { .. } => {}
+            Record::Sent { .. } | Record::Report { .. } | Record::Command { .. } => {}
             Record::Start { records_lost } => self.start(sequence, records_lost),
             Record::Login { session, name, instance, unused, cancel_on_disconnect } => {
                 self.admit(session, name, sequence)?;
@@ -197,6 +197,7 @@ impl State {
                 self.begin_day(day, change, keeps_prices_after)
             }
             Record::KillSwitch { tripped } => self.settings.tripped = tripped,
+            Record::AccountMode { account, mode } => self.settings.set_mode(account, mode),
             Record::Limits { part, is_first, is_last, is_live } => {
                 self.settings.add_part(part, is_first);
                 if is_last {

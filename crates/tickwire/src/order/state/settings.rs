@@ -1,9 +1,9 @@
-//! What an operator has set: the limits, the reference prices and multipliers, and the kill switch.
+//! What an operator has set: the limits, the reference prices and multipliers, and what is halted.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::market::{Instrument, Price, TradingDay};
-use crate::order::risk::{Limits, decode_limits, encode_limits};
+use crate::market::{Account, Instrument, Price, TradingDay};
+use crate::order::risk::{AccountMode, Limits, decode_limits, encode_limits};
 use crate::order::stored::{Decoded, Encoder, Malformed, Stored, stored, take_each};
 
 const HOUR_NS: i64 = 3_600_000_000_000;
@@ -49,6 +49,8 @@ impl Quote {
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) tripped: bool,
+    /// The accounts that may not trade freely, in order.
+    pub(crate) modes: Vec<(Account, AccountMode)>,
     /// The limits in force.
     pub(crate) limits: Limits,
     /// The encoding of the limits that were last given at a start-up.
@@ -57,7 +59,7 @@ pub(crate) struct Settings {
     parts: Vec<u8>,
     pub(crate) quotes: Vec<Quote>,
     places: FxHashMap<Instrument, usize>,
-    /// It rises when the limits change or a quote's place does.
+    /// It rises when the limits, a mode or a quote's place changes.
     pub(crate) generation: u64,
 }
 
@@ -65,6 +67,7 @@ impl Settings {
     pub(super) fn new(instruments: usize) -> Self {
         Self {
             tripped: false,
+            modes: vec![],
             limits: Limits::new(),
             start_up_limits: vec![],
             parts: vec![],
@@ -75,8 +78,10 @@ impl Settings {
     }
 
     pub(super) fn save(&self, out: &mut Encoder<'_>) {
-        let Self { tripped, limits, start_up_limits, parts, quotes, places, generation: _ } = self;
+        let Self { tripped, modes, limits, start_up_limits, parts, quotes, places, generation: _ } =
+            self;
         tripped.put(out);
+        modes.put(out);
         for bytes in [&encode_limits(limits), start_up_limits, parts] {
             bytes.put(out);
         }
@@ -86,13 +91,26 @@ impl Settings {
     }
 
     pub(super) fn restore(&mut self, bytes: &mut &[u8]) -> Decoded<()> {
-        self.tripped = Stored::take(bytes)?;
+        (self.tripped, self.modes) = Stored::take(bytes)?;
         self.limits = decode_limits(&Vec::take(bytes)?).ok_or(Malformed)?;
         (self.start_up_limits, self.parts) = Stored::take(bytes)?;
         take_each(bytes, |(instrument, quote)| {
             *self.quote(instrument) = quote;
             Ok(())
         })
+    }
+
+    pub(crate) fn mode(&self, account: &Account) -> AccountMode {
+        let at = self.modes.binary_search_by_key(account, |it| it.0);
+        at.map_or(AccountMode::Trading, |at| self.modes[at].1)
+    }
+
+    pub(super) fn set_mode(&mut self, account: Account, mode: AccountMode) {
+        self.modes.retain(|it| it.0 != account);
+        if mode != AccountMode::Trading {
+            self.modes.insert(self.modes.partition_point(|it| it.0 < account), (account, mode));
+        }
+        self.generation += 1;
     }
 
     /// An instrument's place in `quotes`.

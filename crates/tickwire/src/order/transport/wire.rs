@@ -37,8 +37,12 @@ pub(crate) mod kind {
     pub(crate) const ACKNOWLEDGE: u8 = 36;
     pub(crate) const CLOCK: u8 = 37;
     pub(crate) const ACCEPTED: u8 = 38;
+    pub(crate) const STATE: u8 = 39;
 
     pub(crate) const RECORD: u8 = 48;
+
+    pub(crate) const COMMAND: u8 = 64;
+    pub(crate) const PAGE: u8 = 65;
 }
 
 /// A kind in the low byte, and a 56-bit number above it.
@@ -83,6 +87,7 @@ pub(crate) enum Service {
     Plain = 1,
     Session = 2,
     DropCopy = 3,
+    Control = 4,
 }
 
 impl Service {
@@ -91,6 +96,7 @@ impl Service {
             Self::Plain => "order server",
             Self::Session => "gateway",
             Self::DropCopy => "drop copy",
+            Self::Control => "control endpoint",
         }
     }
 }

@@ -13,6 +13,8 @@ use crate::sim::{Host, Network, SimConnector};
 struct Record {
     sent: BTreeMap<u64, (Instruction, Option<Outcome>)>,
     sequence: u64,
+    /// The sequence of the last state on this connection.
+    stated: u64,
     /// Fills and busts, by sequence.
     trades: BTreeMap<u64, Report>,
 }
@@ -44,6 +46,7 @@ impl Strategy {
 
     pub(super) fn crash(&mut self, network: &Network) {
         self.host.kill();
+        self.record.stated = 0;
         let after = self.keeps_sequence.then_some(self.record.sequence);
         self.session = open(network, &self.host, self.name, after);
     }
@@ -97,7 +100,7 @@ impl Strategy {
 
     /// Takes one event. Returns whether there was one.
     pub(super) fn poll(&mut self, was_lossy: bool) -> bool {
-        let Record { sent, sequence: last, trades } = &mut self.record;
+        let Record { sent, sequence: last, stated, trades } = &mut self.record;
         let polled = self.session.poll(1, |event, _| match event {
             SessionEvent::Outcome { id, outcome, earlier } => {
                 let first = &mut sent.get_mut(&id).expect("an outcome is for a request").1;
@@ -111,12 +114,21 @@ impl Strategy {
             }
             SessionEvent::Report { sequence, execution } => {
                 assert!(sequence > *last || !self.keeps_sequence, "report {sequence} came again");
+                assert!(
+                    sequence > *stated || sequence == *last,
+                    "report {sequence} was in a state"
+                );
                 *last = sequence;
                 if matches!(execution.report.kind, ReportKind::FILL | ReportKind::BUSTED) {
                     trades.insert(sequence, execution.report);
                 }
             }
-            SessionEvent::Ready { .. } | SessionEvent::Disconnected { .. } => {}
+            SessionEvent::State(state) => {
+                assert!(state.sequence >= *last, "a state lacks report {last}");
+                *stated = state.sequence;
+            }
+            SessionEvent::Disconnected { .. } => *stated = 0,
+            SessionEvent::Ready { .. } | SessionEvent::VenueDown | SessionEvent::VenueReady => {}
         });
         polled.unwrap_or_else(|error| panic!("{error}")) > 0
     }

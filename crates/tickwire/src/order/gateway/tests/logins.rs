@@ -12,7 +12,7 @@ use crate::link::{Connection, Connector};
 use crate::order::protocol::Signer;
 use crate::order::transport::{ClientTransport, Header, Service, kind};
 
-fn write_key(folder: &Path, file: &str, text: &str, mode: u32) -> Result<Key, Error> {
+pub(super) fn write_key(folder: &Path, file: &str, text: &str, mode: u32) -> Result<Key, Error> {
     let path = folder.join(file);
     fs::write(&path, text).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();

@@ -4,12 +4,14 @@ mod acceptances;
 mod archive;
 mod cancels;
 mod closed_gate;
+mod control;
 mod fills;
 mod going_on;
 mod logins;
 mod paper;
 mod risk;
 mod sessions;
+mod states;
 mod stored;
 mod venue;
 
@@ -152,6 +154,10 @@ struct User {
     session: Session<SimConnector>,
     heard: Vec<String>,
     sequence: u64,
+    /// Each state, with the sequence of the last report before it.
+    states: Vec<(u64, TradingState)>,
+    /// Whether each venue event said that it is ready.
+    venue: Vec<bool>,
     error: Option<Error>,
 }
 
@@ -240,7 +246,15 @@ impl Rig {
     fn user(&self, options: SessionBuilder) -> User {
         let host = self.network.host();
         let session = options.clock(self.network.clock()).over(host.dial("g")).unwrap();
-        User { host, session, heard: vec![], sequence: 0, error: None }
+        User {
+            host,
+            session,
+            heard: vec![],
+            sequence: 0,
+            states: vec![],
+            venue: vec![],
+            error: None,
+        }
     }
 
     fn log_in(&mut self, name: &str) -> User {
@@ -279,11 +293,15 @@ impl Rig {
 impl User {
     fn poll(&mut self) {
         let polled = self.session.poll(64, |event, _| {
-            self.heard.push(match event {
+            let text = match event {
                 SessionEvent::Outcome { id, outcome, earlier: false } => format!("{id}: {outcome}"),
                 SessionEvent::Outcome { id, outcome, .. } => format!("{id}: {outcome} earlier"),
                 SessionEvent::Unused { ids, outcome } => format!("{ids:?}: {outcome}"),
                 SessionEvent::Report { sequence, execution } => {
+                    let is_included = |it: &(_, TradingState)| sequence <= it.1.sequence;
+                    assert!(
+                        sequence == self.sequence || !self.states.last().is_some_and(is_included)
+                    );
                     self.sequence = sequence;
                     let report = execution.report;
                     let detail = match report.rule.name() {
@@ -293,9 +311,18 @@ impl User {
                     };
                     format!("{} {} {detail}", report.order_id, report.kind)
                 }
+                SessionEvent::State(state) => {
+                    return self.states.push((self.sequence, state.clone()));
+                }
+                SessionEvent::VenueDown => return self.venue.push(false),
+                SessionEvent::VenueReady => return self.venue.push(true),
                 SessionEvent::Ready { .. } => "ready".into(),
-                SessionEvent::Disconnected { .. } => "disconnected".into(),
-            });
+                SessionEvent::Disconnected { .. } => {
+                    self.states.clear();
+                    "disconnected".into()
+                }
+            };
+            self.heard.push(text);
         });
         self.error = polled.err().or(self.error.take());
     }

@@ -166,7 +166,15 @@ fn an_order_goes_stale_on_the_way_or_in_the_queue_whatever_the_clocks_read() {
     let (own_time, host) = (ManualClock::new(), rig.network.host());
     own_time.advance(Duration::from_secs(86_400));
     let session = Session::builder("a").clock(own_time.clock()).over(host.dial("g")).unwrap();
-    let mut user = User { host, session, heard: vec![], sequence: 0, error: None };
+    let mut user = User {
+        host,
+        session,
+        heard: vec![],
+        sequence: 0,
+        states: vec![],
+        venue: vec![],
+        error: None,
+    };
     let mut after = |rig: &mut Rig, delay: u32, order: Option<NewOrder>| {
         order.map(|order| user.session.try_send(order).unwrap());
         rig.network.advance(delay * MS);

@@ -1,4 +1,4 @@
-//! What a session does between reports: the login, void ids, acknowledgements and reconnection.
+//! What a session does between reports: the login, its state, void ids, acknowledgements and reconnection.
 
 use std::time::Duration;
 
@@ -8,7 +8,9 @@ use super::Session;
 use crate::Error;
 use crate::clock::Time;
 use crate::link::{Connection, Connector, Disconnect};
-use crate::order::protocol::{Grant, Outcome, Refusal, Void};
+use crate::order::protocol::{
+    Grant, Incoming, MAX_STATE_LEN, Outcome, Refusal, TradingState, Void,
+};
 use crate::order::session::SessionEvent;
 use crate::order::session::offset::Offset;
 use crate::order::session::trader::Phase;
@@ -53,6 +55,13 @@ impl<L: Connector> Session<L> {
                 Ok((void, _)) => self.void(header.number(), &void),
                 Err(_) => self.lose(Disconnect::Protocol("a void frame is cut short")),
             },
+            kind::STATE if logged_in => {
+                match self.state_parts.add(header, payload, MAX_STATE_LEN) {
+                    Ok(Some(state)) => self.take_state(state),
+                    Ok(None) => {}
+                    Err(cause) => self.lose(cause),
+                }
+            }
             kind::CLOCK if logged_in => {
                 let reading = payload.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
                 trader.offset.note(reading, trader.clock.now());
@@ -73,6 +82,7 @@ impl<L: Connector> Session<L> {
             [self.seen, self.settled, self.acknowledged] = [grant.after.get(); 3];
         }
         (self.signer.claim.journal, self.signer.claim.login) = (grant.journal, grant.login);
+        self.state_parts = Incoming::default();
         let trader = &mut self.trader;
         (trader.phase, trader.next_id) = (Phase::Replaying, grant.first_id.get());
         trader.offset = Offset::default();
@@ -82,6 +92,21 @@ impl<L: Connector> Session<L> {
         if let Ok(channel) = trader.dial.channel() {
             channel.trust();
         }
+    }
+
+    fn take_state(&mut self, state: TradingState) {
+        static PLACEHOLDER: TradingState = TradingState::EMPTY;
+        self.news.push_back(SessionEvent::State(&PLACEHOLDER));
+        let event =
+            |is_down| if is_down { SessionEvent::VenueDown } else { SessionEvent::VenueReady };
+        let is_down = !state.is_venue_ready();
+        if is_down != self.trader.is_venue_down {
+            self.news.push_back(event(is_down));
+        } else if self.trader.is_ready() && state.venue_changes != self.state.venue_changes {
+            // It changed and changed back between two states.
+            self.news.extend([event(!is_down), event(is_down)]);
+        }
+        self.state = state;
     }
 
     fn void(&mut self, sequence: u64, void: &Void) {

@@ -16,7 +16,7 @@ use crate::clock::Time;
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::market::{Execution, Instruction, NewOrder, Report, Request};
 use crate::memory::touched;
-use crate::order::protocol::{Acceptance, Claim, Outcome, Signer, WINDOW};
+use crate::order::protocol::{Acceptance, Claim, Incoming, Outcome, Signer, TradingState, WINDOW};
 use crate::order::transport::{ClientTransport, HEADER_LEN, Header, Service, kind, wait_until};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
@@ -43,6 +43,9 @@ pub struct Session<L: Connector = AnyConnector> {
     /// The goodbye that ended the session for good.
     ended: Option<u64>,
     board: Board<SessionCounters>,
+    state_parts: Incoming,
+    /// The last state, for which a placeholder waits in `news`.
+    state: TradingState,
 }
 
 impl Session {
@@ -81,6 +84,7 @@ impl<L: Connector> Session<L> {
         let trader = Trader {
             dial: ClientTransport::new(dialler, Service::Session, keepalive),
             phase: Phase::LoggedOut,
+            is_venue_down: false,
             next_id: 1,
             pending,
             reserve: 1,
@@ -104,6 +108,8 @@ impl<L: Connector> Session<L> {
             tick_at: Time::ZERO,
             ended: None,
             board,
+            state_parts: Incoming::default(),
+            state: TradingState::EMPTY,
         })
     }
 
@@ -143,6 +149,12 @@ impl<L: Connector> Session<L> {
     #[inline]
     pub fn is_ready(&self) -> bool {
         self.trader.is_ready()
+    }
+
+    /// As [`Trader::is_venue_ready`].
+    #[inline]
+    pub fn is_venue_ready(&self) -> bool {
+        self.trader.is_venue_ready()
     }
 
     /// A handle to the counters and the round-trip histogram, for any thread.
@@ -249,12 +261,15 @@ impl<L: Connector> Session<L> {
     ) -> usize {
         let count = limit.min(self.news.len());
         for _ in 0..count {
-            let Some(event) = self.news.pop_front() else { break };
+            let Some(mut event): Option<SessionEvent<'_>> = self.news.pop_front() else { break };
             match event {
                 SessionEvent::Outcome { id, outcome, .. } => _ = self.trader.settle(id, outcome),
                 SessionEvent::Ready { .. } if self.trader.phase == Phase::Replaying => {
                     self.trader.phase = Phase::Ready;
                 }
+                SessionEvent::State(_) => event = SessionEvent::State(&self.state),
+                SessionEvent::VenueDown => self.trader.is_venue_down = true,
+                SessionEvent::VenueReady => self.trader.is_venue_down = false,
                 _ => {}
             }
             handler(event, &mut self.trader);

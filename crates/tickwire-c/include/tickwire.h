@@ -113,6 +113,7 @@
 #define TW_RULE_UNKNOWN_ORDER 19
 #define TW_RULE_PENDING 20
 #define TW_RULE_NOT_HELD 21
+#define TW_RULE_REDUCE_ONLY 22
 
 // Snapshots are the last message of each key and payload type.
 #define TW_SNAPSHOTS_LAST_OF_EACH_KEY 1
@@ -513,6 +514,14 @@ enum tw_session_event_kind
   TW_SESSION_READY = 4,
   // The connection ended, and the session is making another.
   TW_SESSION_DISCONNECTED = 5,
+  // The session's `state` as of `sequence`, with `trading_day` and `is_venue_ready`. It includes
+  // the reports that came before it, and none that come after. It comes before each
+  // `TW_SESSION_READY`, and again when something changes that no report tells of.
+  TW_SESSION_STATE = 6,
+  // The venue is not logged in. It also comes before a `TW_SESSION_READY` that finds it so.
+  TW_SESSION_VENUE_DOWN = 7,
+  // The venue has logged in after that. The last state has its positions.
+  TW_SESSION_VENUE_READY = 8,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -586,6 +595,9 @@ typedef struct tw_session tw_session;
 
 // Follows a feed, and accounts for each of its sequences exactly once.
 typedef struct tw_subscriber tw_subscriber;
+
+// The positions and orders in a `TW_SESSION_STATE` event. It lasts until the handler returns.
+typedef struct tw_trading_state tw_trading_state;
 
 // Bytes that belong to someone else. `data` may be null only if `len` is 0.
 typedef struct tw_bytes {
@@ -888,6 +900,8 @@ typedef struct tw_open_order {
   bool in_doubt;
   // Whether the gateway will go on cancelling it until it has ended.
   bool cancel_requested;
+  // In a session's state, whether it waits in the gateway and has yet to pass the risk gate.
+  bool is_held;
 } tw_open_order;
 
 // Takes one open order.
@@ -989,6 +1003,13 @@ typedef struct tw_gateway_options {
   bool survive_power_loss;
   // Cancels every session's open orders when its connection ends.
   bool cancel_on_disconnect;
+  // Where a thread of the library's serves `tickwire control`. With neither folder of keys, it
+  // must be shared memory or loopback.
+  const char *control;
+  // The folder of the keys of operators who may make changes.
+  const char *control_keys_folder;
+  // The folder of the keys of operators who may only look.
+  const char *control_read_only_keys_folder;
 } tw_gateway_options;
 
 // A gateway's event. A field that its kind does not name is 0 or empty.
@@ -1115,10 +1136,14 @@ typedef struct tw_session_event {
   const char *text;
   // Whether an outcome is of a request that an earlier client of this session sent.
   bool earlier;
+  bool is_venue_ready;
+  // As `YYYYMMDD`, or 0 if the gateway has not been told it.
+  uint32_t trading_day;
+  tw_trading_state *state;
 } tw_session_event;
 
-// Takes a session's event. It may send, cancel and replace, and call `tw_session_in_flight` and
-// `tw_session_is_ready`.
+// Takes a session's event. It may send, cancel and replace, and call `tw_session_in_flight`,
+// `tw_session_is_ready` and `tw_session_is_venue_ready`.
 typedef void (*tw_session_handler)(void *context, const tw_session_event *event);
 
 // Takes one line of the log, which starts with its level and has no line break at its end.
@@ -1608,11 +1633,29 @@ tw_status tw_session_in_flight(tw_session *session, size_t *count);
 // Whether the session was logged in, with no missed report to come, at the last poll.
 tw_status tw_session_is_ready(tw_session *session, bool *is_ready);
 
+// Whether the session was ready at the last poll, and the gateway's venue was logged in.
+tw_status tw_session_is_venue_ready(tw_session *session, bool *is_ready);
+
 // Makes a monitor of the session, whose latency is from a request to its outcome.
 tw_status tw_session_monitor(tw_session *session, tw_monitor **out);
 
 // Logs out, and frees the session.
 tw_status tw_session_free(tw_session *session);
+
+// Visits the positions that are not flat, in every account that is open to the session.
+tw_status tw_trading_state_positions(tw_trading_state *state,
+                                     tw_position_visitor visitor,
+                                     void *context);
+
+// Visits the positions in those accounts that may lack a fill, or count one that they should not.
+tw_status tw_trading_state_uncertain_positions(tw_trading_state *state,
+                                               tw_position_visitor visitor,
+                                               void *context);
+
+// Visits the session's own orders, in order of id. Their three sequences are 0.
+tw_status tw_trading_state_orders(tw_trading_state *state,
+                                  tw_order_visitor visitor,
+                                  void *context);
 
 // The library's version, such as "0.1.0".
 const char *tw_version(void);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use pyo3::exceptions::PyTimeoutError;
 use pyo3::prelude::*;
 use tickwire::market::{CancelOrder, Execution, NewOrder, OrderType, ReplaceOrder, Request, Rule};
-use tickwire::order::{self, Key, OrderError, SessionEvent};
+use tickwire::order::{self, Key, OrderError, Position, SessionEvent, TradingState, WorkingOrder};
 
 use crate::arguments::{decimal, parse, seconds};
 use crate::endpoint::{Endpoint, Event, Source, State};
@@ -174,6 +174,12 @@ impl Session {
         self.0.with(|state| state.source.is_ready() && state.untold.is_empty())
     }
 
+    /// Whether the session is ready, and the gateway's venue is logged in.
+    #[getter]
+    fn is_venue_ready(&self) -> PyResult<bool> {
+        self.0.with(|state| state.source.is_venue_ready())
+    }
+
     /// How many requests have no outcome yet.
     #[getter]
     fn in_flight(&self) -> PyResult<usize> {
@@ -215,6 +221,9 @@ fn describe(event: &SessionEvent<'_>) -> Object {
         SessionEvent::Unused { ids, outcome, .. } => {
             object!(Unused { first: *ids.start(), last: *ids.end(), outcome: outcome.name() })
         }
+        SessionEvent::State(state) => describe_state(state),
+        SessionEvent::VenueDown { .. } => object!(VenueDown {}),
+        SessionEvent::VenueReady { .. } => object!(VenueReady {}),
         SessionEvent::Ready { peer, .. } => object!(Ready { peer: peer.to_string() }),
         SessionEvent::Disconnected { cause, .. } => {
             object!(Disconnected { cause: cause.to_string() })
@@ -250,5 +259,52 @@ fn describe_report(seq: u64, execution: &Execution<'_>) -> Object {
         venue_code: report.venue_code,
         reason: execution.reason,
         venue_bytes: execution.venue_bytes,
+    })
+}
+
+fn describe_state(state: &TradingState) -> Object {
+    let positions = |list: &[Position]| list.iter().map(describe_position).collect::<Vec<_>>();
+    object!(State {
+        seq: state.sequence,
+        trading_day: state.trading_day,
+        is_venue_ready: state.is_venue_ready(),
+        positions: positions(&state.positions),
+        uncertain_positions: positions(&state.uncertain_positions),
+        orders: state.orders.iter().map(describe_order).collect::<Vec<_>>(),
+    })
+}
+
+fn describe_position(position: &Position) -> Object {
+    object!(Position {
+        account: position.account.as_str(),
+        instrument: position.instrument.as_str(),
+        long_today: position.long_today,
+        long_yesterday: position.long_yesterday,
+        short_today: position.short_today,
+        short_yesterday: position.short_yesterday,
+        net: position.net(),
+    })
+}
+
+fn describe_order(working: &WorkingOrder) -> Object {
+    let order = &working.order;
+    object!(WorkingOrder {
+        id: working.id,
+        account: order.account.as_str(),
+        instrument: order.instrument.as_str(),
+        exchange: order.exchange.to_string(),
+        side: order.side.to_string(),
+        order_type: order.order_type.to_string(),
+        time_in_force: order.time_in_force.to_string(),
+        offset: order.offset.to_string(),
+        hedge: order.hedge.to_string(),
+        price: order.price,
+        stop_price: order.stop_price,
+        quantity: order.quantity,
+        filled: working.filled,
+        exchange_order_id: working.exchange_order_id.as_str(),
+        in_doubt: working.in_doubt,
+        cancel_requested: working.cancel_requested,
+        is_held: working.is_held,
     })
 }

@@ -15,7 +15,8 @@ PATIENT = {"keepalive": WAIT}
 
 @pytest.fixture
 def gateway(program, url, tmp_path):
-    return program.start("gateway", url, "--journal", tmp_path / "journal", "--idle", "yield")
+    options = ["--journal", tmp_path / "journal", "--control", f"{url}-control", "--idle", "yield"]
+    return program.start("gateway", url, *options)
 
 
 @pytest.fixture
@@ -57,6 +58,30 @@ def test_an_order_is_filled_replaced_and_cancelled(session, tmp_path):
         ("replace", Decimal("100.25"), b""),
         ("cancel", None, b"desk=7"),
     ]
+
+
+def test_a_login_states_positions_and_working_orders(session, url):
+    order = session.order("paper", "ru1901", "sell", 8, 99)
+    while next_of(session, events.Report).kind != "fill":
+        pass
+    session.close()
+    heard = []
+    with Session(url, "desk", **PATIENT) as again:
+        again.wait_ready(heard.append, WAIT)
+        assert again.is_venue_ready
+    [state] = [event for event in heard if isinstance(event, events.State)]
+    assert state.positions == (events.Position("paper", "ru1901", 0, 0, 5, 0, net=-5),)
+    assert [(it.id, it.side, it.price, it.quantity, it.filled) for it in state.orders] == [
+        (order, "sell", 99, 8, 5)
+    ]
+    assert not [event for event in heard if isinstance(event, events.Unknown)]
+
+
+def test_an_operators_commands_are_rows_of_the_journal(session, program, url, tmp_path):
+    assert program.start("control", f"{url}-control", "halt", "paper").wait(WAIT) == 0
+    rows = pyarrow.table(tickwire.read(tmp_path / "journal")).drop_columns("time_ns").to_pylist()
+    assert [row["command"] for row in rows if row["kind"] == "command"] == ["halt paper"]
+    assert [row["mode"] for row in rows if row["kind"] == "account"] == ["halted"]
 
 
 def test_a_rejection_names_its_rule(session):

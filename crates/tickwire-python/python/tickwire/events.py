@@ -251,6 +251,67 @@ class Unused:
 
 
 @dataclass(frozen=True, slots=True)
+class Position:
+    """The lots that an account holds in an instrument."""
+
+    account: str
+    instrument: str
+    long_today: int
+    long_yesterday: int
+    short_today: int
+    short_yesterday: int
+    #: Long lots less short lots.
+    net: int
+
+
+@dataclass(frozen=True, slots=True)
+class WorkingOrder:
+    """An order that has not ended, with its terms now."""
+
+    id: int
+    account: str
+    instrument: str
+    exchange: str
+    side: str
+    order_type: str
+    time_in_force: str
+    offset: str
+    hedge: str
+    price: Decimal | None
+    stop_price: Decimal | None
+    quantity: int
+    filled: int
+    exchange_order_id: str
+    in_doubt: bool
+    cancel_requested: bool
+    #: Whether it waits in the gateway for the venue.
+    is_held: bool
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """Positions and orders as of `seq`. It takes the place of what the program has added up."""
+
+    seq: int
+    trading_day: datetime.date | None
+    is_venue_ready: bool
+    positions: tuple[Position, ...]
+    #: Those that may lack a fill, or count one that they should not.
+    uncertain_positions: tuple[Position, ...]
+    orders: tuple[WorkingOrder, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class VenueDown:
+    """The venue is not logged in, so new orders are held for a while and then rejected."""
+
+
+@dataclass(frozen=True, slots=True)
+class VenueReady:
+    """The venue has logged in again. The last `State` has its positions."""
+
+
+@dataclass(frozen=True, slots=True)
 class Ready:
     """The session has logged in, and has had every report that it missed."""
 
@@ -294,6 +355,6 @@ FeedEvent = (
     | RecoveryDown
 )
 
-SessionEvent = Outcome | Report | Unused | Ready | Disconnected
+SessionEvent = Outcome | Report | Unused | State | VenueDown | VenueReady | Ready | Disconnected
 
 Event = FeedEvent | SessionEvent | Unknown

@@ -41,6 +41,10 @@ struct Row {
     trading_day: TradingDay,
     reference_price: Price,
     multiplier: Price,
+    mode: Option<&'static str>,
+    operator: Option<String>,
+    peer: Option<String>,
+    command: Option<String>,
     tripped: Option<bool>,
     live: Option<bool>,
     records_lost: Option<bool>,
@@ -96,6 +100,13 @@ impl Row {
             }
             JournalItem::Multiplier(instrument, multiplier) => {
                 Self { instrument: Some(instrument), multiplier, ..bare("multiplier") }
+            }
+            JournalItem::AccountMode(account, mode) => {
+                Self { account: Some(account), mode: Some(mode.name()), ..bare("account") }
+            }
+            JournalItem::Command { operator, peer, command, .. } => {
+                let [operator, peer, command] = [operator, peer, command].map(|it| Some(it.into()));
+                Self { operator, peer, command, ..bare("command") }
             }
             JournalItem::CancelAll => bare("cancel_all"),
             JournalItem::Started { records_lost, .. } => {
@@ -188,6 +199,10 @@ fn batch(rows: &[Row]) -> PyResult<RecordBatch> {
     columns.day("trading_day", |row| Some(row.trading_day));
     columns.price("reference_price", |row| Some(row.reference_price));
     columns.price("multiplier", |row| Some(row.multiplier));
+    columns.text("mode", |row| row.mode);
+    columns.text("operator", |row| row.operator.as_ref());
+    columns.text("peer", |row| row.peer.as_ref());
+    columns.text("command", |row| row.command.as_ref());
     columns.flag("tripped", |row| row.tripped);
     columns.flag("live", |row| row.live);
     columns.flag("records_lost", |row| row.records_lost);

@@ -24,24 +24,19 @@ impl<T, I: Iterator<Item = Result<T, Error>>> Ahead<T, I> {
         Self { source: Some(source), held: VecDeque::new(), failure: None, looks: FIRST_LOOKS }
     }
 
-    /// The item that is `index` after the next one, if it is there and within the limits.
-    fn peek(&mut self, index: usize) -> Option<&T> {
-        self.looks = self.looks.checked_sub(1).filter(|_| index < WINDOW)?;
-        while self.held.len() <= index {
-            let item = self.pull()?;
-            self.held.push_back(item);
-        }
-        self.held.get(index)
-    }
-
     /// The first answer that `look` gives for one of the next `limit` items.
     pub(crate) fn find<R>(
         &mut self,
         limit: usize,
         mut look: impl FnMut(&T) -> Option<R>,
     ) -> Option<R> {
-        for index in 0..limit {
-            if let Some(found) = look(self.peek(index)?) {
+        for index in 0..limit.min(WINDOW) {
+            self.looks = self.looks.checked_sub(1)?;
+            if index == self.held.len() {
+                let item = self.pull()?;
+                self.held.push_back(item);
+            }
+            if let Some(found) = look(&self.held[index]) {
                 return Some(found);
             }
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::error::Error;
-use crate::input::Input;
+use crate::input::{Input, Stream, read_with};
 use crate::status::{Origin, Status};
 
 const MAGIC: &[u8; 4] = b"PK\x03\x04";
@@ -21,7 +21,7 @@ const PAPER_ENDINGS: [&str; 5] = [".json", ".pdf", ".htm", ".html", ".md"];
 const GZIP_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 
 /// A member's name, the size of its stream, and the stream.
-pub(crate) type Member = (String, u64, Box<dyn Read + Send>);
+pub(crate) type Member = (String, u64, Stream);
 
 /// The file itself, or its members if it is a zip archive.
 pub(crate) fn in_file(
@@ -62,7 +62,7 @@ fn spool(stream: impl Read) -> io::Result<File> {
 }
 
 fn members(path: &str, file: File, origin: &mut Origin) -> io::Result<Vec<Member>> {
-    let file = Arc::new(file);
+    let (file, refuse) = (Arc::new(file), |problem: &str| Err(io::Error::other(problem)));
     let (mut archive, mut members) = (ZipArchive::new(&*file)?, Vec::<Member>::new());
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index)?;
@@ -70,61 +70,48 @@ fn members(path: &str, file: File, origin: &mut Origin) -> io::Result<Vec<Member
         let base = name.rsplit('/').next().unwrap_or_default().to_lowercase();
         let is_paper = PAPERS.iter().any(|paper| base.contains(paper))
             || PAPER_ENDINGS.iter().any(|ending| base.ends_with(ending));
-        let refuse = |problem: &str| Err(io::Error::other(format!("{problem}: unpack it")));
         if base == "[content_types].xml" {
-            return Err(io::Error::other(
-                "it is an Excel workbook: use the recorder's original file",
-            ));
+            return refuse("it is an Excel workbook: use the recorder's original file");
         } else if entry.is_dir() || base.starts_with('.') {
             continue;
         } else if entry.size() == 0 || is_paper {
             origin.note("paper", format_args!("{name} holds no ticks, and was left out"));
             continue;
         } else if members.len() == MAX_MEMBERS {
-            return refuse(&format!("it has more than {MAX_MEMBERS} files"));
+            return refuse(&format!("it has more than {MAX_MEMBERS} files: unpack it"));
         }
         let (at, len) = (entry.data_start().unwrap_or_default(), entry.compressed_size());
-        let mut span = Span { file: Arc::clone(&file), at, left: len, sum: None };
-        let stream: Box<dyn Read + Send> = if entry.encrypted() {
-            return refuse(&format!("{name} is encrypted"));
+        let stream: Stream = if entry.encrypted() {
+            return refuse(&format!("{name} is encrypted: unpack it"));
         } else if entry.compression() == CompressionMethod::STORE {
-            span.sum = Some((crc32fast::Hasher::new(), entry.crc32()));
-            Box::new(span)
+            Box::new(span(Arc::clone(&file), at, len, Some(entry.crc32())))
         } else if entry.compression() == CompressionMethod::DEFLATE {
             // Framed as gzip, it meets the same checksum and the same limit on expansion.
             let trailer = [entry.crc32(), entry.size() as u32].map(u32::to_le_bytes).concat();
-            Box::new(GZIP_HEADER.chain(span).chain(Cursor::new(trailer)))
+            Box::new(
+                GZIP_HEADER
+                    .chain(span(Arc::clone(&file), at, len, None))
+                    .chain(Cursor::new(trailer)),
+            )
         } else {
-            return refuse(&format!("{name} is not compressed with deflate"));
+            return refuse(&format!("{name} is not compressed with deflate: unpack it"));
         };
         members.push((format!("{path}/{name}"), len, stream));
     }
-    if members.is_empty() {
-        Err(io::Error::other("it holds no file of ticks"))
-    } else {
-        Ok(members)
-    }
+    if members.is_empty() { refuse("it holds no file of ticks") } else { Ok(members) }
 }
 
-/// A part of the archive, with its checksum so far and the right one if that is to be checked here.
-struct Span {
-    file: Arc<File>,
-    at: u64,
-    left: u64,
-    sum: Option<(crc32fast::Hasher, u32)>,
-}
-
-impl Read for Span {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.left.min(buffer.len() as u64) as usize;
-        let bytes = self.file.read_at(&mut buffer[..len], self.at)?;
-        (self.at, self.left) = (self.at + bytes as u64, self.left - bytes as u64);
-        if let Some((sum, right)) = &mut self.sum {
-            sum.update(&buffer[..bytes]);
-            if self.left == 0 && sum.clone().finalize() != *right {
-                return Err(io::Error::other("it fails the zip archive's checksum"));
-            }
+/// The `left` bytes of the archive from `at`, with their checksum if that is to be checked here.
+fn span(file: Arc<File>, mut at: u64, mut left: u64, checksum: Option<u32>) -> impl Read {
+    let mut sum = flate2::Crc::new();
+    read_with(move |buffer| {
+        let len = left.min(buffer.len() as u64) as usize;
+        let bytes = file.read_at(&mut buffer[..len], at)?;
+        (at, left) = (at + bytes as u64, left - bytes as u64);
+        sum.update(&buffer[..bytes]);
+        if left == 0 && checksum.is_some_and(|right| right != sum.sum()) {
+            return Err(io::Error::other("it fails the zip archive's checksum"));
         }
         Ok(bytes)
-    }
+    })
 }

@@ -27,6 +27,8 @@ const FOREIGN: [(&[u8], &str); 7] = [
     (b"PAR1\x15", "it is a Parquet file: export it as CSV"),
 ];
 
+pub(crate) type Stream = Box<dyn Read + Send>;
+
 /// A stream whose first bytes can be looked at before it is read.
 pub(crate) struct Input {
     /// What has been looked at, of which the first `taken` bytes have since been read.
@@ -34,7 +36,7 @@ pub(crate) struct Input {
     taken: usize,
     /// The error that stopped a look. It is given after the bytes before it.
     failure: Option<io::Error>,
-    rest: Box<dyn Read + Send>,
+    rest: Stream,
 }
 
 impl Input {
@@ -75,15 +77,28 @@ impl Read for Input {
     }
 }
 
-pub(crate) fn open(
-    stream: impl Read + Send + 'static,
-    status: Status,
-    max_ratio: u64,
-) -> io::Result<Input> {
+/// A stream that a closure reads.
+pub(crate) fn read_with(read: impl FnMut(&mut [u8]) -> io::Result<usize>) -> impl Read {
+    struct With<F>(F);
+    impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for With<F> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0(buffer)
+        }
+    }
+    With(read)
+}
+
+pub(crate) fn open(mut file: Stream, status: Status, max_ratio: u64) -> io::Result<Input> {
     let packed = Arc::new(AtomicU64::new(0));
-    let mut input = Input::new(Counted { stream, status, bytes: Arc::clone(&packed) });
+    let counter = Arc::clone(&packed);
+    let mut input = Input::new(read_with(move |buffer| {
+        let bytes = file.read(buffer)?;
+        status.count_bytes(bytes);
+        counter.fetch_add(bytes as u64, Relaxed);
+        Ok(bytes)
+    }));
     for _ in 0..MAX_LAYERS {
-        let (name, decoder): (_, Box<dyn Read + Send>) = match input.magic() {
+        let (name, mut decoder): (_, Stream) = match input.magic() {
             [0x1f, 0x8b, ..] => ("gzip or zip", Box::new(flate2::read::MultiGzDecoder::new(input))),
             // A zstd stream may start with a frame that is there to be skipped.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
@@ -91,68 +106,28 @@ pub(crate) fn open(
             }
             _ => break,
         };
-        input = Input::new(Expanding {
-            name,
-            decoder,
-            packed: Arc::clone(&packed),
-            bytes: 0,
-            max_ratio,
-        });
+        let (packed, mut expanded) = (Arc::clone(&packed), 0);
+        input = Input::new(read_with(move |buffer| {
+            if expanded > FREE_EXPANSION.max(packed.load(Relaxed).saturating_mul(max_ratio)) {
+                return Err(io::Error::other(format!(
+                    "its {name} data expands past the limit of {max_ratio} times its size, as a \
+                     compression bomb does: if you trust it, raise --max-expansion"
+                )));
+            }
+            let bytes = decoder.read(buffer).map_err(|cause| {
+                io::Error::new(cause.kind(), format!("cannot undo its {name} compression: {cause}"))
+            })?;
+            expanded += bytes as u64;
+            Ok(bytes)
+        }));
     }
-    if input
-        .magic()
-        .get(TAR_MAGIC_AT..)
-        .is_some_and(|magic| magic.starts_with(b"ustar\0") || magic.starts_with(b"ustar  \0"))
-    {
+    let tar_magic = input.magic().get(TAR_MAGIC_AT..).unwrap_or_default();
+    if tar_magic.starts_with(b"ustar\0") || tar_magic.starts_with(b"ustar  \0") {
         return Err(io::Error::other("it is a tar archive: unpack it, or pipe `tar -xOf` to -"));
     }
     match FOREIGN.iter().find(|(magic, _)| input.magic().starts_with(magic)) {
         Some((_, advice)) => Err(io::Error::other(*advice)),
         None => Ok(input),
-    }
-}
-
-/// The file itself.
-struct Counted<R> {
-    stream: R,
-    status: Status,
-    bytes: Arc<AtomicU64>,
-}
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.stream.read(buffer)?;
-        self.status.count_bytes(bytes);
-        self.bytes.fetch_add(bytes as u64, Relaxed);
-        Ok(bytes)
-    }
-}
-
-/// One layer of compression, undone.
-struct Expanding {
-    name: &'static str,
-    decoder: Box<dyn Read + Send>,
-    /// How much of the file itself has been read.
-    packed: Arc<AtomicU64>,
-    bytes: u64,
-    max_ratio: u64,
-}
-
-impl Read for Expanding {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self { name, max_ratio, .. } = *self;
-        if self.bytes > FREE_EXPANSION.max(self.packed.load(Relaxed).saturating_mul(max_ratio)) {
-            return Err(io::Error::other(format!(
-                "its {name} data expands past the limit of {max_ratio} times its size, as a \
-                 compression bomb does: if you trust it, raise --max-expansion"
-            )));
-        }
-        let bytes = self.decoder.read(buffer).map_err(|cause| match cause.kind() {
-            ErrorKind::Interrupted => cause,
-            kind => io::Error::new(kind, format!("cannot undo its {name} compression: {cause}")),
-        })?;
-        self.bytes += bytes as u64;
-        Ok(bytes)
     }
 }
 
@@ -179,4 +154,18 @@ pub(crate) fn fill(stream: &mut impl Read, buffer: &mut [u8]) -> Result<Filled, 
         }
     }
     Ok(Filled::Whole)
+}
+
+/// Reads on until `block` has `len` bytes. It is false if the stream ended before an empty block.
+pub(crate) fn extend(stream: &mut impl Read, block: &mut Vec<u8>, len: usize) -> io::Result<bool> {
+    let start = block.len();
+    block.resize(len.max(start), 0);
+    match fill(stream, &mut block[start..]).map_err(io::Error::other)? {
+        Filled::Whole => Ok(true),
+        Filled::Empty if start == 0 => {
+            block.clear();
+            Ok(false)
+        }
+        _ => Err(io::Error::new(ErrorKind::UnexpectedEof, "it is cut short: fetch it again")),
+    }
 }

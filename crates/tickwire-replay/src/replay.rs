@@ -2,6 +2,7 @@
 //!
 //! A thread of its own parses ahead, so the sending thread only takes records from a queue.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -37,10 +38,10 @@ const BURST: u64 = 64;
 /// What the parsing thread hands over.
 #[derive(Debug)]
 struct Queue {
-    records: ArrayQueue<Result<Record, Error>>,
+    /// The last item is `None` or an error.
+    records: ArrayQueue<Result<Option<Record>, Error>>,
     /// The parser has filled the queue once, or has finished.
     primed: AtomicBool,
-    finished: AtomicBool,
 }
 
 /// A replay that is ready to run.
@@ -94,23 +95,14 @@ impl Replay {
     pub fn new(mut reader: Reader, pace: Pace) -> Result<Self, Error> {
         let (pace, status) = (pace.check()?, reader.status());
         let first = reader.next().transpose()?;
-        let records = ArrayQueue::new(AHEAD);
-        let queue = Arc::new(Queue { records, primed: false.into(), finished: false.into() });
+        let queue = Arc::new(Queue { records: ArrayQueue::new(AHEAD), primed: false.into() });
         let shared = Arc::clone(&queue);
         thread::Builder::new()
             .name("tickwire-parse".into())
-            .spawn(move || parse(first.map(Ok).into_iter().chain(reader), &Parsing(shared)))
+            .spawn(move || parse(first.map(Ok).into_iter().chain(reader), &shared))
             .map_err(|cause| tickwire::Error::io("start the parsing thread", cause))?;
-        let (max_gap, start_after) = (Duration::MAX, Duration::ZERO);
-        Ok(Self {
-            queue,
-            status,
-            pace,
-            max_gap,
-            start_after,
-            idle: Idle::Spin,
-            clock: Clock::new(),
-        })
+        let (max_gap, start_after, clock) = (Duration::MAX, Duration::ZERO, Clock::new());
+        Ok(Self { queue, status, pace, max_gap, start_after, idle: Idle::Spin, clock })
     }
 
     /// Shortens any longer gap between records, such as a session break, to `gap` of their time.
@@ -224,9 +216,9 @@ impl<L: Sender> Run<'_, L> {
     fn next_record(&mut self) -> Result<Option<Record>, Error> {
         let queue = &self.replay.queue;
         if queue.records.is_empty() {
-            self.wait(|_| queue.finished.load(Ordering::Acquire) || !queue.records.is_empty())?;
+            self.wait(|_| !queue.records.is_empty())?;
         }
-        queue.records.pop().transpose()
+        queue.records.pop().unwrap_or(Ok(None))
     }
 
     #[inline]
@@ -240,34 +232,25 @@ impl<L: Sender> Run<'_, L> {
             }
             let now = self.replay.clock.now();
             if now.since(*refused_at.get_or_insert(now)) > STUCK_TIME {
-                let cause = std::io::Error::other("the link has taken nothing for a minute");
-                return Err(tickwire::Error::io("send the next message", cause).into());
+                return Err(failure(
+                    "send the next message",
+                    "the link has taken nothing for a minute",
+                ));
             }
         }
         Ok(false)
     }
 }
 
-/// The parser's hold on the queue. However the parser ends, the sender learns of it.
-struct Parsing(Arc<Queue>);
-
-impl Drop for Parsing {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            let cause = std::io::Error::other("the parsing thread panicked");
-            self.0.records.force_push(Err(tickwire::Error::io("read on", cause).into()));
-        }
-        self.0.primed.store(true, Ordering::Release);
-        self.0.finished.store(true, Ordering::Release);
-    }
-}
-
 /// Fills the queue until the records end or the replay is dropped.
-fn parse(records: impl Iterator<Item = Result<Record, Error>>, Parsing(queue): &Parsing) {
+fn parse(mut records: impl Iterator<Item = Result<Record, Error>>, queue: &Arc<Queue>) {
     tickwire::thread::unpin();
-    let mut largest = 1;
-    for record in records {
-        if let Ok(Record { body: Body::Message { payload, .. }, .. }) = &record {
+    let (mut largest, mut more) = (1, true);
+    while more {
+        // However the parser ends, the sender must learn of it.
+        let item = catch_unwind(AssertUnwindSafe(|| records.next().transpose()));
+        let item = item.unwrap_or_else(|_| Err(failure("read on", "the parsing thread panicked")));
+        if let Ok(Some(Record { body: Body::Message { payload, .. }, .. })) = &item {
             largest = largest.max(payload.len());
         }
         // Sleeping, rather than being woken, keeps system calls off the sending thread.
@@ -278,6 +261,12 @@ fn parse(records: impl Iterator<Item = Result<Record, Error>>, Parsing(queue): &
             }
             thread::sleep(Duration::from_millis(1));
         }
-        queue.records.force_push(record);
+        more = matches!(item, Ok(Some(_)));
+        queue.records.force_push(item);
     }
+    queue.primed.store(true, Ordering::Release);
+}
+
+fn failure(action: &'static str, cause: &str) -> Error {
+    tickwire::Error::io(action, std::io::Error::other(cause)).into()
 }

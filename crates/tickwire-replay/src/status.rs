@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -79,14 +80,13 @@ impl Origin {
     }
 
     #[cold]
-    pub(crate) fn row_error(
-        &self,
-        line: u64,
-        column: Option<String>,
-        problem: impl Display,
-    ) -> Error {
-        let (file, problem) = (self.name.clone(), printable(&problem.to_string()));
-        Error::Row { file, line, column, problem }
+    pub(crate) fn row_error(&self, line: u64, problem: impl Display) -> Error {
+        self.cell_error(line, None, &problem.to_string())
+    }
+
+    #[cold]
+    pub(crate) fn cell_error(&self, line: u64, column: Option<String>, problem: &str) -> Error {
+        Error::Row { file: self.name.clone(), line, column, problem: printable(problem) }
     }
 
     /// Counts and notes a bad row if bad rows are to be skipped. If not, it is the error.
@@ -122,12 +122,19 @@ impl Origin {
     /// Notes that the file ends inside `what`, such as "line 7".
     #[cold]
     pub(crate) fn note_cut(&mut self, what: impl Display) {
-        self.note_once(
-            "cut",
-            format_args!(
-                "it is cut short at {what}, which was left out: everything before is kept"
-            ),
-        );
+        let note =
+            format!("it is cut short at {what}, which was left out: everything before is kept");
+        self.note_once("cut", note);
+    }
+
+    /// Ends the file at `what`, which could not be read. A cut is noted, and damage is the error.
+    #[cold]
+    pub(crate) fn end_at(&mut self, what: &str, cause: &io::Error) -> Result<(), Error> {
+        if cause.kind() != ErrorKind::UnexpectedEof {
+            return Err(self.error(format_args!("{what} is damaged: {cause}")));
+        }
+        self.note_cut(what);
+        Ok(())
     }
 
     /// Adds a note, unless this file has had many of this `kind`.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
-use super::frames::{Frames, Halt};
+use itertools::Itertools;
+
+use super::frames::Frames;
 use super::udp::{Datagrams, Filter, Found};
 use crate::error::Error;
 use crate::input::Input;
@@ -13,7 +15,6 @@ use crate::status::Origin;
 pub(crate) struct Packets {
     frames: Frames,
     datagrams: Datagrams,
-    number: u64,
     taken: u64,
     filtered: u64,
     /// How many packets there were of each protocol that is not read.
@@ -22,51 +23,30 @@ pub(crate) struct Packets {
 }
 
 impl Packets {
-    pub(crate) fn open(input: Input, filter: Filter, origin: Origin) -> Result<Self, Error> {
-        let frames = Frames::open(input).map_err(|halt| match halt {
-            Halt::Damaged(problem) => {
-                origin.error(format!("its pcap header is damaged: {problem}"))
-            }
-            _ => origin.error("its pcap header is cut short"),
-        })?;
-        let (datagrams, others) = (Datagrams::new(filter), BTreeMap::new());
-        Ok(Self { frames, datagrams, number: 0, taken: 0, filtered: 0, others, origin })
+    pub(crate) fn new(input: Input, filter: Filter, origin: Origin) -> Self {
+        let (frames, datagrams) = (Frames::new(input), Datagrams::new(filter));
+        Self { frames, datagrams, taken: 0, filtered: 0, others: BTreeMap::new(), origin }
     }
 
     pub(crate) fn read(&mut self) -> Result<Option<Record>, Error> {
         loop {
-            self.number += 1;
-            let number = self.number;
-            let frame = match self.frames.next() {
-                Ok(frame) => frame,
-                Err(Halt::Damaged(problem)) => {
-                    return Err(self
-                        .origin
-                        .error(format!("packet {number} is damaged: {problem}")));
-                }
-                Err(halt) => {
-                    if matches!(halt, Halt::Cut) {
-                        self.origin.note_cut(format_args!("packet {number}"));
-                    }
-                    return self.account().map(|()| None);
-                }
+            let number = self.datagrams.frames + 1;
+            let end =
+                |cause| self.origin.end_at(&format!("packet {number}"), &cause).map(|()| None);
+            let Some(frame) = self.frames.next().or_else(end)? else {
+                return self.account().map(|()| None);
             };
-            match self.datagrams.read(frame.link, frame.bytes, frame.time_ns.unwrap_or(0)) {
-                Found::Fragment => {}
-                Found::Other(protocol) => *self.others.entry(protocol).or_default() += 1,
-                Found::Filtered => self.filtered += 1,
-                Found::Bad(problem) => {
-                    self.origin.skip(self.origin.error(format!("packet {number} {problem}")))?;
-                }
-                Found::Payload(to, payload) => {
-                    let Some(time_ns) = frame.time_ns else {
-                        self.origin
-                            .skip(self.origin.error(format!("packet {number} has no time")))?;
-                        continue;
-                    };
+            match self.datagrams.read(&frame) {
+                Ok(Found::Fragment) => {}
+                Ok(Found::Other(protocol)) => *self.others.entry(protocol).or_default() += 1,
+                Ok(Found::Filtered) => self.filtered += 1,
+                Ok(Found::Payload(time_ns, to, payload)) => {
                     self.taken += 1;
                     let body = Body::Message { payload_type: 0, key: key(to), payload };
                     return Ok(Some(Record::new(time_ns, body)));
+                }
+                Err(why) => {
+                    self.origin.skip(self.origin.error(format!("packet {number} {why}")))?
                 }
             }
         }
@@ -82,12 +62,9 @@ impl Packets {
             let note = format!("{lacking} fragmented datagrams lack a fragment, and were left out");
             self.origin.note_once("fragments", note);
         }
-        let counts = std::mem::take(&mut self.others).into_iter();
-        let others: Vec<_> =
-            counts.map(|(protocol, count)| format!("{count} {protocol}")).collect();
+        let others = self.others.iter().map(|(name, count)| format!("{count} {name}")).join(", ");
         if !others.is_empty() {
-            let problem =
-                format!("only UDP is read, which leaves out these packets: {}", others.join(", "));
+            let problem = format!("only UDP is read, which leaves out these packets: {others}");
             if self.taken + self.filtered == 0 {
                 return Err(self.origin.error(format!("it has no UDP payload, and {problem}")));
             }

@@ -6,6 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use etherparse::defrag::IpDefragBuf;
 use etherparse::{EtherType, IpNumber, Ipv4HeaderSlice, LaxNetSlice, LaxSlicedPacket};
 
+use super::frames::Frame;
+
 /// How many datagrams can wait for fragments at once.
 const MAX_PARTIAL: usize = 64;
 /// How long a datagram waits for its fragments. A busy sender soon uses its 16-bit id again, and a
@@ -13,7 +15,9 @@ const MAX_PARTIAL: usize = 64;
 const MAX_WAIT_NS: u64 = 1_000_000_000;
 const MAX_WAIT_FRAMES: u64 = 16_384;
 const UDP_HEADER_LEN: usize = 8;
-
+const MPLS: [u16; 2] = [0x8847, 0x8848];
+const LINKS: &str = "Ethernet, Linux cooked, loopback and raw IP";
+const SNAPPED: &str = "capture whole packets, with tcpdump -s 0";
 /// How many tunnels can be inside one another.
 const MAX_TUNNELS: u8 = 8;
 
@@ -26,17 +30,12 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// Whether a datagram to this address may be taken, before its port is known.
-    fn may_take(&self, address: IpAddr) -> bool {
-        self.groups.is_empty() || self.groups.iter().any(|&(group, _)| group == address)
-    }
-
-    fn takes(&self, to: SocketAddr) -> bool {
-        let matches = |&(group, port): &(IpAddr, Option<u16>)| {
-            group == to.ip() && port.is_none_or(|port| port == to.port())
-        };
-        (self.groups.is_empty() || self.groups.iter().any(matches))
-            && (self.ports.is_empty() || self.ports.contains(&to.port()))
+    /// Whether a datagram to `address` is taken, or may be if its port is not known yet.
+    fn takes(&self, address: IpAddr, port: Option<u16>) -> bool {
+        let fits = |wanted: &u16| port.is_none_or(|port| port == *wanted);
+        let is_group = |it: &(IpAddr, Option<u16>)| address == it.0 && it.1.iter().all(fits);
+        (self.groups.is_empty() || self.groups.iter().any(is_group))
+            && (self.ports.is_empty() || self.ports.iter().any(fits))
     }
 }
 
@@ -47,9 +46,8 @@ pub(super) enum Found {
     /// A protocol that is not read, by name.
     Other(&'static str),
     Filtered,
-    /// Why it cannot be read. The text follows the packet's number in a message.
-    Bad(String),
-    Payload(SocketAddr, Vec<u8>),
+    /// The time at which it was captured, its destination and its bytes.
+    Payload(i64, SocketAddr, Vec<u8>),
 }
 
 /// A datagram's source, destination, protocol and identification.
@@ -63,17 +61,18 @@ struct Partial {
     frame: u64,
 }
 
+#[derive(Default)]
 pub(super) struct Datagrams {
     filter: Filter,
     partial: VecDeque<Partial>,
-    frames: u64,
-    time_ns: i64,
+    pub(super) frames: u64,
+    time_ns: Option<i64>,
     abandoned: u64,
 }
 
 impl Datagrams {
     pub(super) fn new(filter: Filter) -> Self {
-        Self { filter, partial: VecDeque::new(), frames: 0, time_ns: 0, abandoned: 0 }
+        Self { filter, ..Self::default() }
     }
 
     /// How many fragmented datagrams have not been completed.
@@ -81,30 +80,25 @@ impl Datagrams {
         self.abandoned + self.partial.len() as u64
     }
 
-    /// Reads a frame of the pcap link type `link`.
-    pub(super) fn read(&mut self, link: u32, frame: &[u8], time_ns: i64) -> Found {
-        (self.frames, self.time_ns) = (self.frames + 1, time_ns);
+    /// What a frame holds. The text of an error follows the packet's number in a message.
+    pub(super) fn read(&mut self, frame: &Frame<'_>) -> Result<Found, String> {
+        (self.frames, self.time_ns) = (self.frames + 1, frame.time_ns);
         // The upper bits say whether frames end in a checksum, which the UDP length leaves out.
-        let packet = match link & 0xffff {
-            1 => typed(frame, 12, 14),
-            113 => typed(frame, 14, 16),
-            276 => typed(frame, 0, 20),
-            0 | 108 => frame.get(4..).and_then(ip),
-            12 | 101 | 228 | 229 => ip(frame),
-            other => {
-                return Found::Bad(format!(
-                    "has link type {other}: only Ethernet, Linux cooked, loopback and raw IP are read"
-                ));
-            }
+        let packet = match frame.link & 0xffff {
+            1 => typed(frame.bytes, 12, 14),
+            113 => typed(frame.bytes, 14, 16),
+            276 => typed(frame.bytes, 0, 20),
+            0 | 108 => frame.bytes.get(4..).and_then(ip),
+            12 | 101 | 228 | 229 => ip(frame.bytes),
+            other => return Err(format!("has link type {other}: only {LINKS} are read")),
         };
         self.search(packet, 0)
     }
 
-    /// Looks for UDP in a packet that is inside so many `tunnels`.
-    fn search(&mut self, packet: Option<LaxSlicedPacket<'_>>, tunnels: u8) -> Found {
-        let Some(packet) = packet.filter(|_| tunnels <= MAX_TUNNELS) else {
-            return Found::Bad("is too short for its headers, or has too many tunnels".into());
-        };
+    /// Looks for UDP in a packet that is inside `depth` tunnels.
+    fn search(&mut self, packet: Option<LaxSlicedPacket<'_>>, depth: u8) -> Result<Found, String> {
+        let packet = packet.filter(|_| depth <= MAX_TUNNELS);
+        let packet = packet.ok_or("is too short for its headers, or has too many tunnels")?;
         let (to, inner, ipv4): (IpAddr, _, _) = match (&packet.net, &packet.stop_err) {
             (Some(LaxNetSlice::Ipv4(ip)), _) => {
                 (ip.header().destination_addr().into(), ip.payload(), Some(ip.header()))
@@ -112,101 +106,75 @@ impl Datagrams {
             (Some(LaxNetSlice::Ipv6(ip)), _) => {
                 (ip.header().destination_addr().into(), ip.payload(), None)
             }
-            (Some(_), _) => return Found::Other("ARP"),
-            (None, Some((error, _))) => return Found::Bad(format!("has broken headers: {error}")),
+            (Some(_), _) => return Ok(Found::Other("ARP")),
+            (None, Some((error, _))) => return Err(format!("has broken headers: {error}")),
             (None, None) => {
-                return match packet.ether_payload().map(|inner| (inner.ether_type.0, inner.payload))
-                {
-                    Some((0x8847 | 0x8848, labels)) => {
-                        self.search(inside_mpls(labels), tunnels + 1)
-                    }
-                    _ => Found::Other("not IP"),
-                };
+                let mpls = packet.ether_payload().filter(|it| MPLS.contains(&it.ether_type.0));
+                let Some(labels) = mpls else { return Ok(Found::Other("not IP")) };
+                return self.search(inside_mpls(labels.payload), depth + 1);
             }
         };
         match inner.ip_number {
-            IpNumber::UDP if !self.filter.may_take(to) => return Found::Filtered,
+            IpNumber::UDP if !self.filter.takes(to, None) => return Ok(Found::Filtered),
             IpNumber::UDP | IpNumber::GRE | IpNumber::IPV4 | IpNumber::IPV6 => {}
-            other => return Found::Other(other.keyword_str().unwrap_or("other IP")),
+            other => return Ok(Found::Other(other.keyword_str().unwrap_or("other IP"))),
         }
-        let joined = match ipv4 {
-            _ if !inner.fragmented => None,
-            None => {
-                return Found::Bad(
-                    "is an IPv6 fragment, and only IPv4 fragments are joined".into(),
-                );
-            }
-            Some(header) => match self.join(&header, inner.payload) {
-                Ok(whole) => Some(whole),
-                Err(found) => return found,
-            },
-        };
+        let mut joined = None;
+        if inner.fragmented {
+            let header = ipv4.ok_or("is an IPv6 fragment, and only IPv4 fragments are joined")?;
+            let Some(whole) = self.join(&header, inner.payload)? else {
+                return Ok(Found::Fragment);
+            };
+            joined = Some(whole);
+        }
         let bytes = joined.as_ref().map_or(inner.payload, |whole| whole.data());
         match inner.ip_number {
             IpNumber::UDP => self.payload(to, bytes),
-            IpNumber::GRE => self.search(inside_gre(bytes), tunnels + 1),
-            _ => self.search(ip(bytes), tunnels + 1),
+            IpNumber::GRE => self.search(inside_gre(bytes), depth + 1),
+            _ => self.search(ip(bytes), depth + 1),
         }
     }
 
-    fn payload(&self, address: IpAddr, datagram: &[u8]) -> Found {
-        let Some(&[_, _, port_high, port_low, len_high, len_low, _, _]) = datagram.first_chunk()
-        else {
-            return Found::Bad(
-                "ends inside its UDP header: capture whole packets, with tcpdump -s 0".into(),
-            );
-        };
-        let to = SocketAddr::new(address, u16::from_be_bytes([port_high, port_low]));
-        let len = usize::from(u16::from_be_bytes([len_high, len_low]));
+    fn payload(&self, address: IpAddr, datagram: &[u8]) -> Result<Found, String> {
+        let header = etherparse::UdpHeaderSlice::from_slice(datagram)
+            .map_err(|_| format!("ends inside its UDP header: {SNAPPED}"))?;
+        let (to, len) =
+            (SocketAddr::new(address, header.destination_port()), header.length().into());
         match datagram.get(UDP_HEADER_LEN..len) {
-            _ if !self.filter.takes(to) => Found::Filtered,
-            Some(payload) => Found::Payload(to, payload.to_vec()),
+            _ if !self.filter.takes(address, Some(to.port())) => Ok(Found::Filtered),
+            Some(bytes) => Ok(Found::Payload(self.time_ns.ok_or("has no time")?, to, bytes.into())),
             None if len < UDP_HEADER_LEN => {
-                Found::Bad(format!("has a UDP length of {len}, which is less than its header"))
+                Err(format!("has a UDP length of {len}, below its header's"))
             }
-            None => Found::Bad(format!(
-                "has {} bytes of a UDP datagram of {len}, cut short by the capture's snap length: \
-                 capture whole packets, with tcpdump -s 0",
-                datagram.len()
-            )),
+            None => Err(format!("of {len} bytes was cut by the capture's snap length: {SNAPPED}")),
         }
     }
 
-    /// The datagram that `fragment` completes.
-    fn join(
-        &mut self,
-        header: &Ipv4HeaderSlice<'_>,
-        fragment: &[u8],
-    ) -> Result<IpDefragBuf, Found> {
-        let (frame, time_ns, waiting) = (self.frames, self.time_ns, self.partial.len());
+    /// The datagram that the fragment `bytes` completes, if any.
+    fn join(&mut self, ip: &Ipv4HeaderSlice, bytes: &[u8]) -> Result<Option<IpDefragBuf>, String> {
+        let (frame, time_ns, waiting) =
+            (self.frames, self.time_ns.unwrap_or(0), self.partial.len());
         self.partial.retain(|it| {
             time_ns.abs_diff(it.time_ns) <= MAX_WAIT_NS && frame - it.frame <= MAX_WAIT_FRAMES
         });
         self.abandoned += (waiting - self.partial.len()) as u64;
 
-        let id =
-            (header.source(), header.destination(), header.protocol(), header.identification());
+        let id = (ip.source(), ip.destination(), ip.protocol(), ip.identification());
         let place = self.partial.iter().position(|it| it.id == id);
         let mut partial = place.and_then(|at| self.partial.remove(at)).unwrap_or_else(|| {
-            let pieces = IpDefragBuf::new(header.protocol(), Vec::new(), Vec::new());
+            let pieces = IpDefragBuf::new(ip.protocol(), Vec::new(), Vec::new());
             Partial { id, pieces, time_ns, frame }
         });
-        let pieces = &mut partial.pieces;
-        if let Err(error) = pieces.add(header.fragments_offset(), header.more_fragments(), fragment)
-        {
-            return Err(Found::Bad(format!(
-                "is a fragment that does not fit its datagram: {error}"
-            )));
-        }
-        if pieces.is_complete() {
-            return Ok(partial.pieces);
-        }
-        if self.partial.len() == MAX_PARTIAL {
+        let added = partial.pieces.add(ip.fragments_offset(), ip.more_fragments(), bytes);
+        added.map_err(|error| format!("is a fragment that does not fit its datagram: {error}"))?;
+        if partial.pieces.is_complete() {
+            return Ok(Some(partial.pieces));
+        } else if self.partial.len() == MAX_PARTIAL {
             self.partial.pop_front();
             self.abandoned += 1;
         }
         self.partial.push_back(partial);
-        Err(Found::Fragment)
+        Ok(None)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The reader: opens files, merges them by time, and keeps what was asked for.
 
-mod merge;
 mod options;
 mod reader;
 mod schedule;

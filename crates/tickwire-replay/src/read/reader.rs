@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use itertools::Itertools;
 use tickwire::market::{Instrument, Tick};
 
-use super::merge::merge;
 use super::options::{self, Options};
 use super::source::{self, Records};
 use crate::archive::{self, Member};
@@ -249,7 +249,17 @@ impl ReaderBuilder {
                 .map_err(|cause| origin.error(cause))?;
             source::open(input, Path::new(&name), &options, origin)
         };
-        let records = merge(files.into_iter().map(open).collect::<Result<_, _>>()?);
+        let mut sources: Vec<_> = files.into_iter().map(open).try_collect()?;
+        let records = if sources.len() == 1 { sources.remove(0) } else { by_time(sources) };
         Ok(Reader { records, status })
     }
+}
+
+/// The records of all `sources`, up to the first error of any. At ties the earlier source is first.
+fn by_time(sources: Vec<Records>) -> Records {
+    let keyed = sources.into_iter().enumerate().map(|(index, source)| {
+        source.map(move |item| ((item.as_ref().ok().map(|it| it.pace_ns), index), item))
+    });
+    let merged = keyed.kmerge_by(|one, other| one.0 < other.0);
+    Box::new(merged.map(|(_, item)| item).take_while_inclusive(Result::is_ok))
 }

@@ -29,9 +29,7 @@ pub(super) fn open(
 ) -> Result<Records, Error> {
     if input.magic().is_empty() {
         let empty = "it is empty: check the export or the recorder that wrote it";
-        return Err(input
-            .failure()
-            .map_or_else(|| origin.error(empty), |cause| origin.error(cause)));
+        return Err(origin.error(input.failure().map_or(empty.into(), ToString::to_string)));
     }
     let (mut records, zone) = open_format(input, path, options, origin.clone())?;
     let edge = |option, moment: Option<Moment>, otherwise| {
@@ -75,10 +73,9 @@ pub(super) fn open(
     Ok(Box::new(from_fn(move || schedule.next())))
 }
 
-fn records<F: Send + 'static>(
-    mut format: F,
-    read: fn(&mut F) -> Result<Option<Record>, Error>,
-) -> Records {
+type ReadNext<F> = fn(&mut F) -> Result<Option<Record>, Error>;
+
+fn records<F: Send + 'static>(mut format: F, read: ReadNext<F>) -> Records {
     Box::new(from_fn(move || read(&mut format).transpose()))
 }
 
@@ -94,7 +91,7 @@ fn open_format(
         origin.note_once("packets", "it is no pcap, so --group and --port do not apply to it");
     }
     let records = if is_packets {
-        records(Packets::open(input, options.packets.clone(), origin)?, Packets::read)
+        records(Packets::new(input, options.packets.clone(), origin), Packets::read)
     } else if databento::is_dbn(input.magic()) {
         records(Dbn::open(input, origin)?, Dbn::read)
     } else if capture::is_capture(input.magic()) {

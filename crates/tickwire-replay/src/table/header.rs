@@ -55,7 +55,7 @@ pub(super) fn find(
         let unexplained = explain(sample, options, origin);
         return Err(text.failure().map_or(unexplained, |cause| origin.error(cause)));
     };
-    let layout = layout.map_err(|problem| origin.row_error(line, None, problem))?;
+    let layout = layout.map_err(|problem| origin.row_error(line, problem))?;
     for field in [Field::Bid(0), Field::Ask(0)] {
         if let Some(column) = layout.overlooked(field, options) {
             let (name, number) = (layout.describe(column), column + 1);
@@ -63,16 +63,14 @@ pub(super) fn find(
         }
     }
     let mut start = Start { separator, line, has_header: !layout.headerless, titles: Vec::new() };
+    let (time, first) =
+        (layout.index(Field::Time).unwrap_or(0), line + u64::from(start.has_header));
     for row in first_rows(sample, separator).take_while(|row| row.line < line) {
-        let timed = layout
-            .index(Field::Time)
-            .is_some_and(|time| TimeReader::default().read(row.get(time)).is_ok());
-        if (layout.headerless && !row.used().is_empty()) || (timed && row.len() >= layout.width()) {
-            let first = line + u64::from(start.has_header);
-            origin.note(
-                "title",
-                format!("line {} is left out: the ticks start at line {first}", row.line),
-            );
+        let timed =
+            row.len() >= layout.width() && TimeReader::default().read(row.get(time)).is_ok();
+        if timed || (layout.headerless && !row.used().is_empty()) {
+            let note = format!("line {} is left out: the ticks start at line {first}", row.line);
+            origin.note("title", note);
         }
         start.titles.push(row.used());
     }
@@ -102,7 +100,7 @@ fn is_no_prose(row: &Cells) -> bool {
 fn explain(sample: &[u8], options: &TableOptions, origin: &Origin) -> Error {
     let mut rows = Rows::new(sample, b',', 1);
     if let Err(cause) = rows.advance() {
-        return origin.row_error(rows.cells.line, None, cause);
+        return origin.row_error(rows.cells.line, cause);
     }
     let rows = SEPARATORS[..4].iter().flat_map(|&separator| first_rows(sample, separator));
     let best = rows.min_by_key(|row| std::cmp::Reverse((known_headers(row), row.len())));
@@ -112,13 +110,10 @@ fn explain(sample: &[u8], options: &TableOptions, origin: &Origin) -> Error {
              byte-order mark, or DBN, pcap, pcapng or a Tickwire capture",
         );
     };
-    let layout = Layout::with_headers(row.used());
+    let layout = Layout { headers: row.used(), ..Layout::default() };
     let timed = row.iter().any(|header| header.parse().ok() == Some(Field::Time))
         || options.chose(Field::Time);
-    let absent = options
-        .columns
-        .iter()
-        .find(|(_, header)| !header.is_empty() && layout.named(header).is_none());
+    let absent = options.columns.iter().find(|it| !it.1.is_empty() && !layout.heads(&it.1));
     let problem = match absent {
         Some((field, header)) => format!("there is no column {header:?} for `{field}`: correct --columns"),
         None if !timed => "no column is known to hold the time: name the columns, as in --columns time=HEADER,last=HEADER".into(),
@@ -126,5 +121,5 @@ fn explain(sample: &[u8], options: &TableOptions, origin: &Origin) -> Error {
     };
     let shown: Vec<String> =
         row.iter().take(50).map(|header| header.chars().take(40).collect()).collect();
-    origin.row_error(row.line, None, format!("{problem}. The columns are {shown:?}"))
+    origin.row_error(row.line, format!("{problem}. The columns are {shown:?}"))
 }

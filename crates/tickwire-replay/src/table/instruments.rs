@@ -12,9 +12,10 @@ use super::row::Trail;
 
 /// How many instruments are remembered. Past that they are forgotten and learnt again.
 const MAX_INSTRUMENTS: usize = 100_000;
+const MIXED_ENCODINGS: &str =
+    "the instrument is not in the encoding that the file starts in: save it as UTF-8";
 
 pub(super) struct Known {
-    cell: Box<str>,
     pub(super) instrument: Instrument,
     /// The exchange that its name gives.
     pub(super) exchange: Exchange,
@@ -35,7 +36,6 @@ pub(super) struct Instruments {
     region: Region,
     known: Vec<Known>,
     places: HashMap<Box<str>, usize>,
-    latest: usize,
 }
 
 impl Instruments {
@@ -58,28 +58,20 @@ impl Instruments {
 
     /// Whether `cell` is no known name, but is how one starts.
     pub(super) fn is_start_of_another(&self, cell: &str) -> bool {
-        self.get(cell).is_none() && self.known.iter().any(|known| known.cell.starts_with(cell))
+        self.get(cell).is_none() && self.places.keys().any(|known| known.starts_with(cell))
     }
 
     #[inline]
     pub(super) fn find(&mut self, cell: &str) -> Result<&mut Known, String> {
-        if self.known.get(self.latest).is_none_or(|known| *known.cell != *cell) {
-            self.latest = match self.places.get(cell) {
-                Some(&place) => place,
-                None => self.learn(cell)?,
-            };
-        }
-        Ok(&mut self.known[self.latest])
+        let place = self.places.get(cell).copied().map_or_else(|| self.learn(cell), Ok)?;
+        Ok(&mut self.known[place])
     }
 
     #[cold]
     fn learn(&mut self, cell: &str) -> Result<usize, String> {
         let (name, exchange) = match (cell.trim(), &self.default) {
             _ if self.own => (export::from_text(cell), None),
-            _ if cell.contains('\u{fffd}') => return Err(
-                "the instrument is not in the encoding that the file starts in: save it as UTF-8"
-                    .into(),
-            ),
+            _ if cell.contains('\u{fffd}') => return Err(MIXED_ENCODINGS.into()),
             (_, Some(name)) if self.numbered && name.parse::<u32>().is_err() => {
                 if !self.known.is_empty() {
                     return Err(format!(
@@ -94,7 +86,6 @@ impl Instruments {
             (symbol, _) => names::split_listed(symbol, self.region),
         };
         let known = Known {
-            cell: cell.into(),
             instrument: Instrument::new(name).map_err(|error| error.to_string())?,
             exchange: exchange.unwrap_or_default(),
             spread: names::is_spread(name),

@@ -18,6 +18,8 @@ const STRUCT_HEAD: &str = "TradingDay InstrumentID ExchangeID ExchangeInstID Las
 const STRUCT_TAIL: &str = "AveragePrice ActionDay";
 const STRUCT_TIME: usize = 20;
 const STRUCT_LEN: usize = 44;
+/// The headers of times that need no second clock.
+const EXACT_TIMES: [&str; 3] = ["datetimenano", "timens", "tsevent"];
 /// No table of ticks has more columns than this, and a wider row is not looked at as a header.
 pub(super) const MAX_COLUMNS: usize = 1000;
 
@@ -30,7 +32,7 @@ pub(super) struct Layout {
     /// Each field that the table has, with its column.
     pub(super) columns: Vec<(Field, usize)>,
     /// One for each cell that a row must have. They are empty for a column with no name.
-    headers: Vec<String>,
+    pub(super) headers: Vec<String>,
     /// The instrument that TqSdk puts before each header.
     pub(super) symbol: Option<String>,
     pub(super) databento: bool,
@@ -39,7 +41,7 @@ pub(super) struct Layout {
     /// The row that the layout was found from is a tick, and no header.
     pub(super) headerless: bool,
     /// The columns of `--rows`, each with a value that chooses a row.
-    wanted: Vec<(usize, String)>,
+    pub(super) wanted: Vec<(usize, String)>,
 }
 
 impl Layout {
@@ -50,34 +52,22 @@ impl Layout {
         if !(2..=MAX_COLUMNS).contains(&row.len()) {
             return Ok(None);
         }
-        let is_time = |cell: &str| {
-            cell.contains(':')
-                || cell.replace(',', ".").parse::<f64>().is_ok()
-                || TimeReader::default().read(cell).is_ok()
-        };
         let time = options.columns.iter().find(|pair| pair.0 == Field::Time);
-        let (headers, headerless) =
-            match time.and_then(|pair| pair.1.parse::<usize>().ok()?.checked_sub(1)) {
-                Some(index)
-                    if is_time(row.get(index))
-                        && zone_in(row.get(index))
-                            .is_none_or(|_| row.get(index).starts_with(char::is_numeric)) =>
-                {
-                    (vec![String::new(); row.used().len()], true)
-                }
-                _ if is_struct(row) => (struct_headers(row), true),
-                _ => (row.used(), false),
-            };
-        let mut layout = Self { headerless, ..Self::with_headers(headers) };
+        let time =
+            time.and_then(|pair| Some(row.get(pair.1.parse::<usize>().ok()?.checked_sub(1)?)));
+        let (headers, headerless) = match time {
+            Some(cell) if is_time(cell) => (vec![String::new(); row.used().len()], true),
+            _ if is_struct(row) => (struct_headers(row), true),
+            _ => (row.used(), false),
+        };
+        let mut layout = Self { headers, headerless, ..Self::default() };
         for (field, header) in options.columns.iter().filter(|pair| !pair.1.is_empty()) {
             let Some(index) = layout.named(header) else { return Ok(None) };
             layout.columns.retain(|column| column.0 != *field);
             layout.columns.push((*field, index));
         }
-        layout.databento = layout.named("ts_event").is_some()
-            && ["rtype", "publisher_id", "instrument_id", "action"]
-                .iter()
-                .any(|name| layout.named(name).is_some());
+        let marks = ["rtype", "publisher_id", "instrument_id", "action"];
+        layout.databento = layout.heads("ts_event") && marks.iter().any(|it| layout.heads(it));
         if layout.databento {
             layout.check_schema()?;
         }
@@ -85,36 +75,25 @@ impl Layout {
         let priced =
             [Field::Last, Field::Bid(0), Field::Ask(0)].iter().any(|&field| layout.has(field));
         // Columns that are chosen by number fit any row, so a tick with a bad time gets this far.
-        let is_tick = !headerless && layout.heads_a_value_with_a_number();
+        let heads_with_a_value =
+            |it: &(Field, usize)| it.0.is_number() && is_number(&layout.headers[it.1]);
+        let is_tick = !headerless && layout.columns.iter().any(heads_with_a_value);
         if !layout.has(Field::Time) || !priced || is_tick {
             return Ok(None);
         }
         layout.own = layout.check_version()?;
         for (header, value) in &options.rows {
-            let column = layout
-                .named(header)
-                .ok_or_else(|| format!("there is no column {header:?}: correct --rows"))?;
-            layout.wanted.push((column, value.clone()));
+            let absent = || format!("there is no column {header:?}: correct --rows");
+            layout.wanted.push((layout.named(header).ok_or_else(absent)?, value.clone()));
         }
         clash.map_or(Ok(Some(layout)), Err)
-    }
-
-    pub(super) fn with_headers(headers: Vec<String>) -> Self {
-        Self { headers, ..Self::default() }
     }
 
     /// Whether `--rows` chooses the row.
     #[inline]
     pub(super) fn takes(&self, row: &Cells) -> bool {
-        self.wanted.is_empty()
-            || self
-                .wanted
-                .iter()
-                .any(|(column, value)| row.get(*column).eq_ignore_ascii_case(value))
-    }
-
-    pub(super) fn chooses_by(&self, column: usize) -> bool {
-        self.wanted.iter().any(|wanted| wanted.0 == column)
+        let fits = |(column, value): &(usize, String)| row.get(*column).eq_ignore_ascii_case(value);
+        self.wanted.is_empty() || self.wanted.iter().any(fits)
     }
 
     /// Gives each field that was not chosen its best column, and tells of two that tie.
@@ -128,16 +107,11 @@ impl Layout {
             };
             let Some(((field, rank), symbol)) = whole.or_else(prefixed) else { continue };
             // Databento's `instrument_id` is a number, and its `symbol` is the name.
-            let rank = if self.databento && simplify(header) == "instrumentid" {
-                usize::MAX
-            } else {
-                rank
-            };
+            let is_id = self.databento && simplify(header) == "instrumentid";
             if !options.chose(field) && self.columns.iter().all(|column| column.1 != index) {
-                found.push((rank, index, field));
+                found.push((if is_id { usize::MAX } else { rank }, index, field));
             }
-            if symbol.is_some_and(|symbol| split_symbol(symbol).1.is_some() || symbol.contains('@'))
-            {
+            if symbol.is_some_and(|it| split_symbol(it).1.is_some() || it.contains('@')) {
                 self.symbol = symbol.map(String::from);
             }
         }
@@ -154,13 +128,9 @@ impl Layout {
                     ));
                 }
                 // Beside the exchange's time of day, a recorder's own clock may hold the only date.
-                Some(best)
-                    if field == Field::Time
-                        && !self.has(Field::Received)
-                        && !options.chose(Field::Received)
-                        && !self.is_nanos(best) =>
-                {
-                    self.columns.push((Field::Received, index));
+                Some(best) if field == Field::Time && self.lacks(Field::Received, options) => {
+                    let is_exact = EXACT_TIMES.contains(&simplify(&self.headers[best]).as_str());
+                    self.columns.extend((!is_exact).then_some((Field::Received, index)));
                 }
                 Some(_) => {}
             }
@@ -176,7 +146,7 @@ impl Layout {
     /// A column that is not read and seems to hold `field`, which the table would otherwise lack.
     pub(super) fn overlooked(&self, field: Field, options: &TableOptions) -> Option<usize> {
         let hints = match field {
-            _ if self.has(field) || options.chose(field) => return None,
+            _ if !self.lacks(field, options) => return None,
             Field::Bid(_) => ["bid", "买"],
             Field::Ask(_) => ["ask", "卖"],
             Field::Millis => ["milli", "毫秒"],
@@ -190,17 +160,6 @@ impl Layout {
         })
     }
 
-    fn heads_a_value_with_a_number(&self) -> bool {
-        self.columns.iter().any(|&(field, index)| {
-            let header = &self.headers[index];
-            (field.is_price() || field.is_count()) && header.replace(',', "").parse::<f64>().is_ok()
-        })
-    }
-
-    fn is_nanos(&self, index: usize) -> bool {
-        ["datetimenano", "timens", "tsevent"].contains(&simplify(&self.headers[index]).as_str())
-    }
-
     fn check_schema(&self) -> Result<(), String> {
         const MARKS: [(&str, &str); 6] = [
             ("order_id", "mbo"),
@@ -210,7 +169,7 @@ impl Layout {
             ("is_trading", "status"),
             ("paired_qty", "imbalance"),
         ];
-        let has = |header| self.named(header).is_some();
+        let has = |header| self.heads(header);
         // A user may add `order_id` to ticks. Each row's `rtype` is checked as it is read.
         let ticks = has("bid_px_00") || has("depth") || (has("rtype") && !has("channel_id"));
         let schema =
@@ -233,16 +192,20 @@ impl Layout {
 
     /// The column with this header, in any letter case, or with this number.
     pub(super) fn named(&self, name: &str) -> Option<usize> {
-        let simple = simplify(name);
-        (self.headers.iter().position(|header| header == name))
-            .or_else(|| {
-                name.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < self.width())
-            })
-            .or_else(|| {
-                self.headers
-                    .iter()
-                    .position(|header| !simple.is_empty() && simplify(header) == simple)
-            })
+        let (simple, headers) = (simplify(name), || self.headers.iter());
+        let numbered =
+            || name.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < self.width());
+        let alike = || headers().position(|it| !simple.is_empty() && simplify(it) == simple);
+        headers().position(|header| header == name).or_else(numbered).or_else(alike)
+    }
+
+    pub(super) fn heads(&self, name: &str) -> bool {
+        self.named(name).is_some()
+    }
+
+    /// Whether no column holds `field`, and the user has not said that none does.
+    fn lacks(&self, field: Field, options: &TableOptions) -> bool {
+        !self.has(field) && !options.chose(field)
     }
 
     pub(super) fn index(&self, field: Field) -> Option<usize> {
@@ -258,17 +221,13 @@ impl Layout {
         self.headers.len()
     }
 
-    pub(super) fn header(&self, index: usize) -> &str {
-        &self.headers[index]
-    }
-
     /// The field in the last column.
     pub(super) fn last_field(&self) -> Option<Field> {
         self.columns.iter().find(|column| column.1 + 1 == self.width()).map(|column| column.0)
     }
 
     pub(super) fn error(&self, fault: Fault, origin: &Origin) -> Error {
-        origin.row_error(fault.line, fault.column.map(|at| self.describe(at)), fault.problem)
+        origin.cell_error(fault.line, fault.column.map(|at| self.describe(at)), &fault.problem)
     }
 
     /// A column's number and header, for a message.
@@ -278,6 +237,16 @@ impl Layout {
             None => (index + 1).to_string(),
         }
     }
+}
+
+/// Whether a cell is meant for a time, even a bad one, and is no header such as `Time (UTC+8:00)`.
+fn is_time(cell: &str) -> bool {
+    let fits = cell.contains(':') || is_number(cell) || TimeReader::default().read(cell).is_ok();
+    fits && (cell.starts_with(char::is_numeric) || zone_in(cell).is_none())
+}
+
+fn is_number(cell: &str) -> bool {
+    cell.replace(',', "").parse::<f64>().is_ok()
 }
 
 fn is_struct(row: &Cells) -> bool {

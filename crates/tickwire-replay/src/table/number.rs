@@ -19,6 +19,10 @@ const IN_32NDS: Problem = Problem::Fatal(
     "looks like a price in 32nds or 8ths, whose last digit differs by product: export the prices as decimals",
 );
 
+const SPACED: Problem = Problem::Fatal(
+    "could be in 32nds: export such prices as decimals, or use --decimal if the space marks thousands",
+);
+
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,6 +41,10 @@ pub(super) struct Numbers {
     pub(super) fixed_point: bool,
     /// The file was not written from doubles, so no digit is noise.
     pub(super) exact: bool,
+    /// Some price has digits that no float32 prints, so the table is not of float32s.
+    pub(super) finer_than_float32: bool,
+    /// A space in a price is known to mark thousands, and not 32nds.
+    pub(super) spaced_thousands: bool,
     /// A value has lost digits that were not noise.
     pub(super) rounded: bool,
 }
@@ -50,7 +58,7 @@ impl Numbers {
         }
         if let Some((digits, places)) = self.plain(cell).filter(|_| !self.fixed_point)
             && let Some(nanos) = digits.checked_mul(POWERS[9 - places])
-            && (places <= 4 || !may_be_noise(digits as f64 / POWERS[places] as f64))
+            && (places <= 4 || nanos % 1_000_000 == 0)
         {
             return Ok(Price::from_nanos(nanos));
         }
@@ -62,26 +70,48 @@ impl Numbers {
         if let Some(price) = self.exact.then(|| cell.parse().ok()).flatten() {
             return Ok(price);
         }
-        let is_digits = |text: &str| text.trim_end_matches('+').parse::<u32>().is_ok();
-        let split = cell.trim_start_matches('-').split_once(['\'', '’', '-', '^']);
-        // A Swiss thousands mark is followed by three digits and a decimal mark.
-        if split.is_some_and(|(whole, rest)| {
-            is_digits(whole)
-                && rest.split(['.', '\'']).next().is_some_and(is_digits)
-                && rest.find(['.', '\'']) != Some(3)
-        }) {
-            return Err(IN_32NDS);
-        }
+        self.check_not_32nds(cell.trim_start_matches('-'))?;
         let Some(mut value) = self.decimal(cell)? else { return Ok(Price::ABSENT) };
         if self.fixed_point {
             value /= Decimal::from(POWERS[9]);
-        } else if let Some(meant) = behind_float32(value) {
+        } else if let Some(meant) = self.behind_float32(value) {
             value = meant;
         } else if value.scale() > 9 || digits(value) > DOUBLE_DIGITS + 1 {
             value = without_noise(value);
         }
         let nanos = i64::try_from(self.nanos(value)).ok().filter(|&nanos| nanos != i64::MIN);
-        nanos.map(Price::from_nanos).ok_or(Problem::Bad("is too large for a price"))
+        nanos.map(Price::from_nanos).ok_or(TOO_LARGE)
+    }
+
+    fn check_not_32nds(&mut self, cell: &str) -> Result<(), Problem> {
+        let number = |text: &str| text.trim_end_matches('+').parse::<u32>().ok();
+        if let Some((whole, rest)) = cell.split_once(' ') {
+            self.spaced_thousands |= is_grouped(cell.split([',', '.']).next().unwrap_or(cell))
+                && number(rest).is_none_or(|rest| rest >= 320);
+            return number(whole)
+                .filter(|_| !self.spaced_thousands)
+                .map_or(Ok(()), |_| Err(SPACED));
+        }
+        let (whole, rest) = cell.split_once(['\'', '’', '-', '^']).unwrap_or_default();
+        // A Swiss thousands mark is followed by three digits and a decimal mark.
+        let parts = rest.split(['.', '\'']).next().filter(|it| it.len() != 3 || *it == rest);
+        number(whole).and(parts.and_then(number)).map_or(Ok(()), |_| Err(IN_32NDS))
+    }
+
+    /// The price that a float32 was made from, if `value` is that float in full or as `%f` rounds it.
+    fn behind_float32(&mut self, value: Decimal) -> Option<Decimal> {
+        let places = without_noise(value).normalize().scale();
+        let double = f64::try_from(value).ok().filter(|_| places > 3)?;
+        let (single, printed) = (double as f32, value.scale());
+        let error = (f64::from(single) - double).abs();
+        let in_full = places > 4 && error <= double.abs() * 1e-14;
+        self.finer_than_float32 |= printed <= 9 && error > 0.501 / 10_f64.powi(printed as i32);
+        // Treasuries trade in 256ths and finer, which are exact in a float32 and are no noise.
+        let in_512ths = (single * 512.0).fract() == 0.0;
+        let shortest: Decimal = single.to_string().parse().ok()?;
+        let is_short = digits(shortest) <= 7 && (!in_512ths || single.abs() >= 1024.0);
+        let rounded = (shortest.scale() + 2..=9).contains(&printed) && !self.finer_than_float32;
+        ((in_full && !in_512ths) || ((in_full || rounded) && is_short)).then_some(shortest)
     }
 
     #[inline]
@@ -100,16 +130,18 @@ impl Numbers {
     /// A count, which is 0 if it is absent.
     #[inline(always)]
     pub(super) fn count<T: TryFrom<u64>>(&mut self, cell: &str) -> Result<T, Problem> {
-        let count = cell.parse().or_else(|_| self.unusual_count(cell))?;
+        let count = match self.plain(cell) {
+            Some((count @ 0.., 0)) => count as u64,
+            Some((digits @ 0.., at)) if digits % POWERS[at] == 0 => (digits / POWERS[at]) as u64,
+            _ => self.unusual_count(cell)?,
+        };
         T::try_from(count).map_err(|_| TOO_LARGE)
     }
 
     #[inline(never)]
     fn unusual_count(&mut self, cell: &str) -> Result<u64, Problem> {
-        if let Some((digits @ 0.., places)) = self.plain(cell)
-            && digits % POWERS[places] == 0
-        {
-            return Ok((digits / POWERS[places]) as u64);
+        if let Ok(count) = cell.parse() {
+            return Ok(count);
         }
         let nanos = self.amount(cell)?.nanos().unwrap_or(0);
         if nanos < 0 || nanos % 1_000_000_000 != 0 {
@@ -121,16 +153,18 @@ impl Numbers {
     /// The digits and decimal places, at most 9, of a plain decimal too short for a double's noise.
     #[inline(always)]
     fn plain(&self, cell: &str) -> Option<(i64, usize)> {
-        if cell.len() > DOUBLE_DIGITS as usize + 1 || self.mark == Some(DecimalMark::Comma) {
-            return None;
+        let (sign, text) = cell.strip_prefix('-').map_or((1, cell), |rest| (-1, rest));
+        let last = text.len().checked_sub(1).filter(|&last| last <= DOUBLE_DIGITS as usize)?;
+        let mark = if self.mark == Some(DecimalMark::Comma) { b',' } else { b'.' };
+        let (mut digits, mut places) = (0, 0);
+        for (at, byte) in text.bytes().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+                _ if byte == mark && places == 0 && at < last => places = last - at,
+                _ => return None,
+            }
         }
-        let Some(point) = cell.bytes().position(|byte| byte == b'.') else {
-            return Some((cell.parse().ok()?, 0));
-        };
-        let (whole, fraction) = (cell[..point].parse::<i64>().ok()?, &cell[point + 1..]);
-        let part = i64::from(fraction.parse::<u32>().ok().filter(|_| !fraction.starts_with('+'))?);
-        let part = if cell.starts_with('-') { -part } else { part };
-        Some((whole * POWERS.get(fraction.len())? + part, fraction.len()))
+        (places <= 9).then_some((sign * digits, places))
     }
 
     /// Any decimal, or none for a mark of absence.
@@ -181,26 +215,6 @@ fn without_noise(value: Decimal) -> Decimal {
     value.round_dp(value.scale().saturating_sub(digits(value).saturating_sub(DOUBLE_DIGITS)))
 }
 
-/// Whether `double` is exactly a float32, and no Treasury's price.
-///
-/// Treasuries trade in 256ths and finer, which are exact in a float32 and are no noise.
-fn may_be_noise(double: f64) -> bool {
-    let is_single = (f64::from(double as f32) - double).abs() <= double.abs() * 1e-14;
-    is_single && (double.abs() >= 1024.0 || !is_in_512ths(double as f32))
-}
-
-fn is_in_512ths(single: f32) -> bool {
-    (single * 512.0).fract() == 0.0
-}
-
-/// The price that a float32 was made from, if `value` has just that float's long tail of digits.
-fn behind_float32(value: Decimal) -> Option<Decimal> {
-    let has_tail = without_noise(value).normalize().scale() > 4;
-    let single = f64::try_from(value).ok().filter(|&it| has_tail && may_be_noise(it))? as f32;
-    let shortest: Decimal = single.to_string().parse().ok()?;
-    (!is_in_512ths(single) || digits(shortest) <= 7).then_some(shortest)
-}
-
 /// Whether a cell, without its sign, is one of the ways in which programs write "no value".
 #[inline]
 pub(super) fn is_absent(cell: &str) -> bool {
@@ -226,11 +240,10 @@ fn is_grouped(whole: &str) -> bool {
 pub(super) fn proven_mark(cell: &str, count: bool) -> Option<DecimalMark> {
     let cell = cell.strip_prefix('-').unwrap_or(cell);
     let (first, last) = (cell.find([',', '.'])?, cell.rfind([',', '.'])?);
-    let groups_thousands = match is_grouped(cell) {
-        true if first != last || (count && !cell.ends_with("000")) => true,
-        true => return None,
-        false => false,
-    };
+    let groups_thousands = is_grouped(cell);
+    if groups_thousands && first == last && (!count || cell.ends_with("000")) {
+        return None;
+    }
     let is_point = cell[last..].starts_with(',') == groups_thousands;
     Some(if is_point { DecimalMark::Point } else { DecimalMark::Comma })
 }

@@ -30,11 +30,10 @@ pub(crate) fn open(
     let default = default_instrument(&layout, path, options, &mut origin)?;
     let survey = survey::survey(&mut text, &layout, &start, default.as_deref(), options)
         .map_err(|fault| layout.error(fault, &origin))?;
-    let ticks = TickReader::new(layout, survey.clone(), default);
-    let parser =
-        Parser::new(start.rows(text), ticks, start.titles, options.clone(), origin.clone());
-    let dater = Dater::new(parser, &survey, names::date_in(path), options, origin);
-    Ok((dater, survey.zone.or(survey.chinese.then_some(Zone::CHINA))))
+    let (rows, ticks) = (start.rows(text), TickReader::new(layout, survey.clone(), default));
+    let (titles, options) = (start.titles, options.clone());
+    let parser = Parser { rows, ticks, titles, options, origin, timeless: false };
+    Ok((Dater::new(parser, names::date_in(path)), survey.usual_zone()))
 }
 
 /// The bytes as UTF-8, from the encoding that a browser would find in them on a Chinese site.

@@ -12,30 +12,20 @@ use crate::input::Input;
 use crate::status::Origin;
 
 pub(super) struct Parser {
-    rows: Rows<Input>,
-    ticks: TickReader,
-    titles: Vec<Vec<String>>,
-    options: TableOptions,
-    origin: Origin,
+    pub(super) rows: Rows<Input>,
+    pub(super) ticks: TickReader,
+    pub(super) titles: Vec<Vec<String>>,
+    pub(super) options: TableOptions,
+    pub(super) origin: Origin,
     /// A row has been left out because it has no time.
-    timeless: bool,
+    pub(super) timeless: bool,
 }
 
 impl Parser {
-    pub(super) fn new(
-        rows: Rows<Input>,
-        ticks: TickReader,
-        titles: Vec<Vec<String>>,
-        options: TableOptions,
-        origin: Origin,
-    ) -> Self {
-        Self { rows, ticks, titles, options, origin, timeless: false }
-    }
-
     /// Reads the current row, and says whether it is one that was asked for.
     #[inline]
     fn read(&mut self, row: &mut Row) -> Result<bool, Fault> {
-        let (cells, layout) = (&self.rows.cells, self.ticks.layout());
+        let (cells, layout) = (&self.rows.cells, &self.ticks.layout);
         let (len, width) = (cells.len(), layout.width());
         if cells.open_quote {
             return Err(cells.fault(None, "a quote is opened and not closed"));
@@ -53,7 +43,7 @@ impl Parser {
         let timed = wanted && self.ticks.read(cells, row)?;
         if wanted && !timed {
             self.timeless = true;
-            self.origin.leave_out(self.origin.row_error(cells.line, None, "the row has no time"));
+            self.origin.leave_out(self.origin.row_error(cells.line, "the row has no time"));
         }
         Ok(timed)
     }
@@ -61,7 +51,7 @@ impl Parser {
     /// Deals with a row that is no tick. It is an error unless it is harmless or to be skipped.
     #[cold]
     fn reject(&mut self, fault: Fault) -> Result<(), Error> {
-        let (cells, layout) = (&self.rows.cells, self.ticks.layout());
+        let (cells, layout) = (&self.rows.cells, &self.ticks.layout);
         let (first, line, width) = (cells.get(0).to_lowercase(), cells.line, layout.width());
         let remark = first.starts_with("```") || (first.starts_with('#') && cells.len() != width);
         if remark || cells.used().is_empty() || self.titles.contains(&cells.used()) {
@@ -70,21 +60,17 @@ impl Parser {
         if let Ok(Some(new)) = Layout::find(cells, &self.options)
             && !new.headerless
         {
-            if let Some((field, _)) = layout
-                .columns
-                .iter()
-                .find(|column| !new.has(column.0) && !self.ticks.has_moved(column.0))
-            {
-                let note = format!(
-                    "line {line} was taken for a new header, and the rows after it have no `{field}`"
-                );
+            let before = layout.columns.clone();
+            self.ticks.set_layout(new);
+            if let Some((field, _)) = before.iter().find(|it| !self.ticks.layout.has(it.0)) {
+                let note =
+                    format!("line {line} was taken for a new header, which has no `{field}`");
                 self.origin.note("header", note);
             }
-            self.ticks.set_layout(new);
             return Ok(());
         }
         let error = if ["total", "totals", "sum", "合计", "总计"].contains(&first.as_str()) {
-            self.origin.row_error(line, None, "it is a row of totals, not a tick: delete it")
+            self.origin.row_error(line, "it is a row of totals, not a tick: delete it")
         } else {
             layout.error(fault.clone(), &self.origin)
         };
@@ -92,7 +78,7 @@ impl Parser {
         let in_last_cell = fault.column.is_none_or(|column| column + 1 == width);
         let cut = cells.len() < width || (in_last_cell && (cells.open_end || cells.open_quote));
         // What refuses a whole column is no cut, unless the rows before it were read.
-        if cut && (!fault.fatal || self.ticks.has_read()) && self.rows.is_last() {
+        if cut && (!fault.fatal || self.ticks.ended_full.is_some()) && self.rows.is_last() {
             self.origin.note_cut(format_args!("line {line}"));
             return Ok(());
         }
@@ -101,13 +87,11 @@ impl Parser {
 
     #[cold]
     fn end(&mut self, failure: Option<io::Error>) -> Option<Error> {
-        if self.ticks.has_rounded() {
-            self.origin.note_once(
-                "rounded",
-                "some values have more than 9 decimal places, and were rounded to 9",
-            );
+        if self.ticks.survey.numbers.rounded {
+            let note = "some values have more than 9 decimal places, and were rounded to 9";
+            self.origin.note_once("rounded", note);
         }
-        if self.timeless && failure.is_none() && !self.ticks.has_read() {
+        if self.timeless && failure.is_none() && self.ticks.ended_full.is_none() {
             let problem = "no row has a time: name its column with --columns time=HEADER";
             return Some(self.origin.error(problem));
         }
@@ -116,7 +100,7 @@ impl Parser {
             self.origin.note_cut(format_args!("line {line}"));
             return None;
         }
-        Some(self.origin.row_error(line, None, cause))
+        Some(self.origin.row_error(line, cause))
     }
 }
 

@@ -5,7 +5,7 @@ use tickwire::market::{Exchange, Price, Tick, TickKind};
 use super::field::{Field, zone_in};
 use super::instruments::Instruments;
 use super::layout::Layout;
-use super::names::{self, Region, is_chinese, is_in_china};
+use super::names::{Region, exchange_named, is_chinese, is_in_china};
 use super::number::{Numbers, is_absent};
 use super::placeholders;
 use super::row::{Label, Row, Stamp};
@@ -17,12 +17,27 @@ use crate::time::{
     read_date,
 };
 
+const MILLI: u32 = 1_000_000;
 /// The columns that can hold a part of a second, with their units in nanoseconds.
 const FRACTIONS: [(Field, u32); 3] =
-    [(Field::Millis, 1_000_000), (Field::Micros, 1_000), (Field::Nanos, 1)];
+    [(Field::Millis, MILLI), (Field::Micros, 1000), (Field::Nanos, 1)];
 
-/// A row's action day, date and trading day.
+/// The columns of days, from the most likely to hold the calendar's.
+const LABELS: [Label; 3] = [Label::ActionDay, Label::Date, Label::TradingDay];
 type Days = [Option<Day>; 3];
+
+#[derive(Default)]
+pub(super) struct TickReader {
+    pub(super) layout: Layout,
+    pub(super) survey: Survey,
+    columns: Columns,
+    received: TimeReader,
+    instruments: Instruments,
+    exchange: Repeated<Exchange>,
+    days: [Repeated<Option<Day>>; 3],
+    /// Whether the last tick had a value in its last cell, once there has been a tick.
+    pub(super) ended_full: Option<bool>,
+}
 
 /// What the layout says, looked up once.
 #[derive(Default)]
@@ -33,34 +48,17 @@ struct Columns {
     /// The zone of the recorder's own clock.
     received_zone: Option<Zone>,
     kind: TickKind,
+    /// The column that tells trades from quotes, and the one value that it may have.
+    row_type: Option<(usize, String)>,
     /// Databento's columns: whether the price is a trade's, the kind of record, and its venue.
     databento: [Option<usize>; 3],
 }
 
-pub(super) struct TickReader {
-    layout: Layout,
-    survey: Survey,
-    columns: Columns,
-    received: TimeReader,
-    instruments: Instruments,
-    exchange: Repeated<Exchange>,
-    days: [Repeated<Option<Day>>; 3],
-    /// Whether the last tick had a value in its last cell, once there has been a tick.
-    ended_full: Option<bool>,
-}
-
 impl TickReader {
     pub(super) fn new(layout: Layout, survey: Survey, instrument: Option<String>) -> Self {
-        let mut reader = Self {
-            layout: Layout::default(),
-            columns: Columns::default(),
-            received: TimeReader::new(None, survey.times.order),
-            instruments: Instruments::new(instrument, survey.region),
-            exchange: Repeated::default(),
-            days: Default::default(),
-            ended_full: None,
-            survey,
-        };
+        let received = TimeReader::new(None, survey.times.order);
+        let instruments = Instruments::new(instrument, survey.region);
+        let mut reader = Self { survey, received, instruments, ..Self::default() };
         reader.set_layout(layout);
         reader
     }
@@ -71,44 +69,25 @@ impl TickReader {
             layout.columns.retain(|column| column.0 != headed);
             layout.columns.extend(meant.zip(column));
         }
-        let zone = self.survey.zone.clone().or(self.survey.chinese.then_some(Zone::CHINA));
-        let named_zone = layout.index(Field::Received).and_then(|at| zone_in(layout.header(at)));
+        let named_zone = layout.index(Field::Received).and_then(|at| zone_in(&layout.headers[at]));
         let fraction = |&(field, unit): &_| Some((layout.index(field)?, unit));
-        let has_book =
-            layout.columns.iter().any(|it| matches!(it.0, Field::Bid(_) | Field::Ask(_)));
+        let is_quote = |it: &(Field, usize)| matches!(it.0, Field::Bid(_) | Field::Ask(_));
+        let row_type = self.survey.row_type.clone();
         self.columns = Columns {
             instrument: layout.index(Field::Instrument),
             time: layout.index(Field::Time).unwrap_or_default(),
             fractions: FRACTIONS.iter().filter_map(fraction).collect(),
-            received_zone: named_zone.map_or(zone, Result::ok),
-            kind: if has_book { TickKind::BOOK } else { TickKind::TRADE },
+            received_zone: named_zone.map_or(self.survey.usual_zone(), Result::ok),
+            kind: if layout.columns.iter().any(is_quote) {
+                TickKind::BOOK
+            } else {
+                TickKind::TRADE
+            },
+            row_type: row_type.and_then(|(header, only)| Some((layout.named(&header)?, only))),
             databento: ["action", "rtype", "publisher_id"].map(|header| layout.named(header)),
         };
-        if let Some((column, _)) =
-            self.survey.row_type.as_mut().filter(|_| self.ended_full.is_some())
-        {
-            *column = layout.named(self.layout.header(*column)).unwrap_or(*column);
-        }
         self.instruments.set_layout(&layout);
         self.layout = layout;
-    }
-
-    #[inline]
-    pub(super) fn layout(&self) -> &Layout {
-        &self.layout
-    }
-
-    /// Whether the survey found `field` under another field's header.
-    pub(super) fn has_moved(&self, field: Field) -> bool {
-        self.survey.corrections.iter().any(|correction| correction.1 == Some(field))
-    }
-
-    pub(super) fn has_rounded(&self) -> bool {
-        self.survey.numbers.rounded
-    }
-
-    pub(super) fn has_read(&self) -> bool {
-        self.ended_full.is_some()
     }
 
     /// Reads a row, and says whether it has a time.
@@ -120,13 +99,15 @@ impl TickReader {
         if cells.open_end && cells.len() == self.layout.width() && self.is_cut(name, last_cell) {
             return Err(cells.fault(None, "its last cell is cut short"));
         }
-        if let Some((column, only)) = &self.survey.row_type
+        if let Some((column, only)) = &self.columns.row_type
             && cells.get(*column) != only
         {
             let problem = "is another type of row than the first: choose the trades with --rows";
             return Err(cells.bad_cell(*column, Problem::Fatal(problem)));
         }
-        let days = self.read_fields(cells, &mut row.tick)?;
+        let mut at = 0;
+        let days = self.read_fields(cells, &mut at, &mut row.tick);
+        let days = days.map_err(|problem| cells.bad_cell(at, problem))?;
         let timed = self.read_time(cells, days, row)?;
         let tick = &mut row.tick;
         if self.layout.databento {
@@ -167,23 +148,16 @@ impl TickReader {
         };
         let (len, places) = self.survey.ending;
         let fraction = cell.rsplit_once(['.', ',']).map(|(_, fraction)| fraction);
-        let size = |cell: &str| {
-            { self.survey.numbers }.amount(cell).ok()?.nanos().filter(|&nanos| nanos > 0)
-        };
+        let size = |cell: &str| { self.survey.numbers }.amount(cell).ok()?.nanos();
         let known = self.instruments.get(name).filter(|known| !known.spread);
         // A lost digit makes a price or a total ten times smaller, which no single tick does.
-        let shrunk = size(cell)
-            .zip(known.and_then(|known| size(&known.last_cell)))
-            .is_some_and(|(now, before)| now < before / 5);
+        let sizes = size(cell).zip(known.and_then(|known| size(&known.last_cell)));
+        let shrunk = sizes.is_some_and(|(now, before)| 0 < now && now < before / 5);
+        let is_short = cell.len() < len || fraction.unwrap_or_default().len() < places;
         match field {
             Field::Instrument => self.instruments.is_start_of_another(cell),
             _ if is_absent(cell) => false,
-            _ if cell.len() < len
-                || fraction.unwrap_or_default().len() < places
-                || fraction == Some("") =>
-            {
-                true
-            }
+            _ if is_short || fraction == Some("") => true,
             Field::LastSize | Field::BidSize(_) | Field::AskSize(_) => false,
             _ => field.is_number() && fraction.is_none() && shrunk,
         }
@@ -199,34 +173,24 @@ impl TickReader {
             return Ok(false);
         }
         let bad = |problem| cells.bad_cell(column, problem);
-        match self.survey.times.read(cell).map_err(bad)? {
+        let (day, second, suffix, offset) = match self.survey.times.read(cell).map_err(bad)? {
+            Moment::Local { day, second, suffix, offset } => (day, second, suffix, offset),
             Moment::Instant(time_ns) => {
                 let nanos = self.refine(cells, (time_ns % SECOND_NS) as u32)?;
                 row.tick.time_ns = (time_ns - time_ns % SECOND_NS).saturating_add(nanos.into());
+                return Ok(true);
             }
-            Moment::Local { day, second, suffix, offset } => {
-                // A short suffix beside a column of milliseconds only repeats that column.
-                let repeats = (1..3).contains(&suffix.digits) && self.refine(cells, 0)? > 0;
-                let nanos = if repeats {
-                    0
-                } else {
-                    subsecond(suffix, self.survey.subsecond).map_err(bad)?
-                };
-                let nanos = self.refine(cells, nanos)?;
-                let labels = [
-                    (day, Label::InTime),
-                    (days[0], Label::ActionDay),
-                    (days[1], Label::Date),
-                    (days[2], Label::TradingDay),
-                ];
-                let label = labels.into_iter().find_map(|(day, label)| Some((day?, label)));
-                if let Some((day, offset)) = day.zip(offset) {
-                    row.tick.time_ns = (day.at(second) - offset) * SECOND_NS + i64::from(nanos);
-                } else {
-                    row.stamp =
-                        Some(Stamp { second: second as u32, nanos, label, in_china: false });
-                }
-            }
+        };
+        // A short suffix beside a column of milliseconds only repeats that column.
+        let repeats = (1..3).contains(&suffix.digits) && self.refine(cells, 0)? > 0;
+        let nanos = if repeats { Ok(0) } else { subsecond(suffix, self.survey.subsecond) };
+        let nanos = self.refine(cells, nanos.map_err(bad)?)?;
+        if let Some((day, offset)) = day.zip(offset) {
+            row.tick.time_ns = (day.at(second) - offset) * SECOND_NS + i64::from(nanos);
+        } else {
+            let label = day.zip(Some(Label::InTime));
+            let label = label.or_else(|| (0..3).find_map(|at| days[at].zip(Some(LABELS[at]))));
+            row.stamp = Some(Stamp { second: second as u32, nanos, label, in_china: false });
         }
         Ok(true)
     }
@@ -236,73 +200,60 @@ impl TickReader {
     #[inline]
     fn refine(&self, cells: &Cells, mut nanos: u32) -> Result<u32, Fault> {
         for &(column, unit) in &self.columns.fractions {
-            let count = { self.survey.numbers }.count::<u32>(cells.get(column)).ok();
-            let fine = count
-                .and_then(|count| count.checked_mul(unit))
-                .filter(|&fine| i64::from(fine) < SECOND_NS);
-            let problem = match fine {
-                Some(fine)
-                    if nanos == 0 || fine / 1_000_000 == nanos / 1_000_000 && fine >= 1_000_000 =>
-                {
-                    nanos = nanos.max(fine);
-                    continue;
+            let bad = |problem| Err(cells.bad_cell(column, Problem::Bad(problem)));
+            let count = { self.survey.numbers }.count(cells.get(column)).unwrap_or(u32::MAX);
+            nanos = match count.saturating_mul(unit) {
+                1_000_000_000.. if unit == MILLI => {
+                    return bad("is not milliseconds from 0 to 999");
                 }
-                Some(fine) if fine == 0 || fine == nanos => continue,
-                Some(fine)
-                    if fine < 1_000_000
-                        && nanos.is_multiple_of(if fine < 1000 { 1000 } else { 1_000_000 }) =>
-                {
-                    nanos += fine;
-                    continue;
-                }
-                Some(_) => "disagrees with the fraction in the row's time",
-                None if unit == 1_000_000 => "is not a count of milliseconds from 0 to 999",
-                None => "is not a count that stays below one second",
+                1_000_000_000.. => return bad("is not a count that stays below one second"),
+                fine if nanos == 0 || fine == 0 || fine == nanos => nanos.max(fine),
+                fine @ MILLI.. if fine / MILLI == nanos / MILLI => nanos.max(fine),
+                fine @ ..MILLI if nanos.is_multiple_of(MILLI) => nanos + fine,
+                fine @ ..1000 if nanos.is_multiple_of(1000) => nanos + fine,
+                _ => return bad("disagrees with the fraction in the row's time"),
             };
-            return Err(cells.bad_cell(column, Problem::Bad(problem)));
         }
         Ok(nanos)
     }
 
-    /// Reads each field that stands alone. One that a tick can do without is unknown if it is bad.
-    #[inline]
-    fn read_fields(&mut self, cells: &Cells, tick: &mut Tick) -> Result<Days, Fault> {
+    /// Reads each field that stands alone, and leaves `at` on the column that it cannot read. One
+    /// that a tick can do without is unknown if it is bad.
+    fn read_fields(
+        &mut self,
+        row: &Cells,
+        at: &mut usize,
+        tick: &mut Tick,
+    ) -> Result<Days, Problem> {
         let (mut days, order) = ([None; 3], self.survey.times.order);
         let numbers = &mut self.survey.numbers;
         tick.kind = self.columns.kind;
         for &(field, column) in &self.layout.columns {
-            let (cell, bad) = (cells.get(column), |problem| cells.bad_cell(column, problem));
+            let cell = row.get(column);
+            *at = column;
             let mut day = |at: usize| self.days[at].get(cell, || read_day(cell, order, *numbers));
             match field {
-                Field::Bid(at) => tick.levels[at].bid = numbers.price(cell).map_err(bad)?,
-                Field::Ask(at) => tick.levels[at].ask = numbers.price(cell).map_err(bad)?,
-                Field::BidSize(at) => {
-                    tick.levels[at].bid_size = numbers.count(cell).map_err(bad)?
-                }
-                Field::AskSize(at) => {
-                    tick.levels[at].ask_size = numbers.count(cell).map_err(bad)?
-                }
-                Field::Last => tick.last = numbers.price(cell).map_err(bad)?,
-                Field::LastSize => tick.last_size = numbers.count(cell).map_err(bad)?,
-                Field::Volume => tick.volume = numbers.count(cell).map_err(bad)?,
-                Field::Turnover => tick.turnover = numbers.amount(cell).map_err(bad)?,
-                Field::OpenInterest => tick.open_interest = numbers.count(cell).map_err(bad)?,
-                Field::PreviousSettlement => {
-                    tick.previous_settlement = numbers.price(cell).map_err(bad)?
-                }
-                Field::UpperLimit => tick.upper_limit = numbers.price(cell).map_err(bad)?,
-                Field::LowerLimit => tick.lower_limit = numbers.price(cell).map_err(bad)?,
-                Field::ActionDay => days[0] = day(0).map_err(bad)?,
-                Field::Date => days[1] = day(1).map_err(bad)?,
-                Field::TradingDay => days[2] = day(2).map_err(bad)?,
+                Field::Bid(level) => tick.levels[level].bid = numbers.price(cell)?,
+                Field::Ask(level) => tick.levels[level].ask = numbers.price(cell)?,
+                Field::BidSize(level) => tick.levels[level].bid_size = numbers.count(cell)?,
+                Field::AskSize(level) => tick.levels[level].ask_size = numbers.count(cell)?,
+                Field::Last => tick.last = numbers.price(cell)?,
+                Field::LastSize => tick.last_size = numbers.count(cell)?,
+                Field::Volume => tick.volume = numbers.count(cell)?,
+                Field::Turnover => tick.turnover = numbers.amount(cell)?,
+                Field::OpenInterest => tick.open_interest = numbers.count(cell)?,
+                Field::PreviousSettlement => tick.previous_settlement = numbers.price(cell)?,
+                Field::UpperLimit => tick.upper_limit = numbers.price(cell)?,
+                Field::LowerLimit => tick.lower_limit = numbers.price(cell)?,
+                Field::ActionDay => days[0] = day(0)?,
+                Field::Date => days[1] = day(1)?,
+                Field::TradingDay => days[2] = day(2)?,
                 Field::Kind => tick.kind = cell.parse().unwrap_or(tick.kind),
                 Field::Status => tick.status = cell.parse().unwrap_or_default(),
-                Field::Exchange if self.layout.own => {
-                    tick.exchange = cell.parse().unwrap_or_default()
-                }
                 Field::Exchange => {
-                    let read = || Ok(names::exchange_named(cell).unwrap_or_default());
-                    tick.exchange = self.exchange.get(cell, read).map_err(bad)?;
+                    let named =
+                        || if self.layout.own { cell.parse().ok() } else { exchange_named(cell) };
+                    tick.exchange = self.exchange.get(cell, || Ok(named().unwrap_or_default()))?;
                 }
                 Field::Received => {
                     let (moment, zone) = (self.received.read(cell), &self.columns.received_zone);
@@ -327,11 +278,7 @@ impl TickReader {
         if action.is_some_and(|column| !cells.get(column).eq_ignore_ascii_case("T")) {
             (tick.last, tick.last_size) = (Price::ABSENT, 0);
         }
-        tick.last_size = databento::to_size(tick.last_size);
-        for level in &mut tick.levels {
-            level.bid_size = databento::to_size(level.bid_size);
-            level.ask_size = databento::to_size(level.ask_size);
-        }
+        databento::clear_undefined_sizes(tick);
         Ok(())
     }
 }
@@ -376,12 +323,8 @@ fn subsecond(suffix: Suffix, reading: Option<Subsecond>) -> Result<u32, Problem>
 }
 
 /// A date, also when a spreadsheet has formatted it as a number.
-fn read_day(
-    cell: &str,
-    order: Option<DateOrder>,
-    mut numbers: Numbers,
-) -> Result<Option<Day>, Problem> {
-    read_date(cell, order).map(Some).or_else(|problem| match numbers.count::<u64>(cell) {
+fn read_day(cell: &str, order: Option<DateOrder>, form: Numbers) -> Result<Option<Day>, Problem> {
+    read_date(cell, order).map(Some).or_else(|problem| match { form }.count::<u64>(cell) {
         Ok(0) => Ok(None),
         Ok(date) if !cell.contains('E') => read_date(&date.to_string(), None).map(Some),
         _ => Err(problem),

@@ -35,12 +35,13 @@ impl Zone {
 
     pub(crate) fn local(&self, time_ns: i64) -> i64 {
         let seconds = time_ns.div_euclid(SECOND_NS);
-        seconds
-            + match self {
-                Self::Fixed(offset) => *offset,
-                Self::Named(zone) => Timestamp::from_second(seconds)
-                    .map_or(0, |instant| zone.to_offset(instant).seconds().into()),
+        match self {
+            Self::Fixed(offset) => seconds + offset,
+            Self::Named(zone) => {
+                let instant = Timestamp::from_second(seconds).unwrap_or_default();
+                seconds + i64::from(zone.to_offset(instant).seconds())
             }
+        }
     }
 
     /// The first and last instant at which clocks showed `local`, or none if they skipped it.
@@ -85,15 +86,6 @@ pub(super) fn read_offset(text: &str) -> Option<i64> {
 
 /// Shows nanoseconds since 1970 as `2018-10-12T06:57:30.500000000Z`.
 pub fn utc(time_ns: i64) -> impl fmt::Display {
-    Utc(time_ns)
-}
-
-struct Utc(i64);
-
-impl fmt::Display for Utc {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Every 64-bit count of nanoseconds is within jiff's range.
-        let instant = Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?;
-        write!(f, "{instant:.9}")
-    }
+    // Every 64-bit count of nanoseconds is within jiff's range.
+    format!("{:.9}", Timestamp::from_nanosecond(time_ns.into()).unwrap_or_default())
 }

@@ -32,14 +32,11 @@ impl Evenings {
         let is_chinese = is_in_china(row.tick.exchange);
         // The nights of Asian exchanges follow other rules, which the rows cannot prove here.
         if label == Label::TradingDay && (opens >= DAY + 2 * HOUR || is_chinese) {
-            let shift = if is_chinese {
-                8 * HOUR + written.at(0) - zone.local(written.at(0) * SECOND_NS)
-            } else {
-                0
-            };
+            let zone_offset = zone.local(written.at(0) * SECOND_NS) - written.at(0);
+            let shift = if is_chinese { 8 * HOUR - zone_offset } else { 0 };
             if !(6 * HOUR..16 * HOUR).contains(&(stamp.second() + shift)) {
                 let problem = "a trading day does not give the calendar date of a night row in this zone: name the column that does with --columns date=HEADER";
-                return Err(context.origin.row_error(row.line, None, problem));
+                return Err(context.origin.row_error(row.line, problem));
             }
         }
         if stamp.second() < opens {
@@ -54,7 +51,7 @@ impl Evenings {
                 let problem = format!(
                     "the trade date {written} has a second evening, as after a holiday, so it cannot date its rows: name a column of calendar dates with --columns date=HEADER"
                 );
-                return Err(context.origin.row_error(row.line, None, problem));
+                return Err(context.origin.row_error(row.line, problem));
             }
             Some((day, meaning)) if day == written => meaning,
             earlier => {
@@ -96,10 +93,8 @@ fn shown(
     context.rows.find(usize::MAX, |later| {
         later.before.filter(|before| is_late(before) && before.day() == Some(written))?;
         // A row that is only a moment out of order is no morning.
-        later
-            .stamp
-            .filter(|stamp| !is_late(&Stamp { second: stamp.second + 3600, ..*stamp }))?
-            .day()
-            .map(from_morning)
+        let stamp =
+            later.stamp.filter(|it| !is_late(&Stamp { second: it.second + 3600, ..*it }))?;
+        stamp.day().map(from_morning)
     })
 }

@@ -41,7 +41,7 @@ impl Context {
         }
     }
 
-    /// The refusal of a row whose day could be either. An error that hid the proof comes first.
+    /// The refusal of a row whose day could be either.
     #[cold]
     pub(super) fn in_doubt(&mut self, row: &Row, written: Day, evening: Day) -> Error {
         let next = written.weekday_after();
@@ -50,6 +50,11 @@ impl Context {
              trading day: use --date with the first row's calendar date, or --night \
              {written}={evening} for a trading day and --night {next}={written} for a calendar date"
         );
-        self.rows.take_failure().unwrap_or_else(|| self.origin.row_error(row.line, None, problem))
+        self.unproven(row, problem)
+    }
+
+    /// The refusal of a row for want of a proof. An error that hid the proof comes first.
+    pub(super) fn unproven(&mut self, row: &Row, problem: String) -> Error {
+        self.rows.take_failure().unwrap_or_else(|| self.origin.row_error(row.line, problem))
     }
 }

@@ -9,13 +9,12 @@ use super::undated::Undated;
 use crate::ahead::Ahead;
 use crate::error::Error;
 use crate::record::Record;
-use crate::status::Origin;
 use crate::table::names::{is_chinese, is_foreign, is_in_china};
 use crate::table::options::TableOptions;
 use crate::table::parser::Parser;
 use crate::table::row::{Label, Part, Row, Stamp};
 use crate::table::survey::Survey;
-use crate::time::{DAY, Day, MINUTE, Zone};
+use crate::time::{DAY, Day, HOUR, MINUTE, Zone};
 
 /// A recorder's clock that is this close to a row's time of day gives the row's date.
 const CLOCK_SKEW: i64 = 10 * MINUTE;
@@ -23,8 +22,8 @@ const CLOCK_SKEW: i64 = 10 * MINUTE;
 /// A table's records, each with its true time.
 pub(crate) struct Dater {
     context: Context,
-    /// The zone that the flag, the header or the format gives, and whether it is China's.
-    zone: Option<(Zone, bool)>,
+    /// Whether the zone that the flag, the header or the format gives is China's, and that zone.
+    zone: Option<(bool, Zone)>,
     /// A Chinese recorder wrote the table, so a product that is not known is Chinese too.
     chinese: bool,
     nights: Nights,
@@ -32,37 +31,26 @@ pub(crate) struct Dater {
     evenings: Evenings,
     /// `--date`, until a row has been compared with it.
     unchecked_date: Option<Day>,
-    /// The time of the row before.
-    latest_ns: Option<i64>,
+    /// While rows are in the hour that repeats, the line at which its second pass begins.
+    second_pass: Option<u64>,
     trading_day: Option<(Day, TradingDay)>,
 }
 
 impl Dater {
-    pub(in crate::table) fn new(
-        parser: Parser,
-        survey: &Survey,
-        named: Option<Day>,
-        options: &TableOptions,
-        origin: Origin,
-    ) -> Self {
-        let (rows, newest_first, nights) =
-            (Ahead::new(parser), survey.newest_first, options.nights.clone());
+    /// `named` is the date in the file's name.
+    pub(in crate::table) fn new(parser: Parser, named: Option<Day>) -> Self {
+        let Survey { zone, newest_first, chinese, ctp, .. } = parser.ticks.survey.clone();
+        let TableOptions { nights, date: first_day, .. } = parser.options.clone();
+        let (origin, rows) = (parser.origin.clone(), Ahead::new(parser));
         Self {
-            context: Context {
-                rows,
-                origin,
-                newest_first,
-                clock: None,
-                nights,
-                first_day: options.date,
-            },
-            zone: survey.zone.as_ref().map(|zone| (zone.clone(), zone.agrees_with(&Zone::CHINA))),
-            chinese: survey.chinese,
-            nights: Nights::new(survey.ctp),
-            undated: Undated::new(options.date, named),
+            context: Context { rows, origin, newest_first, clock: None, nights, first_day },
+            zone: zone.map(|zone| (zone.agrees_with(&Zone::CHINA), zone)),
+            chinese,
+            nights: Nights::new(ctp),
+            undated: Undated::new(first_day, named),
             evenings: Evenings::default(),
-            unchecked_date: options.date,
-            latest_ns: None,
+            unchecked_date: first_day,
+            second_pass: None,
             trading_day: None,
         }
     }
@@ -72,13 +60,9 @@ impl Dater {
         if let Some(stamp) = row.stamp {
             row.tick.time_ns = self.instant(row, stamp)?;
         }
-        self.latest_ns = Some(row.tick.time_ns);
-        let exchange = row.tick.exchange;
         let mut trading_day = row.trading_day;
-        if is_chinese(exchange) && !row.own {
-            let (day, second) = Day::split(Zone::CHINA.local(row.tick.time_ns));
-            trading_day =
-                Some(night::trading_day(day, Part::of(second), trading_day, &self.context));
+        if is_chinese(row.tick.exchange) && !row.own {
+            trading_day = Some(night::trading_day(row, &self.context));
         }
         if let Some(day) = trading_day {
             let known = self.trading_day.filter(|known| known.0 == day);
@@ -95,7 +79,7 @@ impl Dater {
             || exchange == Exchange::UNKNOWN && !is_foreign(row.tick.instrument.as_str());
         let context = &mut self.context;
         let (zone, in_china) = match &self.zone {
-            Some((zone, in_china)) if !stamp.in_china => (zone, *in_china),
+            Some((in_china, zone)) if !stamp.in_china => (zone, *in_china),
             _ if stamp.in_china || is_in_china(exchange) || (self.chinese && unlisted()) => {
                 (&Zone::CHINA, true)
             }
@@ -104,7 +88,7 @@ impl Dater {
                 let problem = format!(
                     "the time has no zone, and nothing shows that {name} is a Chinese product: give the zone with --tz, as in --tz America/Chicago or --tz +08:00"
                 );
-                return Err(context.origin.row_error(row.line, None, problem));
+                return Err(context.origin.row_error(row.line, problem));
             }
         };
         let has_nights = in_china && (is_chinese(exchange) || unlisted());
@@ -117,28 +101,40 @@ impl Dater {
         context.clock = Some(day.at(stamp.second()));
         if stamp.label.is_some() {
             self.undated.set_clock(row, day.at(stamp.second()));
-            if let Some(given) =
-                self.unchecked_date.take_if(|_| row.live).filter(|&given| given != day)
-            {
-                let note = format_args!(
-                    "--date {given} was not used: its own dates put line {} on {day}",
-                    row.line
-                );
+            if let Some(given) = self.unchecked_date.take_if(|_| row.live).filter(|&it| it != day) {
+                let note = format!("--date {given} was not used: line {} is dated {day}", row.line);
                 context.origin.note_once("date", note);
             }
         }
-        let problem = match (zone.instants(day.at(stamp.second()), stamp.nanos), self.latest_ns) {
-            (Some((first, last)), _) if first == last => return Ok(first),
-            // The hour's second pass begins where the rows step back.
-            (Some((first, last)), Some(latest)) if !context.newest_first => {
-                return Ok(if latest > first + (last - first) / 12 { last } else { first });
-            }
-            (Some(_), _) => "showed this time twice, as summer time ended: give --tz as an offset",
-            (None, _) => "never showed this time: check --tz",
+        let Some((first, last)) = zone.instants(day.at(stamp.second()), stamp.nanos) else {
+            let problem = format!("on {day} the zone's clocks never showed this time: check --tz");
+            return Err(context.origin.row_error(row.line, problem));
         };
-        let problem = format!("on {day} the zone's clocks {problem}");
-        Err(context.origin.row_error(row.line, None, problem))
+        if first == last {
+            self.second_pass = None;
+            return Ok(first);
+        }
+        self.second_pass = self.second_pass.or_else(|| second_pass(stamp, context));
+        let problem =
+            || format!("on {day} the zone's clocks showed this time twice: give --tz as an offset");
+        let line = self.second_pass.ok_or_else(|| context.unproven(row, problem()))?;
+        Ok(if row.line < line { first } else { last })
     }
+}
+
+/// The line at which the rows after `first` step back within the hour that repeats after summer time.
+#[cold]
+fn second_pass(first: Stamp, context: &mut Context) -> Option<u64> {
+    let mut latest = first.second();
+    let turn = context.rows.find(if context.newest_first { 0 } else { usize::MAX }, |later| {
+        let second = later.stamp?.second();
+        let stepped_back = second < std::mem::replace(&mut latest, second) - 5 * MINUTE;
+        let within = second / HOUR == first.second() / HOUR && later.stamp?.day() == first.day();
+        // An instrument's first row may start the same pass again.
+        (stepped_back || !within)
+            .then_some((within && later.before.is_some()).then_some(later.line))
+    });
+    turn.flatten()
 }
 
 impl Iterator for Dater {
@@ -157,10 +153,8 @@ impl Iterator for Dater {
 /// The date that the recorder's own clock gives a row, where the row's dates may mislead.
 #[inline]
 fn day_received(row: &Row, stamp: Stamp, zone: &Zone) -> Option<Day> {
-    let trusted = match stamp.label {
-        Some((_, label)) => label == Label::InTime || stamp.part() == Part::Daytime,
-        None => false,
-    };
+    let trusted =
+        stamp.label.is_some_and(|it| it.1 == Label::InTime || stamp.part() == Part::Daytime);
     if row.tick.received_ns == 0 || trusted {
         return None;
     }

@@ -12,7 +12,7 @@ use super::context::{Context, Meaning, NEARBY_ROWS};
 use crate::error::Error;
 use crate::table::names::is_chinese;
 use crate::table::row::{Label, Part, Row, Stamp};
-use crate::time::{DAY, Day, HOUR, MINUTE};
+use crate::time::{DAY, Day, HOUR, MINUTE, Zone};
 
 /// A witness speaks for rows this close to it in the evening, in seconds.
 const WITNESS_REACH: i64 = 30 * MINUTE;
@@ -69,15 +69,12 @@ impl Nights {
             }
             return written;
         }
-        let Some(day) = self.true_day_if_stale(row, stamp, written, context) else {
-            return written;
-        };
-        let note = format!(
-            "line {} is a stale tick that carries a later day, and was dated {day}",
-            row.line
-        );
-        context.origin.note_once("stale", note);
-        day
+        let true_day = self.true_day_if_stale(row, stamp, written, context).inspect(|day| {
+            let note =
+                format!("line {} is a stale tick under a later day, and was dated {day}", row.line);
+            context.origin.note_once("stale", note);
+        });
+        true_day.unwrap_or(written)
     }
 
     /// At login a recorder is handed the last close, often under the new day's date.
@@ -161,31 +158,21 @@ impl Nights {
 
     #[inline]
     fn after_midnight(&self, row: &Row, stamp: Stamp, written: Day, context: &Context) -> Day {
-        let exchange = row.tick.exchange;
+        let (exchange, eve) = (row.tick.exchange, written.plus(-1));
         // Some recorders turn the date a moment late, or keep the evening's until the session ends.
         let carries_on = !context.newest_first
             && row.before.and_then(Stamp::day) == Some(written)
             && context.clock.is_some_and(|clock| clock >= written.at(18 * HOUR));
+        // Nothing trades in the first hours of a Monday, so such a date is the trading day.
+        let by_trading_day = stamp.label != Some((written, Label::InTime)) || eve.is_weekend();
         match (row.trading_day, self.remembered(written, exchange)) {
             (Some(day), _) if day != written => {
                 written.plus((!written.is_weekend() && day == written.weekday_after()).into())
             }
             (_, Some(evening)) if evening < written || carries_on => evening.plus(1),
-            _ if written.is_weekend()
-                || self.remembered(written.plus(-1), exchange) == Some(written.plus(-1)) =>
-            {
-                written
-            }
-            // Nothing trades in the first hours of a Monday, so such a date is the trading day.
-            (day, _)
-                if day.is_some()
-                    || is_chinese(exchange)
-                        && (stamp.label != Some((written, Label::InTime))
-                            || written.plus(-1).is_weekend()) =>
-            {
-                evening_before(written, context).plus(1)
-            }
-            _ => written,
+            _ if written.is_weekend() || self.remembered(eve, exchange) == Some(eve) => written,
+            (None, _) if !(is_chinese(exchange) && by_trading_day) => written,
+            _ => evening_before(written, context).plus(1),
         }
     }
 
@@ -243,10 +230,12 @@ impl Nights {
     }
 }
 
-/// The trading day of a row on `day`, which writes `written` as its trading day.
+/// The trading day of a row that has its instant.
 #[inline]
-pub(super) fn trading_day(day: Day, part: Part, written: Option<Day>, context: &Context) -> Day {
-    let evening = match part {
+pub(super) fn trading_day(row: &Row, context: &Context) -> Day {
+    let ((day, second), written) =
+        (Day::split(Zone::CHINA.local(row.tick.time_ns)), row.trading_day);
+    let evening = match Part::of(second) {
         Part::Daytime => return written.unwrap_or(day),
         Part::Evening => day,
         Part::AfterMidnight => day.plus(-1),
@@ -295,12 +284,14 @@ fn shown_ahead(
         if let Some(meaning) = witnessed(row).and_then(&from_witness) {
             return Some(meaning);
         }
-        let before = row
-            .before
-            .filter(|before| before.day() == Some(written) && row.tick.exchange == exchange)?;
-        let stamp = row
-            .stamp
-            .filter(|stamp| before.part() != Part::Daytime && stamp.part() != Part::Evening)?;
+        let (before, stamp) =
+            row.before.zip(row.stamp).filter(|_| row.tick.exchange == exchange)?;
+        if before.day()? != written
+            || before.part() == Part::Daytime
+            || stamp.part() == Part::Evening
+        {
+            return None;
+        }
         if stamp.part() == Part::AfterMidnight && stamp.day()? == written {
             unturned = unturned.max(Some(stamp.second()));
             return None;

@@ -78,24 +78,25 @@ impl Undated {
         // The first live row shows that its instrument's row before it was not stale.
         let mut lines = vec![(row.line, row.tick.instrument, stamp)];
         let live = context.rows.find(if context.newest_first { 0 } else { NEARBY_ROWS }, |later| {
-            let found = later.live.then_some(later.tick.instrument);
-            lines.extend(
-                later
-                    .stamp
-                    .filter(|_| !later.live)
-                    .map(|stamp| (later.line, later.tick.instrument, stamp)),
-            );
-            found
+            let (instrument, stale) = (later.tick.instrument, later.stamp.filter(|_| !later.live));
+            lines.extend(stale.map(|stamp| (later.line, instrument, stamp)));
+            later.live.then_some(instrument)
         });
         let first = lines.iter().rfind(|(_, instrument, _)| Some(*instrument) == live);
         let (line, stamp) = first.map_or((row.line, stamp), |&(line, _, stamp)| (line, stamp));
+        // Rows that only ever step back may be a close before the next open, or newest first.
+        let by_day = lines.iter().all(|it| it.2.part() == Part::Daytime && it.1 == lines[0].1);
+        let in_doubt = live.is_none()
+            && by_day
+            && lines.iter().any(|it| it.2.second() < stamp.second() - NEAR);
         let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp?.day());
         let day = match (self.given.or(dated), self.named) {
             (Some(day), _) => day,
+            (None, Some(named)) if in_doubt => return Err(name_in_doubt(named, row, context)),
             (None, Some(named)) => day_from_name(named, row, stamp, has_nights, context)?,
             (None, None) => {
                 let problem = "the time has no date, and neither a column nor the file's name gives one: use --date YYYY-MM-DD";
-                return Err(context.origin.row_error(row.line, None, problem));
+                return Err(context.origin.row_error(row.line, problem));
             }
         };
         let start = day.at(stamp.second());
@@ -129,18 +130,20 @@ fn day_from_name(
         (_, false) if first.second() >= 17 * HOUR && !context.newest_first => None,
         _ => Some(named),
     };
-    let day = day.ok_or_else(|| {
-        let problem = format!(
-            "the rows do not prove whether {named} in the file's name is their calendar date or \
-             their trade date: give the first row's calendar date with --date"
-        );
-        context.rows.take_failure().unwrap_or(context.origin.row_error(row.line, None, problem))
-    })?;
+    let day = day.ok_or_else(|| name_in_doubt(named, row, context))?;
     let note = format!(
         "took {named} in its name for the trading day, so that its first row is on {day}: --date overrides that"
     );
     context.origin.note_once("named", note);
     Ok(day)
+}
+
+fn name_in_doubt(named: Day, row: &Row, context: &mut Context) -> Error {
+    let problem = format!(
+        "the rows do not prove whether {named} in the file's name is their calendar date or \
+         their trade date: give the first row's calendar date with --date"
+    );
+    context.unproven(row, problem)
 }
 
 /// The time with this `second` of its day that is near `clock`, if there is one.

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use tickwire::market::Tick;
 
 use super::sample::Sample;
-use super::times::seconds_between;
 use crate::table::field::{Field, simplify};
 use crate::table::number::Numbers;
 use crate::table::rows::Fault;
-use crate::time::{MINUTE, Moment};
+use crate::time::MINUTE;
 
 /// A day's total starts again only after a pause that is longer than this, in seconds.
 const LONGEST_STEP: i64 = 10 * MINUTE;
@@ -19,20 +18,15 @@ const RISES_OF_A_TOTAL: usize = 8;
 const TYPE_HEADERS: &str = "type ticktype eventtype event rowtype datatype marketdatatype \
     mdentrytype updatetype msgtype recordtype";
 
-/// The fields whose columns hold another field, or none.
-pub(super) fn corrections(
-    sample: &Sample<'_>,
-    moments: &[Option<Moment>],
-    numbers: Numbers,
-    newest_first: bool,
-) -> Result<Vec<(Field, Option<Field>)>, Fault> {
+/// A field, and the field that its column really holds, if any.
+pub(super) type Correction = (Field, Option<Field>);
+
+pub(super) fn corrections(sample: &Sample<'_>, numbers: Numbers) -> Result<Vec<Correction>, Fault> {
     let (layout, mut corrections) = (sample.layout, Vec::new());
     if layout.own || layout.databento {
         return Ok(corrections);
     }
-    let count = |at: usize, field| {
-        { numbers }.count::<u64>(sample.cell(&sample.rows[at], field)).unwrap_or(0)
-    };
+    let count = |at, field| { numbers }.count::<u64>(sample.cell(at, field)).unwrap_or(0);
     // What traded at the bid and at the ask adds up to what traded.
     let adds_up = |size| {
         let sides = |at| count(at, Field::BidSize(0)).saturating_add(count(at, Field::AskSize(0)));
@@ -42,17 +36,12 @@ pub(super) fn corrections(
             && rows().filter(whole).all(|at| sides(at) == count(at, size))
     };
     let traded = adds_up(Field::Volume) || adds_up(Field::LastSize);
-    if volume_is_of_trades(sample, moments, count, newest_first, traded)? {
-        corrections
-            .push((Field::Volume, (!layout.has(Field::LastSize)).then_some(Field::LastSize)));
+    if volume_is_of_trades(sample, count, traded)? {
+        let meant = (!layout.has(Field::LastSize)).then_some(Field::LastSize);
+        corrections.push((Field::Volume, meant));
         // A turnover that falls too is each trade's, for which a tick has no field.
-        let turnover = |at: usize| {
-            { numbers }.amount(sample.cell(&sample.rows[at], Field::Turnover)).ok()?.nanos()
-        };
-        let falls = |&(one, next): &(usize, usize)| match newest_first {
-            true => turnover(one) < turnover(next),
-            false => turnover(next) < turnover(one),
-        };
+        let turnover = |at| { numbers }.amount(sample.cell(at, Field::Turnover)).ok()?.nanos();
+        let falls = |&(one, next): &(usize, usize)| turnover(next) < turnover(one);
         if !sample.options.chose(Field::Turnover) && sample.steps.iter().any(falls) {
             corrections.push((Field::Turnover, None));
         }
@@ -72,17 +61,17 @@ pub(super) fn corrections(
 /// Refuses a table whose one price column holds quotes as well as trades.
 ///
 /// Gives a column of types that has had only one value so far, which later rows must keep to.
-pub(super) fn row_type(sample: &Sample<'_>) -> Result<Option<(usize, String)>, Fault> {
+pub(super) fn row_type(sample: &Sample<'_>) -> Result<Option<(String, String)>, Fault> {
     let (layout, mut only) = (sample.layout, None);
     if layout.own || layout.databento || layout.has(Field::Bid(0)) || layout.has(Field::Ask(0)) {
         return Ok(None);
     }
-    for column in layout.unread().filter(|&column| !layout.chooses_by(column)) {
+    for column in layout.unread().filter(|&column| layout.wanted.iter().all(|it| it.0 != column)) {
         let values: BTreeSet<_> = sample.rows.iter().map(|row| row.get(column)).collect();
         let words: Vec<_> = values.iter().take(20).map(|value| simplify(value)).collect();
         let has =
             |known: &str| words.iter().any(|word| known.split(' ').any(|known| known == word));
-        let header = simplify(layout.header(column));
+        let header = simplify(&layout.headers[column]);
         let headed = |parts: &[&str]| parts.iter().any(|part| header.contains(part));
         let of_rows = TYPE_HEADERS.split(' ').any(|known| known == header);
         let quotes =
@@ -99,7 +88,7 @@ pub(super) fn row_type(sample: &Sample<'_>) -> Result<Option<(usize, String)>, F
             );
             return Err(sample.refuse(Some(column), problem));
         } else if of_rows && !sides {
-            only = values.first().map(|&value| (column, value.into()));
+            only = values.first().map(|&value| (layout.headers[column].clone(), value.into()));
         }
     }
     Ok(only)
@@ -108,9 +97,7 @@ pub(super) fn row_type(sample: &Sample<'_>) -> Result<Option<(usize, String)>, F
 /// Whether the column that is headed as a volume has each trade's size, and not the day's total.
 fn volume_is_of_trades(
     sample: &Sample<'_>,
-    moments: &[Option<Moment>],
     count: impl Fn(usize, Field) -> u64,
-    newest_first: bool,
     split_by_side: bool,
 ) -> Result<bool, Fault> {
     let layout = sample.layout;
@@ -119,27 +106,23 @@ fn volume_is_of_trades(
         return Ok(false);
     };
     // A snapshot of the market has a last price, where a list of trades has a price.
-    let last = layout.index(Field::Last).map(|last| simplify(layout.header(last)));
+    let last = layout.index(Field::Last).map(|last| simplify(&layout.headers[last]));
     let headed = |words: &[&str]| last.iter().any(|it| words.iter().any(|word| it.contains(word)));
     let listed = split_by_side || (last.is_some() && !headed(&["last", "最新", "current"]));
     let is_snapshot = layout.has(Field::Bid(0)) && headed(&["lastprice", "最新", "current"]);
-    let has_totals = [Field::LastSize, Field::Turnover, Field::OpenInterest]
-        .iter()
-        .any(|&field| layout.has(field))
-        || ["total", "总"].iter().any(|word| simplify(layout.header(column)).contains(word));
+    let totals = [Field::LastSize, Field::Turnover, Field::OpenInterest];
+    let has_totals = totals.iter().any(|&field| layout.has(field))
+        || ["total", "总"].iter().any(|word| simplify(&layout.headers[column]).contains(word));
     let (mut rises, mut falls) = (0, 0);
     for &(one, next) in &sample.steps {
         let (before, after) = (count(one, Field::Volume), count(next, Field::Volume));
-        let near = seconds_between(moments[one], moments[next])
-            .is_some_and(|seconds| seconds.abs() <= LONGEST_STEP);
-        let price = |at: usize| sample.cell(&sample.rows[at], Field::Last);
+        let near = sample.seconds_between(one, next).is_some_and(|it| it.abs() <= LONGEST_STEP);
+        let price = |at| sample.cell(at, Field::Last);
         // A total cannot stand still while the price of the last trade changes.
         let stalled = price(one) != price(next) && !has_totals && !is_snapshot;
-        match before == after {
-            _ if before == 0 || after == 0 => {}
-            false if (after > before) != newest_first => rises += 1,
-            false => falls += usize::from(near),
-            true => falls += usize::from(near && stalled),
+        if before != 0 && after != 0 {
+            rises += usize::from(after > before);
+            falls += usize::from(near && (after < before || (after == before && stalled)));
         }
     }
     let unused = (0..sample.rows.len()).all(|at| count(at, Field::Volume) == 0);

@@ -1,12 +1,15 @@
 //! How a table is to be read: the survey's result, and its proofs about numbers and places.
 
+use itertools::Itertools;
+use tickwire::market::Price;
+
 use super::sample::Sample;
 use super::{meaning, times};
 use crate::input::Input;
 use crate::table::field::Field;
 use crate::table::header::{SAMPLE_LEN, Start};
 use crate::table::layout::Layout;
-use crate::table::names::{self, Region};
+use crate::table::names::{Region, is_in_china, split_listed};
 use crate::table::number::{DecimalMark, Numbers, proven_mark};
 use crate::table::options::TableOptions;
 use crate::table::rows::Fault;
@@ -15,7 +18,7 @@ use crate::time::{Moment, Subsecond, TimeReader, Zone};
 /// How much text is searched for a date that proves whether the day or the month comes first.
 const LONG_SAMPLE_LEN: usize = 16 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Survey {
     pub(crate) numbers: Numbers,
     pub(crate) times: TimeReader,
@@ -33,10 +36,17 @@ pub(crate) struct Survey {
     pub(crate) negatives: bool,
     /// Fields whose columns were shown to hold another field, or none.
     pub(crate) corrections: Vec<(Field, Option<Field>)>,
-    /// The column that tells trades from quotes, and the one value that it may have.
-    pub(crate) row_type: Option<(usize, String)>,
+    /// The header of the column that tells trades from quotes, and its one value.
+    pub(crate) row_type: Option<(String, String)>,
     /// A whole cell of the last column has at least this length, and this many decimal places.
     pub(crate) ending: (usize, usize),
+}
+
+impl Survey {
+    /// The zone of a time that is not known to be in another.
+    pub(crate) fn usual_zone(&self) -> Option<Zone> {
+        self.zone.clone().or(self.chinese.then_some(Zone::CHINA))
+    }
 }
 
 pub(crate) fn survey(
@@ -46,23 +56,24 @@ pub(crate) fn survey(
     instrument: Option<&str>,
     options: &TableOptions,
 ) -> Result<Survey, Fault> {
-    let sample = Sample::new(text.peek(SAMPLE_LEN), layout, start, options);
+    let mut sample = Sample::new(text.peek(SAMPLE_LEN), layout, start, options);
     let order = options.date_order.or_else(|| {
         let rows = times::has_year_last(&sample).then(|| start.rows(text.peek(LONG_SAMPLE_LEN)));
         times::date_order(rows?, layout)
     });
     let mut times = TimeReader::new(times::format(&sample)?, order);
-    // A bad time is reported when its row is read.
-    let moments: Vec<_> =
-        sample.rows.iter().map(|row| times.read(sample.cell(row, Field::Time)).ok()).collect();
-    let newest_first = times::is_newest_first(&sample, &moments);
-    let numbers = numbers(&sample, start.separator)?;
-    let zone = times::zone(&sample)?;
-    let offset = moments.iter().flatten().find_map(|moment| match *moment {
+    let read = |at| times.read(sample.cell(at, Field::Time)).ok();
+    sample.moments = (0..sample.rows.len()).map(read).collect();
+    let newest_first = times::is_newest_first(&sample);
+    if newest_first {
+        sample.steps.iter_mut().for_each(|step| *step = (step.1, step.0));
+    }
+    let (numbers, zone) = (numbers(&sample)?, times::zone(&sample)?);
+    let offset = sample.moments.iter().flatten().find_map(|moment| match *moment {
         Moment::Local { offset, .. } => offset.map(Zone::Fixed),
         Moment::Instant(_) => None,
     });
-    let ctp = ["InstrumentID", "UpdateTime"].iter().all(|header| layout.named(header).is_some());
+    let ctp = ["InstrumentID", "UpdateTime"].iter().all(|header| layout.heads(header));
     let chinese = ctp || is_chinese(&sample, instrument);
     let region = match offset.as_ref().or(zone.as_ref()) {
         Some(zone) if zone.agrees_with(&Zone::CHINA) => Region::China,
@@ -70,16 +81,13 @@ pub(crate) fn survey(
         _ if chinese => Region::China,
         _ => Region::Unknown,
     };
-    let quotes = [Field::Last, Field::Bid(0), Field::Ask(0)]
-        .into_iter()
-        .flat_map(|field| sample.cells(field));
-    let negatives = quotes
-        .filter_map(|cell| cell.replace(',', ".").parse::<f64>().ok())
-        .any(|price| (-1e9..0.0).contains(&price) && price != -1.0);
+    let quotes = [Field::Last, Field::Bid(0), Field::Ask(0)].map(|field| sample.cells(field));
+    let mut prices = quotes.into_iter().flatten().filter_map(|it| { numbers }.price(it).ok());
+    let negatives = prices.any(|price| price < Price::ZERO && price != Price::from_int(-1));
     Ok(Survey {
-        subsecond: times::subsecond(&sample, &moments, newest_first)?,
+        subsecond: times::subsecond(&sample)?,
         row_type: meaning::row_type(&sample)?,
-        corrections: meaning::corrections(&sample, &moments, numbers, newest_first)?,
+        corrections: meaning::corrections(&sample, numbers)?,
         ending: ending(&sample),
         numbers,
         times,
@@ -95,15 +103,14 @@ pub(crate) fn survey(
 fn is_chinese(sample: &Sample<'_>, instrument: Option<&str>) -> bool {
     let layout = sample.layout;
     let in_chinese = |header: &str| header.contains(|c| ('一'..='龥').contains(&c));
-    let mut instruments = sample.cells(Field::Instrument).chain(instrument);
-    layout.index(Field::Time).is_some_and(|time| in_chinese(layout.header(time)))
-        || layout.named("order_book_id").is_some()
-        || instruments.any(|name| {
-            names::split_listed(name, Region::Unknown).1.is_some_and(names::is_in_china)
-        })
+    let instruments = sample.cells(Field::Instrument).chain(instrument);
+    layout.index(Field::Time).is_some_and(|time| in_chinese(&layout.headers[time]))
+        || layout.heads("order_book_id")
+        || instruments.filter_map(|it| split_listed(it, Region::Unknown).1).any(is_in_china)
 }
 
-fn numbers(sample: &Sample<'_>, separator: u8) -> Result<Numbers, Fault> {
+fn numbers(sample: &Sample<'_>) -> Result<Numbers, Fault> {
+    let Layout { databento, own, .. } = *sample.layout;
     let (mut points, mut commas, mut pointed) = (0, 0, None);
     let (mut fractions, mut billionths) = (false, false);
     for &(field, column) in sample.layout.columns.iter().filter(|column| column.0.is_number()) {
@@ -124,7 +131,7 @@ fn numbers(sample: &Sample<'_>, separator: u8) -> Result<Numbers, Fault> {
         (Some(given), _) => Some(given),
         _ if commas > points => Some(DecimalMark::Comma),
         // Semicolons are the separator of the countries whose point marks thousands.
-        (_, Some((column, cell))) if points == 0 && separator == b';' => {
+        (_, Some((column, cell))) if points == 0 && sample.start.separator == b';' => {
             let problem = format!(
                 "{cell:?} could have a decimal point or a thousands point: say which mark is decimal with --decimal"
             );
@@ -132,13 +139,14 @@ fn numbers(sample: &Sample<'_>, separator: u8) -> Result<Numbers, Fault> {
         }
         _ => (pointed.is_some() || points > 0).then_some(DecimalMark::Point),
     };
-    let Layout { databento, own, .. } = *sample.layout;
-    Ok(Numbers {
-        mark,
-        fixed_point: databento && billionths && !fractions,
-        exact: own,
-        rounded: false,
-    })
+    let (fixed_point, spaced_thousands) =
+        (databento && billionths && !fractions, sample.options.decimal.is_some());
+    let mut numbers =
+        Numbers { mark, fixed_point, spaced_thousands, exact: own, ..Numbers::default() };
+    // What any of these prices proves about spaces and float32s holds from the first row on.
+    let prices = sample.layout.columns.iter().filter(|column| column.0.is_price());
+    prices.flat_map(|column| sample.cells(column.0)).for_each(|cell| _ = numbers.price(cell));
+    Ok(numbers)
 }
 
 /// The shape that the last column keeps to, by which a cut in the very last cell is seen.
@@ -147,12 +155,8 @@ fn ending(sample: &Sample<'_>) -> (usize, usize) {
     let cells =
         || sample.cells(field).filter(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
     if !field.is_number() {
-        let shortest = cells().map(str::len).min().unwrap_or_default();
         let is_time = matches!(field, Field::Time | Field::Received);
-        return (
-            if is_time && cells().all(|cell| cell.len() == shortest) { shortest } else { 0 },
-            0,
-        );
+        return (cells().map(str::len).all_equal_value().ok().filter(|_| is_time).unwrap_or(0), 0);
     }
     let fractions = || cells().map(|cell| cell.rsplit_once(['.', ',']).unwrap_or_default().1);
     // Only a program that always writes so many places ends a fraction with a zero.

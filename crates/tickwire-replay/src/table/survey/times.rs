@@ -1,6 +1,8 @@
 //! What the first rows prove about times: their zone, their form, their fractions and their order.
 
-use std::ops::Range;
+use std::cmp::Ordering;
+
+use itertools::Itertools;
 
 use super::sample::Sample;
 use crate::table::field::{Field, zone_in};
@@ -17,24 +19,42 @@ pub(super) fn zone(sample: &Sample<'_>) -> Result<Option<Zone>, Fault> {
     let (layout, given) = (sample.layout, sample.options.zone.clone());
     let named = [Field::Time, Field::Date].into_iter().find_map(|field| {
         let column = layout.index(field)?;
-        Some((Some(column), zone_in(layout.header(column))?))
+        Some((Some(column), zone_in(&layout.headers[column])?))
     });
     let named = named.or_else(|| {
         let column = layout.named("timezone").or(layout.named("tz"))?;
         let name = sample.rows.first()?.get(column);
         Some((Some(column), Zone::parse(name).map(Ok).or(zone_in(name))?))
     });
-    match (named, given) {
-        (Some((column, Err(name))), None) => Err(sample
-            .refuse(column, format!("{name} could be one of several zones: say which with --tz"))),
-        (Some((column, Ok(named))), Some(given)) if !named.agrees_with(&given) => Err(sample
-            .refuse(
-                column,
-                "the header names another zone than --tz: leave --tz out, or correct the header",
-            )),
-        (Some((_, Ok(named))), None) => Ok(Some(named)),
-        (_, given) => Ok(given.or(layout.databento.then_some(Zone::UTC))),
-    }
+    let (column, problem) = match (named, given) {
+        (Some((at, Err(name))), None) => {
+            (at, format!("{name} could be one of several zones: say which with --tz"))
+        }
+        (Some((at, Ok(named))), Some(given)) if !named.agrees_with(&given) => (
+            at,
+            "the header names another zone than --tz: leave --tz out, or correct the header".into(),
+        ),
+        (Some((_, Ok(named))), None) => return Ok(Some(named)),
+        (None, None) if !layout.databento => match zone_in_title(sample) {
+            Some(title) => {
+                (None, format!("the title {title:?} may name the times' zone: give it with --tz"))
+            }
+            None => return Ok(None),
+        },
+        (_, given) => return Ok(given.or(Some(Zone::UTC))),
+    };
+    Err(sample.refuse(column, problem))
+}
+
+/// A title that speaks of a zone other than China's, above times that have none of their own.
+///
+/// It proves nothing, since it may be about the exchange or the time of the export.
+fn zone_in_title(sample: &Sample<'_>) -> Option<String> {
+    sample.moments.iter().find(|it| matches!(it, Some(Moment::Local { offset: None, .. })))?;
+    sample.start.titles.iter().map(|cells| cells.join(" ")).find(|title| match zone_in(title) {
+        Some(zone) => !zone.is_ok_and(|zone| zone.agrees_with(&Zone::CHINA)),
+        None => title.to_lowercase().contains("zone") || title.contains("时区"),
+    })
 }
 
 /// What bare numbers in the time column are, unless they carry their own date.
@@ -51,16 +71,14 @@ pub(super) fn format(sample: &Sample<'_>) -> Result<Option<TimeFormat>, Fault> {
     let undated = bare.iter().filter(|(_, cell)| !reads(None, cell)).count();
     // A count from midnight passes through lengths that no time since 1970 has.
     let growing = bare.iter().any(|&(number, _)| matches!(number.checked_ilog10(), Some(10 | 11)));
-    let Some(&(largest, cell)) = bare.iter().max() else { return Ok(sample.options.time_format) };
-    if sample.options.time_format.is_some()
-        || (undated * 2 < sample.rows.len() && !(growing && undated > 1))
-    {
-        return Ok(sample.options.time_format);
-    }
-    let (format, day) = if largest < 1_000_000 {
-        (TimeFormat::Hhmmss, DAY)
-    } else {
-        (TimeFormat::Hhmmssmmm, DAY * 1000)
+    let is_bare = undated * 2 >= sample.rows.len() || (growing && undated > 1);
+    let given = sample.options.time_format;
+    let Some(&(largest, cell)) = bare.iter().max().filter(|_| is_bare && given.is_none()) else {
+        return Ok(given);
+    };
+    let (format, day) = match largest {
+        ..1_000_000 => (TimeFormat::Hhmmss, DAY),
+        _ => (TimeFormat::Hhmmssmmm, DAY * 1000),
     };
     if largest >= day && bare.iter().all(|(_, cell)| reads(Some(format), cell)) {
         return Ok(Some(format));
@@ -74,12 +92,8 @@ pub(super) fn format(sample: &Sample<'_>) -> Result<Option<TimeFormat>, Fault> {
 
 /// The one order in which a cell is a date, if it is one in only one of them.
 fn only_order(cell: &str) -> Option<DateOrder> {
-    match [DateOrder::MonthFirst, DateOrder::DayFirst]
-        .map(|order| read_date(cell, Some(order)).ok().and(Some(order)))
-    {
-        [one, None] | [None, one] => one,
-        _ => None,
-    }
+    let orders = [DateOrder::MonthFirst, DateOrder::DayFirst].into_iter();
+    orders.filter(|&order| read_date(cell, Some(order)).is_ok()).exactly_one().ok()
 }
 
 pub(super) fn has_year_last(sample: &Sample<'_>) -> bool {
@@ -89,58 +103,57 @@ pub(super) fn has_year_last(sample: &Sample<'_>) -> bool {
 
 /// The order of the first date that has only one. Any later date must then agree.
 pub(super) fn date_order(mut rows: Rows<&[u8]>, layout: &Layout) -> Option<DateOrder> {
-    let mut latest = DATED.map(|_| String::new());
+    let mut latest = DATED.map(|field| (layout.index(field), String::new()));
     while rows.advance().ok()? {
-        for (field, latest) in DATED.into_iter().zip(&mut latest) {
-            let cell = layout.index(field).map_or("", |column| rows.cells.get(column));
+        for (column, latest) in &mut latest {
+            let cell = column.map_or("", |column| rows.cells.get(column));
             let date = cell.split([' ', 'T']).next().unwrap_or_default();
-            if date != latest {
-                date.clone_into(latest);
-                if let Some(order) = only_order(date) {
-                    return Some(order);
-                }
+            if let Some(order) = (date != latest).then(|| only_order(date)).flatten() {
+                return Some(order);
             }
+            date.clone_into(latest);
         }
     }
     None
 }
 
-/// The seconds from one time to another, the shorter way round the clock if they have no dates.
-pub(super) fn seconds_between(earlier: Option<Moment>, later: Option<Moment>) -> Option<i64> {
-    match (earlier?, later?) {
-        (Moment::Instant(one), Moment::Instant(other)) => Some((other - one) / 1_000_000_000),
-        (Moment::Local { second: one, .. }, Moment::Local { second: other, .. }) => {
-            Some((other - one + DAY / 2).rem_euclid(DAY) - DAY / 2)
-        }
-        _ => None,
-    }
+/// A row's fraction of a second as it is written.
+fn suffix(sample: &Sample<'_>, at: usize) -> Option<Suffix> {
+    Some(match sample.moments[at]? {
+        Moment::Local { suffix, .. } => suffix,
+        Moment::Instant(time_ns) => Suffix { nanos: (time_ns % 1_000_000_000) as u32, digits: 0 },
+    })
 }
 
-pub(super) fn is_newest_first(sample: &Sample<'_>, moments: &[Option<Moment>]) -> bool {
-    let steps =
-        sample.steps.iter().filter_map(|&(one, next)| seconds_between(moments[one], moments[next]));
-    // A longer step may be a night's pause, which looks the same in both directions.
-    let count = |range: Range<i64>| steps.clone().filter(|step| range.contains(step)).count();
-    count(-5 * HOUR..0) > count(1..5 * HOUR).max(1)
+/// Whether more rows step back than forwards within a day.
+pub(super) fn is_newest_first(sample: &Sample<'_>) -> bool {
+    let day = |at| match sample.moments[at] {
+        Some(Moment::Local { day: Some(day), .. }) => (Some(day), ["", ""]),
+        _ => (None, [Field::Date, Field::TradingDay].map(|field| sample.cell(at, field))),
+    };
+    let millis = |at| sample.cell(at, Field::Millis).parse::<u32>().ok();
+    let direction = |&(one, next): &(usize, usize)| {
+        // A longer step may be a night's pause, which looks the same in both directions.
+        let seconds = sample.seconds_between(one, next).filter(|it| it.abs() < 5 * HOUR)?;
+        let (before, after) = suffix(sample, one).zip(suffix(sample, next))?;
+        let fraction = if before.digits == after.digits {
+            after.nanos.cmp(&before.nanos)
+        } else {
+            Ordering::Equal
+        };
+        (day(one) == day(next))
+            .then(|| seconds.cmp(&0).then(fraction).then(millis(next).cmp(&millis(one))) as i64)
+    };
+    sample.steps.iter().filter_map(direction).sum::<i64>() < 0
 }
 
 /// Whether the digits after the seconds are a fraction or a count with no zeros before it.
 ///
 /// A count never starts with a zero, and a fraction of varying length never ends with one. Failing
 /// those signs, only the right reading keeps an instrument's rows in order within a second.
-pub(super) fn subsecond(
-    sample: &Sample<'_>,
-    moments: &[Option<Moment>],
-    newest_first: bool,
-) -> Result<Option<Subsecond>, Fault> {
-    let (layout, options) = (sample.layout, sample.options);
-    let suffix = |at: usize| match moments[at]? {
-        Moment::Local { second, suffix, .. } => Some((second, suffix)),
-        Moment::Instant(time_ns) => {
-            Some((0, Suffix { nanos: (time_ns % 1_000_000_000) as u32, digits: 0 }))
-        }
-    };
-    let all: Vec<_> = (0..moments.len()).filter_map(suffix).map(|(_, suffix)| suffix).collect();
+pub(super) fn subsecond(sample: &Sample<'_>) -> Result<Option<Subsecond>, Fault> {
+    let Sample { layout, options, moments, .. } = sample;
+    let all: Vec<_> = (0..moments.len()).filter_map(|at| suffix(sample, at)).collect();
     let unread = [Field::Millis, Field::Micros, Field::Nanos]
         .into_iter()
         .find_map(|field| Some((field, layout.overlooked(field, options)?)));
@@ -162,21 +175,16 @@ pub(super) fn subsecond(
     let count = [Subsecond::Millis, Subsecond::Micros, Subsecond::Nanos][(widest as usize - 1) / 3];
     let padded = all.iter().any(|suffix| suffix.digits > 1 && suffix.nanos < 100_000_000);
     let zero_last = !is_iso && written().any(|suffix| suffix.count() % 10 == 0);
-    let Some(short) =
-        written().filter(|suffix| suffix.digits < widest).max_by_key(|suffix| suffix.count() != 5)
-    else {
+    let short = written().filter(|it| it.digits < widest).max_by_key(|it| it.count() != 5);
+    let Some(short) = short else {
         // The readings agree on these rows, but a later one may be shorter.
-        return Ok(Some(if zero_last && !padded && widest % 3 == 0 {
-            count
-        } else {
-            Subsecond::Fraction
-        }));
+        let is_count = zero_last && !padded && widest % 3 == 0;
+        return Ok(Some(if is_count { count } else { Subsecond::Fraction }));
     };
     let in_order = |value: fn(Suffix) -> u32| {
-        let pairs = sample.steps.iter().filter_map(|&(one, next)| suffix(one).zip(suffix(next)));
-        pairs.filter(|(one, next)| one.0 == next.0).all(|(one, next)| {
-            value(one.1) == value(next.1) || (value(one.1) > value(next.1)) == newest_first
-        })
+        let mut pairs =
+            sample.steps.iter().filter(|it| sample.seconds_between(it.0, it.1) == Some(0));
+        pairs.all(|it| suffix(sample, it.0).map(value) <= suffix(sample, it.1).map(value))
     };
     match (in_order(|suffix| suffix.nanos), in_order(Suffix::count)) {
         _ if padded => Ok(Some(Subsecond::Fraction)),

@@ -1,6 +1,5 @@
 //! Databento's binary format, DBN, and what its CSV shares with it.
 
-use std::collections::HashMap;
 use std::io::{self, BufReader, Read};
 
 use dbn::decode::dbn::fsm::{DbnFsm, ProcessResult};
@@ -9,7 +8,7 @@ use dbn::{
     DBN_VERSION, Mbp1Msg, Mbp10Msg, Publisher, RecordHeader, RecordRef, Schema, TradeMsg,
     TsSymbolMap, UNDEF_ORDER_SIZE, UNDEF_PRICE, Venue, VersionUpgradePolicy,
 };
-use tickwire::market::{Exchange, Instrument, Level, MarketError, Price, Tick, TickKind};
+use tickwire::market::{Exchange, Instrument, Level, Price, Tick, TickKind};
 
 use crate::error::Error;
 use crate::input::{Input, extend};
@@ -21,10 +20,7 @@ const MAX_METADATA_MIB: u32 = 256;
 const PRELUDE_LEN: usize = 8;
 /// A record's first byte is its length in these units.
 const LENGTH_UNIT: usize = 4;
-/// How many instruments' names are kept at hand.
-const MAX_CACHED: usize = 100_000;
 const TICK_SCHEMAS: &str = "trades, tbbo, mbp-1 or mbp-10";
-const TRADE: std::ffi::c_char = b'T' as _;
 
 pub(crate) fn is_dbn(magic: &[u8]) -> bool {
     matches!(magic, [b'D', b'B', b'N', ..b'\t', ..])
@@ -58,26 +54,18 @@ pub(crate) struct Dbn {
     input: BufReader<Input>,
     block: Vec<u8>,
     decoder: DbnFsm,
-    names: Names,
+    symbols: TsSymbolMap,
     records: u64,
     /// Records of market data that are not ticks.
     passed: u64,
     origin: Origin,
 }
 
-#[derive(Default)]
-struct Names {
-    symbols: TsSymbolMap,
-    cache: HashMap<u32, Instrument>,
-    unnamed: bool,
-}
-
 impl Dbn {
     pub(crate) fn open(input: Input, origin: Origin) -> Result<Self, Error> {
         let mut input = BufReader::with_capacity(1 << 16, input);
         let (decoder, symbols) = read_head(&mut input, vec![]).map_err(|it| origin.error(it))?;
-        let names = Names { symbols, ..Names::default() };
-        Ok(Self { input, block: vec![], decoder, names, records: 0, passed: 0, origin })
+        Ok(Self { input, block: vec![], decoder, symbols, records: 0, passed: 0, origin })
     }
 
     /// Hands the decoder one whole record, and says whether there was one.
@@ -87,8 +75,7 @@ impl Dbn {
         // No record starts as a file does, so this is the start of a file that was joined on.
         while extend(&mut self.input, &mut self.block, LENGTH_UNIT)? && is_dbn(&self.block) {
             let prelude = std::mem::take(&mut self.block);
-            (self.decoder, self.names.symbols) = read_head(&mut self.input, prelude)?;
-            self.names.cache.clear();
+            (self.decoder, self.symbols) = read_head(&mut self.input, prelude)?;
         }
         let Some(len) = self.block.first().map(|&units| usize::from(units) * LENGTH_UNIT) else {
             return Ok(false);
@@ -110,7 +97,7 @@ impl Dbn {
             self.origin.end_at(&format!("record {}", self.records), &cause).map(|()| false)
         })? && let Some(record) = self.decoder.last_record()
         {
-            match self.names.tick(record) {
+            match tick(record, &mut self.symbols, &mut self.origin) {
                 Ok(Some(tick)) => return Ok(Some(Record::of_tick(tick))),
                 // A live session's symbol mappings and heartbeats are no loss when left out.
                 Ok(None) if matches!(record.header().rtype, SYMBOL_MAPPING | SYSTEM) => {}
@@ -120,10 +107,6 @@ impl Dbn {
                     self.origin.skip(self.origin.error(problem))?;
                 }
             }
-        }
-        if self.names.unnamed {
-            let note = "it gives no symbol for some instruments, which are named by their ids";
-            self.origin.note_once("unnamed", note);
         }
         if let passed @ 1.. = self.passed {
             let note = format!("{passed} records are not {TICK_SCHEMAS}, and were left out");
@@ -165,54 +148,46 @@ fn read_head(input: &mut impl Read, mut head: Vec<u8>) -> io::Result<(DbnFsm, Ts
     }
 }
 
-impl Names {
-    /// The tick in a record, or none for another kind of record.
-    fn tick(&mut self, record: RecordRef<'_>) -> Result<Option<Tick>, Box<dyn std::error::Error>> {
-        let header = record.header();
-        let (action, price, size, received, levels) = match header.rtype {
-            MBP_0 => record
-                .try_get()
-                .map(|it: &TradeMsg| (TRADE, it.price, it.size, it.ts_recv, &[][..])),
-            MBP_1 => record
-                .try_get()
-                .map(|it: &Mbp1Msg| (it.action, it.price, it.size, it.ts_recv, &it.levels[..])),
-            MBP_10 => record
-                .try_get()
-                .map(|it: &Mbp10Msg| (it.action, it.price, it.size, it.ts_recv, &it.levels[..])),
-            _ => return Ok(self.symbols.on_record(record).map(|()| None)?),
-        }?;
-        // Symbols are mapped by the receive time, and a snapshot's event time can be days older.
-        let mut tick = Tick::new(self.instrument(header.instrument_id, received)?);
-        tick.received_ns = received.try_into().unwrap_or(0);
-        tick.time_ns =
-            i64::try_from(header.ts_event).or(received.try_into()).map_err(|_| "it has no time")?;
-        tick.exchange = exchange_of(header.publisher_id);
-        tick.kind = if levels.is_empty() { TickKind::TRADE } else { TickKind::BOOK };
-        if action == TRADE {
-            (tick.last, tick.last_size) = (to_price(price), size);
-        }
-        for (level, pair) in tick.levels.iter_mut().zip(levels) {
-            *level =
-                Level::new(to_price(pair.bid_px), pair.bid_sz, to_price(pair.ask_px), pair.ask_sz);
-        }
-        clear_undefined_sizes(&mut tick);
-        Ok(Some(tick))
-    }
+type Problem = Box<dyn std::error::Error>;
 
-    fn instrument(&mut self, id: u32, time_ns: u64) -> Result<Instrument, MarketError> {
-        let symbol = self.symbols.get_for_ts(time_ns, id);
-        let known = self.cache.get(&id);
-        if let Some(known) = known.filter(|it| symbol.is_none_or(|name| name == it.as_str())) {
-            return Ok(*known);
-        }
-        self.unnamed |= symbol.is_none();
-        let instrument = Instrument::new(&symbol.cloned().unwrap_or_else(|| id.to_string()))?;
-        if self.cache.len() == MAX_CACHED {
-            self.cache.clear();
-        }
-        self.cache.insert(id, instrument);
-        Ok(instrument)
+/// The tick in a record, or none for another kind of record.
+fn tick(
+    record: RecordRef,
+    symbols: &mut TsSymbolMap,
+    origin: &mut Origin,
+) -> Result<Option<Tick>, Problem> {
+    macro_rules! fields {
+        ($type:ty, $it:ident => $levels:expr) => {{
+            let $it = record.try_get::<$type>()?;
+            (&$it.hd, $it.action, $it.price, $it.size, $it.ts_recv, &$levels[..])
+        }};
     }
+    let (header, action, price, size, received, levels) = match record.header().rtype {
+        MBP_0 => fields!(TradeMsg, it => []),
+        MBP_1 => fields!(Mbp1Msg, it => it.levels),
+        MBP_10 => fields!(Mbp10Msg, it => it.levels),
+        _ => return Ok(symbols.on_record(record).map(|()| None)?),
+    };
+    // Symbols are mapped by the receive time, and a snapshot's event time can be days older.
+    let symbol_at = |time_ns| symbols.get_for_ts(time_ns, header.instrument_id);
+    let symbol = symbol_at(received).or_else(|| symbol_at(header.ts_event)).cloned();
+    let mut tick = Tick::new(Instrument::new(&symbol.unwrap_or_else(|| {
+        origin.note_once("unnamed", "instruments that have no symbol are named by their ids");
+        header.instrument_id.to_string()
+    }))?);
+    tick.received_ns = received.try_into().unwrap_or(0);
+    tick.time_ns =
+        i64::try_from(header.ts_event).or(received.try_into()).map_err(|_| "it has no time")?;
+    tick.exchange = exchange_of(header.publisher_id);
+    tick.kind = if levels.is_empty() { TickKind::TRADE } else { TickKind::BOOK };
+    if action as u8 == b'T' || levels.is_empty() {
+        (tick.last, tick.last_size) = (to_price(price), size);
+    }
+    for (level, pair) in tick.levels.iter_mut().zip(levels) {
+        *level = Level::new(to_price(pair.bid_px), pair.bid_sz, to_price(pair.ask_px), pair.ask_sz);
+    }
+    clear_undefined_sizes(&mut tick);
+    Ok(Some(tick))
 }
 
 fn to_price(nanos: i64) -> Price {

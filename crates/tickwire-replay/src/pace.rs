@@ -87,38 +87,3 @@ impl Pacer {
         self.start + Duration::from_nanos(after_ns as u64)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn dues(mut pacer: Pacer, times: &[i64]) -> Vec<u64> {
-        times.iter().map(|&time| pacer.due(time).as_nanos()).collect()
-    }
-
-    #[test]
-    fn a_step_backwards_is_due_at_once_and_delays_nothing() {
-        let pacer = Pacer::new(Pace::Speed(2.0), Time::from_nanos(7)).unwrap();
-        assert_eq!(dues(pacer, &[1000, 1100, 400, 1200]), [7, 57, 57, 107]);
-    }
-
-    #[test]
-    fn a_break_is_shortened_on_request() {
-        let pacer = Pacer::new(Pace::Speed(1.0), Time::ZERO).unwrap();
-        let pacer = pacer.max_gap(Duration::from_nanos(100));
-        assert_eq!(dues(pacer, &[i64::MIN, i64::MAX - 5, i64::MAX]), [0, 100, 105]);
-    }
-
-    #[test]
-    fn a_rate_that_does_not_divide_a_second_does_not_drift() {
-        let pacer = Pacer::new(Pace::Rate(3.0), Time::ZERO).unwrap();
-        assert_eq!(dues(pacer, &vec![0; 300_001]).last(), Some(&100_000_000_000_000));
-    }
-
-    #[test]
-    fn a_pace_that_never_moves_is_refused() {
-        for pace in [Pace::Speed(0.0), Pace::Speed(f64::NAN), Pace::Rate(-1.0)] {
-            assert!(Pacer::new(pace, Time::ZERO).is_err());
-        }
-    }
-}

@@ -162,7 +162,10 @@ impl Replay {
             };
             let due = (self.pace != Pace::Max).then(|| pacer.due(record.pace_ns));
             if let Some(due) = due.filter(|&due| due > sent_at + LONG_WAIT) {
-                self.note_wait(due.since(sent_at));
+                let minutes = due.since(sent_at).as_secs() / 60;
+                self.status.add_note(format!(
+                    "the next message is due in {minutes} minutes: --max-gap shortens such breaks"
+                ));
             }
             going = run.send(tag, payload, due)?;
             sent += u64::from(going);
@@ -176,14 +179,6 @@ impl Replay {
         }
         let (elapsed, lateness) = (self.clock.now().since(start), lateness.reader().snapshot());
         Ok(Report { sent, missing, elapsed, lateness, stopped: stop.load(Ordering::Relaxed) })
-    }
-
-    #[cold]
-    fn note_wait(&self, wait: Duration) {
-        let minutes = wait.as_secs() / 60;
-        self.status.add_note(format!(
-            "the next message is due in {minutes} minutes: --max-gap shortens such breaks"
-        ));
     }
 }
 

@@ -140,13 +140,10 @@ impl Origin {
     /// Adds a note, unless this file has had many of this `kind`.
     #[cold]
     pub(crate) fn note(&mut self, kind: &'static str, note: impl Display) {
-        match self.count(kind) {
-            ..NOTES_OF_A_KIND => self.status.add_note(self.error(note).to_string()),
-            NOTES_OF_A_KIND => {
-                let last = self.error(note);
-                self.status.add_note(format!("{last} (further notes of this kind are left out)"));
-            }
-            _ => {}
+        let count = self.count(kind);
+        let end = if count == NOTES_OF_A_KIND { " (further such notes are left out)" } else { "" };
+        if count <= NOTES_OF_A_KIND {
+            self.status.add_note(format!("{}{end}", self.error(note)));
         }
     }
 

@@ -5,27 +5,12 @@ use std::io::{self, Write};
 
 use tickwire::market::{Tick, TradingDay};
 
-use super::field::Field;
 use super::layout::{OWN_MARK, OWN_VERSION};
 use crate::time::utc;
 
-const FIELDS: [Field; 15] = [
-    Field::Instrument,
-    Field::Exchange,
-    Field::TradingDay,
-    Field::Time,
-    Field::Received,
-    Field::Status,
-    Field::Kind,
-    Field::Last,
-    Field::LastSize,
-    Field::Volume,
-    Field::Turnover,
-    Field::OpenInterest,
-    Field::PreviousSettlement,
-    Field::UpperLimit,
-    Field::LowerLimit,
-];
+/// The headers before those of the book. They are a stored format.
+const HEADERS: &str = "instrument,exchange,trading_day,time,received,trading_status,tick_kind,\
+    last,last_size,volume,turnover,open_interest,previous_settlement,upper_limit,lower_limit,";
 
 /// Writes ticks as CSV, with every field. A [`Reader`](crate::Reader) reads them back the same.
 #[derive(Debug)]
@@ -55,10 +40,10 @@ impl<W: Write> CsvWriter<W> {
     }
 
     fn start(mut out: W, captured: bool) -> io::Result<Self> {
-        let book = (0..Tick::DEPTH).flat_map(|level| {
-            [Field::Bid(level), Field::BidSize(level), Field::Ask(level), Field::AskSize(level)]
-        });
-        FIELDS.into_iter().chain(book).try_for_each(|field| write!(out, "{field},"))?;
+        out.write_all(HEADERS.as_bytes())?;
+        for level in ["", "2", "3", "4", "5"] {
+            write!(out, "bid{level},bid_size{level},ask{level},ask_size{level},")?;
+        }
         writeln!(out, "{}{OWN_MARK}{OWN_VERSION}", if captured { "captured," } else { "" })?;
         Ok(Self { out, captured })
     }

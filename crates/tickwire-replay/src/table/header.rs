@@ -17,12 +17,12 @@ const MAX_TITLE_LINES: u64 = 100;
 /// How much text is looked at for the header, and by the survey.
 pub(super) const SAMPLE_LEN: usize = 256 << 10;
 
-/// Where a table's ticks start.
+/// Where a table's ticks start, and in which columns.
 pub(super) struct Start {
+    pub(super) layout: Layout,
     pub(super) separator: u8,
     /// The line of the header, or of the first tick if there is none.
     pub(super) line: u64,
-    has_header: bool,
     /// The rows above the header, which a restarted recorder may write again.
     pub(super) titles: Vec<Vec<String>>,
 }
@@ -32,7 +32,7 @@ impl Start {
     pub(super) fn rows<R: Read>(&self, text: R) -> Rows<R> {
         let mut rows = Rows::new(text, self.separator, self.line);
         // The header has been read once already, so this cannot fail.
-        _ = self.has_header && rows.advance().is_ok();
+        _ = self.layout.headerless || rows.advance().is_ok();
         rows
     }
 }
@@ -41,7 +41,7 @@ pub(super) fn find(
     text: &mut Input,
     options: &TableOptions,
     origin: &mut Origin,
-) -> Result<(Layout, Start), Error> {
+) -> Result<Start, Error> {
     let sample = text.peek(SAMPLE_LEN);
     let first_table = |&separator: &u8| {
         let mut candidates =
@@ -62,9 +62,9 @@ pub(super) fn find(
             origin.note("overlooked", format!("column {name} is not read: if it holds `{field}`, use --columns {field}={number}"));
         }
     }
-    let mut start = Start { separator, line, has_header: !layout.headerless, titles: Vec::new() };
+    let mut titles = Vec::new();
     let (time, first) =
-        (layout.index(Field::Time).unwrap_or(0), line + u64::from(start.has_header));
+        (layout.index(Field::Time).unwrap_or(0), line + u64::from(!layout.headerless));
     for row in first_rows(sample, separator).take_while(|row| row.line < line) {
         let timed =
             row.len() >= layout.width() && TimeReader::default().read(row.get(time)).is_ok();
@@ -72,9 +72,9 @@ pub(super) fn find(
             let note = format!("line {} is left out: the ticks start at line {first}", row.line);
             origin.note("title", note);
         }
-        start.titles.push(row.used());
+        titles.push(row.used());
     }
-    Ok((layout, start))
+    Ok(Start { layout, separator, line, titles })
 }
 
 /// The rows that are high enough to be a header.

@@ -180,38 +180,3 @@ pub(super) fn date_in(path: &Path) -> Option<Day> {
     };
     (0..numbers.len()).find_map(date).or_else(folder)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_files_name_gives_its_instrument_and_date() {
-        for (path, instrument, date) in [
-            ("al1712_market_data.csv", Some("al1712"), None),
-            ("RM705-2017-03-20.csv.gz", Some("RM705"), Some("2017-03-20")),
-            ("SHFE.rb2010_20200601.csv", Some("rb2010"), Some("2020-06-01")),
-            ("record/20240617/m2409-C-3000.csv", Some("m2409-C-3000"), Some("2024-06-17")),
-            ("SP m2409&m2501_2024_06_17.csv", Some("SP m2409&m2501"), Some("2024-06-17")),
-            ("ESU4.csv", Some("ESU4"), None),
-            ("rb2410_rb2501.csv", None, None),
-            ("ticks_12345678.csv", None, None),
-        ] {
-            assert_eq!(instrument_in(Path::new(path)).as_deref(), instrument, "{path}");
-            assert_eq!(
-                date_in(Path::new(path)).map(|day| day.to_string()).as_deref(),
-                date,
-                "{path}"
-            );
-        }
-    }
-
-    #[test]
-    fn an_instruments_name_gives_its_exchange() {
-        assert_eq!(exchange_of("SPD CF901&CF905"), Some(Exchange::CZCE));
-        assert_eq!(exchange_of("m2409-C-3000"), Some(Exchange::DCE));
-        assert_eq!(exchange_of("SR3Z4"), None);
-        assert_eq!(split_symbol("rb2410.SHFE"), ("rb2410", Some(Exchange::SHFE)));
-        assert_eq!(split_symbol("KQ.m@SHFE.rb"), ("KQ.m@SHFE.rb", None));
-    }
-}

@@ -26,11 +26,11 @@ pub(crate) fn open(
     mut origin: Origin,
 ) -> Result<(Dater, Option<Zone>), Error> {
     let mut text = decode(input);
-    let (layout, start) = header::find(&mut text, options, &mut origin)?;
-    let default = default_instrument(&layout, path, options, &mut origin)?;
-    let survey = survey::survey(&mut text, &layout, &start, default.as_deref(), options)
-        .map_err(|fault| layout.error(fault, &origin))?;
-    let (rows, ticks) = (start.rows(text), TickReader::new(layout, survey.clone(), default));
+    let start = header::find(&mut text, options, &mut origin)?;
+    let default = default_instrument(&start.layout, path, options, &mut origin)?;
+    let survey = survey::survey(&mut text, &start, default.as_deref(), options)
+        .map_err(|fault| start.layout.error(fault, &origin))?;
+    let (rows, ticks) = (start.rows(text), TickReader::new(start.layout, survey.clone(), default));
     let (titles, options) = (start.titles, options.clone());
     let parser = Parser { rows, ticks, titles, options, origin, timeless: false };
     Ok((Dater::new(parser, names::date_in(path)), survey.usual_zone()))

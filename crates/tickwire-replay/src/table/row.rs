@@ -25,7 +25,7 @@ pub(super) struct Row {
 /// A wall-clock time as written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stamp {
-    pub(super) second: u32,
+    pub(super) second: i64,
     pub(super) nanos: u32,
     /// It is on China's clock, whatever the table's zone is.
     pub(super) in_china: bool,
@@ -62,13 +62,8 @@ impl Part {
 
 impl Stamp {
     #[inline]
-    pub(super) fn second(self) -> i64 {
-        self.second.into()
-    }
-
-    #[inline]
     pub(super) fn part(self) -> Part {
-        Part::of(self.second())
+        Part::of(self.second)
     }
 
     #[inline]
@@ -90,7 +85,7 @@ impl Trail {
         let live = before.is_some_and(|before| {
             let past_midnight =
                 before.part() == Part::Evening && stamp.part() == Part::AfterMidnight;
-            let pause = stamp.second() - before.second() + if past_midnight { DAY } else { 0 };
+            let pause = stamp.second - before.second + if past_midnight { DAY } else { 0 };
             let moved = pause > 0 || stamp.nanos > before.nanos;
             (past_midnight || (before.day() == stamp.day() && before.part() == stamp.part()))
                 && (0..=LONGEST_PAUSE).contains(&pause)

@@ -217,24 +217,3 @@ impl<R: Read> Read for Lines<R> {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn cut(text: &str) -> Vec<String> {
-        let (mut rows, mut found) = (Rows::new(text.as_bytes(), b',', 1), Vec::new());
-        while rows.advance().unwrap() {
-            let open = if rows.cells.open_quote { "!" } else { "" };
-            found.push(format!("{}{open}:{}", rows.cells.line, rows.cells.used().join("|")));
-        }
-        found
-    }
-
-    #[test]
-    fn quotes_hold_separators_and_line_ends_but_a_stray_one_spoils_only_its_own_line() {
-        let text = "\u{feff}a,\"b,c\" \r\n\"d\ne\",=\"f\"\r\rg,\"h\"\"\ni\"\nj,";
-        assert_eq!(cut(text), ["1:a|b,c", "2:d\ne|f", "5:g|h\"\ni", "7:j"]);
-        assert_eq!(cut("a,b,\"c\nd,e,f\n"), ["1!:a|b|c", "2:d|e|f"]);
-    }
-}

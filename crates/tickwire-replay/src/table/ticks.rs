@@ -190,7 +190,7 @@ impl TickReader {
         } else {
             let label = day.zip(Some(Label::InTime));
             let label = label.or_else(|| (0..3).find_map(|at| days[at].zip(Some(LABELS[at]))));
-            row.stamp = Some(Stamp { second: second as u32, nanos, label, in_china: false });
+            row.stamp = Some(Stamp { second, nanos, label, in_china: false });
         }
         Ok(true)
     }
@@ -248,8 +248,8 @@ impl TickReader {
                 Field::ActionDay => days[0] = day(0)?,
                 Field::Date => days[1] = day(1)?,
                 Field::TradingDay => days[2] = day(2)?,
-                Field::Kind => tick.kind = cell.parse().unwrap_or(tick.kind),
-                Field::Status => tick.status = cell.parse().unwrap_or_default(),
+                Field::TickKind => tick.kind = cell.parse().unwrap_or(tick.kind),
+                Field::TradingStatus => tick.status = cell.parse().unwrap_or_default(),
                 Field::Exchange => {
                     let named =
                         || if self.layout.own { cell.parse().ok() } else { exchange_named(cell) };
@@ -290,14 +290,14 @@ fn on_chinas_clock(time_ns: i64, stamp: Option<Stamp>, zone: Option<&Zone>) -> O
     let time_ns = match (stamp, zone) {
         (None, _) => time_ns,
         (Some(it @ Stamp { label: Some((day, Label::InTime)), .. }), Some(zone)) => {
-            let instants = zone.instants(day.at(it.second()), it.nanos);
+            let instants = zone.instants(day.at(it.second), it.nanos);
             let Some((time_ns, _)) = instants.filter(|it| it.0 == it.1) else { return stamp };
             time_ns
         }
         _ => return stamp,
     };
     let (day, second) = Day::split(Zone::CHINA.local(time_ns));
-    let (second, nanos) = (second as u32, time_ns.rem_euclid(SECOND_NS) as u32);
+    let nanos = time_ns.rem_euclid(SECOND_NS) as u32;
     Some(Stamp { second, nanos, label: Some((day, Label::InTime)), in_china: true })
 }
 

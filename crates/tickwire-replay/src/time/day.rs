@@ -48,15 +48,11 @@ impl Day {
     }
 
     pub(crate) fn weekday_before(self) -> Self {
-        self.nearest_weekday(-1)
+        if self.plus(-1).is_weekend() { self.plus(-1).weekday_before() } else { self.plus(-1) }
     }
 
     pub(crate) fn weekday_after(self) -> Self {
-        self.nearest_weekday(1)
-    }
-
-    fn nearest_weekday(self, step: i32) -> Self {
-        (1..=3).map(|days| self.plus(days * step)).find(|day| !day.is_weekend()).unwrap_or(self)
+        if self.plus(1).is_weekend() { self.plus(1).weekday_after() } else { self.plus(1) }
     }
 
     pub(crate) fn trading_day(self) -> TradingDay {

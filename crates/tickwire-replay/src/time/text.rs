@@ -56,6 +56,9 @@ pub(crate) enum Problem {
     Fatal(&'static str),
 }
 
+/// What reading a cell gives.
+pub(crate) type Parsed<T> = Result<T, Problem>;
+
 impl Problem {
     pub(crate) fn text(self) -> &'static str {
         let (Self::Bad(text) | Self::Fatal(text)) = self;
@@ -100,14 +103,9 @@ impl Suffix {
     /// Splits `.500` from what follows it.
     #[inline]
     fn split(text: &str) -> (Self, &str) {
-        let Some(rest) = text.strip_prefix(['.', ',', ':', ' ']) else {
-            return (Self::default(), text);
-        };
-        let (written, rest) = split_digits(rest);
+        let (written, rest) = split_digits(text.strip_prefix(['.', ',', ':', ' ']).unwrap_or(""));
         match (written.len() as u32, written.parse::<u32>()) {
-            (digits @ ..=9, Ok(count)) => {
-                (Self { nanos: count * 10_u32.pow(9 - digits), digits }, rest)
-            }
+            (digits @ ..=9, Ok(n)) => (Self { nanos: n * 10_u32.pow(9 - digits), digits }, rest),
             _ => (Self::default(), text),
         }
     }
@@ -140,17 +138,10 @@ impl Moment {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Repeated<T>([(String, T); 2]);
 
-impl<T: Copy> Repeated<T> {
+impl<T: Copy + Default> Repeated<T> {
     /// The value of `text`. That of empty text is the default.
     #[inline]
-    pub(crate) fn get(
-        &mut self,
-        text: &str,
-        read: impl FnOnce() -> Result<T, Problem>,
-    ) -> Result<T, Problem>
-    where
-        T: Default,
-    {
+    pub(crate) fn get(&mut self, text: &str, read: impl FnOnce() -> Parsed<T>) -> Parsed<T> {
         if text.is_empty() {
             return Ok(T::default());
         }
@@ -232,10 +223,8 @@ impl TimeReader {
             _ => return Err(NOT_A_TIME),
         };
         if has_millis {
-            suffix = Suffix {
-                nanos: (number % 1000) as u32 * 1_000_000 + suffix.nanos / 1000,
-                digits: 0,
-            };
+            let nanos = (number % 1000) as u32 * 1_000_000 + suffix.nanos / 1000;
+            suffix = Suffix { nanos, digits: 0 };
         }
         let clock = format!("{:06}", number / if has_millis { 1000 } else { 1 } % 1_000_000);
         let day = self.day.get(date, || read_date(date, None).map(Some))?;
@@ -293,11 +282,8 @@ fn split_clock(cell: &str) -> Option<(&str, &str, &str)> {
             cell[minutes_end..].strip_prefix(':').map_or(0, |rest| 1 + split_digits(rest).0.len());
         (cell[..colon?].trim_end_matches(|c: char| c.is_ascii_digit()).len(), minutes_end + seconds)
     };
-    Some((
-        cell[..start].trim_end_matches([' ', 'T', 't', '_', '-', '\u{a0}']),
-        &cell[start..end],
-        &cell[end..],
-    ))
+    let date = cell[..start].trim_end_matches([' ', 'T', 't', '_', '-', '\u{a0}']);
+    Some((date, &cell[start..end], &cell[end..]))
 }
 
 /// The second of the day that `21:05:09` or `210509` is.
@@ -316,49 +302,4 @@ fn read_clock(clock: &str, has_fraction: bool) -> Result<i64, Problem> {
 #[inline]
 fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::time::zone::utc;
-
-    fn read(cell: &str) -> Result<String, Problem> {
-        let nanos = match TimeReader::default().read(cell)? {
-            Moment::Instant(nanos) => nanos,
-            Moment::Local { day, second, suffix, offset } => {
-                let day = day.or(read_date("20240614", None).ok()).unwrap();
-                day.at(second - offset.unwrap_or(0)) * SECOND_NS + i64::from(suffix.nanos)
-            }
-        };
-        Ok(utc(nanos).to_string())
-    }
-
-    #[test]
-    fn each_spelling_gives_the_same_time() {
-        let spellings = "21:05:09.5|21:05:09,500|21:05:09:500|9:05:09.5 PM|20240614 210509.5|\
-            2024-06-14 21:05:09.500000|2024/6/14 21:05:09.5|20240614 21:05:09.5|14.06.2024 21:05:09.5|\
-            6/14/2024 21:05:09.5|14 Jun 2024 21:05:09.5|2024-06-15 05:05:09.5 UTC+8|\
-            20240614210509500|20240614210509.5|2024-06-15T02:35:09.5+05:30|\
-            2024-06-14 17:05:09.5-0400|2024-06-14T21:05:09.5Z|1718399109.5|1718399109500|\
-            1718399109500000|1718399109500000000|1.7183991095e+18|2024-06-15 05:05:09.5+08:06";
-        for cell in spellings.split('|') {
-            assert_eq!(read(cell).as_deref(), Ok("2024-06-14T21:05:09.500000000Z"), "{cell}");
-        }
-    }
-
-    #[test]
-    fn what_a_spreadsheet_leaves_is_refused_by_name() {
-        assert_eq!(read("08:42.5"), Err(NO_HOUR));
-        assert_eq!(read("2024/6/14 21:05"), Err(NO_SECONDS));
-        assert_eq!(read("1.7184E+18"), Err(ROUNDED));
-        assert_eq!(read("2.02406E+13"), Err(ROUNDED));
-    }
-
-    #[test]
-    fn a_doubtful_time_is_refused() {
-        for cell in ["24:00:00", "0.875", "45457.875", "20240614", "21:05:60", "21:05:09x"] {
-            assert!(matches!(read(cell), Err(Problem::Bad(_))), "{cell}");
-        }
-    }
 }

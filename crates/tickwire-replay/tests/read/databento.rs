@@ -6,9 +6,9 @@ use dbn::{
     SymbolMappingMsg, TradeMsg, UNDEF_TIMESTAMP, rtype,
 };
 use tickwire::market::{Exchange, Instrument, Level, Price, Tick, TickKind};
-use tickwire_replay::Reader;
 
-use crate::{read, read_with};
+use crate::cases::read_as;
+use crate::read;
 
 const TIME_NS: u64 = 1_719_878_281_218_218_853;
 const GLOBEX: u16 = 1;
@@ -38,21 +38,15 @@ fn expected(name: &str) -> [Tick; 2] {
 }
 
 fn encoder(version: u8, schema: Option<Schema>) -> DbnEncoder<Vec<u8>> {
-    let day = messages()[0].hd.ts_event().unwrap().date();
-    let interval = dbn::MappingInterval {
-        start_date: day,
-        end_date: day.next_day().unwrap(),
-        symbol: "118".into(),
-    };
+    let start_date = messages()[0].hd.ts_event().unwrap().date();
+    let end_date = start_date.next_day().unwrap();
+    let interval = dbn::MappingInterval { start_date, end_date, symbol: "118".into() };
     let mapping = dbn::SymbolMapping { raw_symbol: "ESU4-ESZ4".into(), intervals: vec![interval] };
     let metadata =
         Metadata::builder().version(version).dataset("GLBX.MDP3").schema(schema).start(0);
     let metadata = metadata.stype_in(Some(SType::RawSymbol)).stype_out(SType::InstrumentId);
-    DbnEncoder::new(
-        Vec::new(),
-        &metadata.mappings(schema.map_or(vec![], |_| vec![mapping])).build(),
-    )
-    .unwrap()
+    let metadata = metadata.mappings(schema.map_or(vec![], |_| vec![mapping]));
+    DbnEncoder::new(Vec::new(), &metadata.build()).unwrap()
 }
 
 pub(crate) fn file(version: u8) -> Vec<u8> {
@@ -61,15 +55,15 @@ pub(crate) fn file(version: u8) -> Vec<u8> {
     encoder.get_ref().clone()
 }
 
-fn csv(pretty: bool, symbol: Option<&str>) -> Vec<u8> {
+fn csv(messages: &[Mbp1Msg], pretty: bool, symbol: Option<&str>) -> Vec<u8> {
     let mut text = Vec::new();
     let builder = CsvEncoder::builder(&mut text).use_pretty_px(pretty).use_pretty_ts(pretty);
     let mut encoder =
         builder.schema(Some(Schema::Mbp1)).with_symbol(symbol.is_some()).build().unwrap();
-    for message in messages() {
+    for message in messages {
         match symbol {
-            Some(_) => encoder.encode_record_with_sym(&message, symbol).unwrap(),
-            None => encoder.encode_record(&message).unwrap(),
+            Some(_) => encoder.encode_record_with_sym(message, symbol).unwrap(),
+            None => encoder.encode_record(message).unwrap(),
         }
     }
     drop(encoder);
@@ -77,24 +71,27 @@ fn csv(pretty: bool, symbol: Option<&str>) -> Vec<u8> {
 }
 
 #[test]
-fn every_version_gives_the_ticks_under_their_symbols() {
-    for version in 1..=dbn::DBN_VERSION {
-        assert_eq!(read(file(version)).ticks(), expected("ESU4-ESZ4"), "version {version}");
-    }
+fn every_version_gives_the_ticks_under_their_symbols_also_in_joined_files() {
+    assert_eq!(read([1, 3, 2].map(file).concat()).ticks(), expected("ESU4-ESZ4").repeat(3));
+    read([file(3), encoder(3, Some(Schema::Mbo)).get_ref().clone()].concat())
+        .assert_refused(&["mbo"]);
     let mut newer = file(dbn::DBN_VERSION);
     newer[3] += 1;
     read(newer).assert_refused(&["DBN version 4", "upgrade"]);
 }
 
 #[test]
-fn csv_gives_the_same_ticks_with_plain_or_pretty_values() {
+fn csv_gives_the_same_ticks_with_plain_or_pretty_values_and_with_order_ids() {
     for pretty in [false, true] {
-        assert_eq!(read(csv(pretty, Some("ESU4-ESZ4"))).ticks(), expected("ESU4-ESZ4"));
-        assert_eq!(read(csv(pretty, None)).ticks(), expected("118"));
         assert_eq!(
-            read_with(Reader::builder().instrument("ES"), "file", csv(pretty, None)).ticks(),
-            expected("ES")
+            read(csv(&messages(), pretty, Some("ESU4-ESZ4"))).ticks(),
+            expected("ESU4-ESZ4")
         );
+        let unnamed = String::from_utf8(csv(&messages(), pretty, None)).unwrap();
+        assert_eq!(read(&unnamed).ticks(), expected("118"));
+        assert_eq!(read_as("--instrument ES", &unnamed).ticks(), expected("ES"));
+        let with_ids = unnamed.replace('\n', ",7\n").replacen(",7\n", ",order_id\n", 1);
+        assert_eq!(read(with_ids).ticks(), expected("118"));
     }
 }
 
@@ -109,10 +106,7 @@ fn an_undefined_time_or_size_is_the_same_in_csv_as_in_dbn() {
     binary.encode_record(&message).unwrap();
     assert_eq!(read(binary.get_ref()).ticks(), [tick]);
     for pretty in [false, true] {
-        let mut text = Vec::new();
-        let builder = CsvEncoder::builder(&mut text).use_pretty_px(pretty).use_pretty_ts(pretty);
-        builder.build().unwrap().encode_record(&message).unwrap();
-        assert_eq!(read(text).ticks(), [tick]);
+        assert_eq!(read(csv(std::slice::from_ref(&message), pretty, None)).ticks(), [tick]);
     }
 }
 
@@ -122,42 +116,18 @@ fn a_live_recording_has_its_symbols_among_its_records() {
     let (raw, never) = (SType::RawSymbol, UNDEF_TIMESTAMP);
     let mapping = SymbolMappingMsg::new(118, 0, SType::Parent, "ES.FUT", raw, "ESU4", never, never);
     encoder.encode_record(&mapping.unwrap()).unwrap();
-    let trade = TradeMsg {
-        hd: RecordHeader::new::<TradeMsg>(rtype::MBP_0, GLOBEX, 118, TIME_NS),
-        price: 5,
-        ts_recv: TIME_NS,
-        ..TradeMsg::default()
-    };
-    let mut book = Mbp10Msg {
-        hd: RecordHeader::new::<Mbp10Msg>(rtype::MBP_10, GLOBEX, 118, TIME_NS),
-        ts_recv: TIME_NS,
-        ..Mbp10Msg::default()
-    };
+    let hd = RecordHeader::new::<TradeMsg>(rtype::MBP_0, GLOBEX, 118, TIME_NS);
+    let trade = TradeMsg { hd, price: 5, ts_recv: TIME_NS, ..TradeMsg::default() };
+    let hd = RecordHeader::new::<Mbp10Msg>(rtype::MBP_10, GLOBEX, 118, TIME_NS);
+    let mut book = Mbp10Msg { hd, ts_recv: TIME_NS, ..Mbp10Msg::default() };
     book.levels[4].ask_px = 9;
     encoder.encode_record(&trade).unwrap();
     encoder.encode_record(&book).unwrap();
     let live = read(encoder.get_ref());
     let [trade, book] = live.ticks()[..] else { panic!("there are two ticks") };
-    assert_eq!(live.notes, "");
-    assert_eq!(
-        (trade.instrument.as_str(), trade.kind, trade.last.nanos()),
-        ("ESU4", TickKind::TRADE, Some(5))
-    );
+    assert_eq!((trade.instrument.as_str(), live.notes.as_str()), ("ESU4", ""));
+    assert_eq!((trade.kind, trade.last.nanos()), (TickKind::TRADE, Some(5)));
     assert_eq!((book.kind, book.levels[4].ask.nanos()), (TickKind::BOOK, Some(9)));
-}
-
-#[test]
-fn joined_files_give_all_their_records() {
-    let joined = read([file(1), file(3), file(2)].concat());
-    assert_eq!(joined.ticks(), expected("ESU4-ESZ4").repeat(3));
-    read([file(3), encoder(3, Some(Schema::Mbo)).get_ref().clone()].concat())
-        .assert_refused(&["mbo"]);
-}
-
-#[test]
-fn a_book_with_order_ids_is_still_a_book() {
-    let text = String::from_utf8(csv(true, None)).unwrap().replace('\n', ",7\n");
-    assert_eq!(read(text.replacen(",7\n", ",order_id\n", 1)).ticks(), expected("118"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tickwire_replay::Reader;
 
+use crate::cases::{read_as, time};
 use crate::tables::CLEAN;
 use crate::{databento, drain, packets, read, read_with};
 
@@ -31,14 +32,10 @@ fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 
 #[test]
 fn the_files_in_a_zip_archive_are_merged_and_checked() {
-    let early = b"time,last\n08:59:00,7\n";
-    let mut archive = zip(&[
-        ("cme.mdp.a.csv", CLEAN.as_bytes()),
-        ("README.txt", b"Hello"),
-        ("hc2410.csv", early),
-    ]);
-    let merged = read_with(Reader::builder(), "20240614.zip", &archive);
-    assert_eq!(merged.china_times(), ["06-14 08:59:00", "06-14 09:00:00", "06-14 09:00:01"]);
+    let (clean, early) = (CLEAN.as_bytes(), b"time,last\n08:59:00,7\n");
+    let mut archive = zip(&[("cme.a.csv", clean), ("README.txt", b"Hi"), ("hc2410.csv", early)]);
+    let merged = read_as("20240614.zip", &archive);
+    assert_eq!(merged.each(time), "14T00:59:00 14T01:00:00 14T01:00:01");
     merged.assert_noted(&["README.txt holds no ticks"]);
     let digit = archive.windows(4).position(|bytes| bytes == b"1210").unwrap();
     archive[digit] = b'2';
@@ -78,12 +75,8 @@ fn a_compressed_file_that_is_cut_keeps_its_rows_and_a_damaged_one_is_refused() {
 
 #[test]
 fn an_endless_line_is_refused_at_its_limit() {
-    for (start, byte, line) in [
-        ("", b'x', "line 1:"),
-        ("", b',', "line 1:"),
-        (CLEAN, b'7', "line 4:"),
-        (CLEAN, b'"', "line 4:"),
-    ] {
+    for (start, byte) in [("", b'x'), ("", b','), (CLEAN, b'7'), (CLEAN, b'"')] {
+        let line = &format!("line {}:", start.lines().count() + 1);
         let endless = Cursor::new(start).chain(io::repeat(byte));
         drain(Reader::builder().skip_bad(true).read("file", endless))
             .assert_refused(&[line, "limit of 64 KiB"]);
@@ -101,10 +94,8 @@ fn a_compression_bomb_is_refused_at_its_limit() {
         read(gigabyte).assert_refused(&["limit of 500 times", "--max-expansion"]);
     }
     let trusted = [zstd(CLEAN.as_bytes()), zstd(blank_lines.as_bytes()).repeat(40)].concat();
-    assert_eq!(
-        read_with(Reader::builder().max_expansion(u64::MAX), "file", trusted).ticks().len(),
-        2
-    );
+    let trusting = Reader::builder().max_expansion(u64::MAX);
+    assert_eq!(read_with(trusting, "file", trusted).ticks().len(), 2);
 }
 
 #[test]

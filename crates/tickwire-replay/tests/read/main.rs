@@ -1,20 +1,22 @@
 //! Tests of reading and recording files, through the public API.
 
 mod captures;
+mod cases;
 mod databento;
 mod limits;
 mod nights;
 mod pacing;
 mod packets;
-mod proofs;
 mod properties;
 mod tables;
+mod times;
 mod undated;
+mod values;
 
 use std::io::Cursor;
 
 use tickwire::market::Tick;
-use tickwire_replay::{Reader, ReaderBuilder, Record, utc};
+use tickwire_replay::{Reader, ReaderBuilder, Record};
 
 /// All that a reader gave.
 #[derive(Debug, Default)]
@@ -57,11 +59,9 @@ impl Read {
         self.records.iter().filter_map(Record::tick).collect()
     }
 
-    /// Each tick's month, day and time in China, as `06-14 21:00:00`.
     #[track_caller]
-    fn china_times(&self) -> Vec<String> {
-        let local = |tick: &Tick| utc(tick.time_ns + 8 * 3_600_000_000_000).to_string();
-        self.ticks().iter().map(|tick| local(tick)[5..19].replace('T', " ")).collect()
+    fn each<T: ToString>(&self, show: impl Fn(&Tick) -> T) -> String {
+        self.ticks().iter().map(|tick| show(tick).to_string()).collect::<Vec<_>>().join(" ")
     }
 
     #[track_caller]

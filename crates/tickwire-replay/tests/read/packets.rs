@@ -1,8 +1,9 @@
 //! pcap and pcapng files, built here byte by byte from their specifications.
 
-use tickwire_replay::{Body, Reader};
+use tickwire_replay::Body;
 
-use crate::{Read, read, read_with};
+use crate::cases::read_as;
+use crate::{Read, read};
 
 const SECOND: u32 = 1_718_370_000;
 const ETHERNET: u32 = 1;
@@ -15,16 +16,9 @@ fn udp(port: u16, payload: &[u8]) -> Vec<u8> {
 
 /// An IPv4 packet to 224.0.31.`host`. `fragment` is its flags and offset.
 fn ip(protocol: u8, host: u8, fragment: u16, payload: &[u8]) -> Vec<u8> {
-    let (len, fragment) = ((payload.len() as u16 + 20).to_be_bytes(), fragment.to_be_bytes());
-    [
-        &[0x45, 0][..],
-        &len,
-        &[0, 7],
-        &fragment,
-        &[64, protocol, 0, 0, 192, 0, 2, 1, 224, 0, 31, host],
-        payload,
-    ]
-    .concat()
+    let lengths = [0x4500, payload.len() as u16 + 20, 7, fragment].map(u16::to_be_bytes);
+    [lengths.as_flattened(), &[64, protocol, 0, 0, 192, 0, 2, 1, 224, 0, 31, host], payload]
+        .concat()
 }
 
 /// A frame with padding and a trailer, which are no part of any payload.
@@ -75,26 +69,19 @@ pub(crate) fn pcapng() -> Vec<u8> {
 }
 
 pub(crate) fn fragmented() -> Vec<u8> {
-    let datagram = udp(14310, b"0123456789abcdefghij");
-    pcap(
-        101,
-        &[
-            ip(17, 1, 2, &datagram[16..]),
-            ip(17, 1, 0x2000, &datagram[..16]),
-            ip(17, 2, 2, b"orphan"),
-        ],
-    )
+    let datagram = udp(14310, b"01234567 new tail");
+    let (head, tail) = (ip(17, 1, 0x2000, &datagram[..16]), ip(17, 1, 2, &datagram[16..]));
+    pcap(101, &[tail, head, ip(17, 2, 2, b"orphan")])
 }
 
-/// Each payload as text, with its nanoseconds after `SECOND`.
-fn payloads(read: &Read) -> Vec<(String, i64)> {
+/// Each payload as text, with its nanoseconds after `SECOND`: `one@3000 two@3001`.
+fn payloads(read: &Read) -> String {
     assert_eq!(read.error, None);
-    let payload = |body: &Body| match body {
-        Body::Message { payload_type: 0, payload, .. } => String::from_utf8_lossy(payload).into(),
-        other => panic!("{other:?} is no packet"),
-    };
-    let start_ns = i64::from(SECOND) * 1_000_000_000;
-    read.records.iter().map(|record| (payload(&record.body), record.time_ns - start_ns)).collect()
+    let shown = read.records.iter().map(|record| {
+        let Body::Message { payload_type: 0, payload, .. } = &record.body else { panic!() };
+        format!("{}@{}", payload.escape_ascii(), record.time_ns - i64::from(SECOND) * 1_000_000_000)
+    });
+    shown.collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -121,16 +108,17 @@ fn a_payload_comes_out_byte_for_byte_through_every_link_layer() {
         (101, gre(&[&[0x10, 0, 0x88, 0xbe][..], &[0; 12]].concat(), &inner)),
         (101, gre(&[&[0x10, 0, 0x22, 0xeb][..], &[0; 15], &[1; 9]].concat(), &inner)),
     ] {
-        assert_eq!(payloads(&read(pcap(link, &[frame]))), [("mdp".into(), 250_000)], "link {link}");
+        assert_eq!(payloads(&read(pcap(link, &[frame]))), "mdp@250000", "link {link}");
     }
     read(pcap(105, &[packet])).assert_refused(&["link type 105"]);
 }
 
 #[test]
-fn each_byte_order_and_resolution_gives_the_captured_time() {
+fn each_byte_order_and_resolution_gives_the_captured_time_also_in_joined_files() {
     let big_nanos = pcap_as(0xa1b2_3c4d, u32::to_be_bytes, ETHERNET, &[frame(1, 1, b"")]);
-    assert_eq!(payloads(&read(big_nanos)), [(String::new(), 250)]);
-    assert_eq!(payloads(&read(pcapng())), [("one".into(), 3000), ("two".into(), 3001)]);
+    let micros = pcap(101, &[ip(17, 1, 0, &udp(1, b"us"))]);
+    let joined = read([&big_nanos[..], &micros, &pcapng(), &micros].concat());
+    assert_eq!(payloads(&joined), "@250 us@250000 one@3000 two@3001 us@250000");
 }
 
 #[test]
@@ -144,7 +132,7 @@ fn picoseconds_and_an_option_in_any_encoding_are_read() {
         block(6, &[0, 0, 7_999, len, len], &packet),
         block(2, &[0, 0, 9_000, len, len], &packet),
     ];
-    assert_eq!(payloads(&read(file.concat())), [("ps".into(), 7), ("ps".into(), 9)]);
+    assert_eq!(payloads(&read(file.concat())), "ps@7 ps@9");
     read([file.concat(), block(3, &[len], &packet)].concat()).assert_refused(&["3 has no time"]);
 }
 
@@ -153,32 +141,23 @@ fn groups_and_ports_choose_packets_and_other_protocols_are_passed_over() {
     let (tcp, arp) = (ethernet(&[8, 0], &ip(6, 1, 0, &[0x50; 20])), ethernet(&[8, 6], &[0; 28]));
     let file =
         pcap(ETHERNET, &[frame(1, 10, b"a"), tcp, frame(1, 11, b"b"), arp, frame(2, 10, b"c")]);
-    let chosen = |builder| {
-        payloads(&read_with(builder, "file", &file))
-            .into_iter()
-            .map(|found| found.0)
-            .collect::<String>()
-    };
-    assert_eq!(chosen(Reader::builder()), "abc");
-    read(&file).assert_noted(&["1 ARP, 1 TCP"]);
+    for (flags, right, note) in [
+        ("", "a b c", "1 ARP, 1 TCP"),
+        ("--group 224.0.31.1", "a b", ""),
+        ("--port 10", "a c", ""),
+        ("--group 224.0.31.1:11 --group 224.0.31.2", "b c", ""),
+        ("--port 1", "", "none of its 3 UDP packets"),
+    ] {
+        let read = read_as(flags, &file);
+        assert_eq!(payloads(&read).replace("@250000", ""), right);
+        read.assert_noted(&[note]);
+    }
     read(pcap(101, &[ip(6, 1, 0, &[0x50; 20])])).assert_refused(&["no UDP", "1 TCP"]);
-    assert_eq!(chosen(Reader::builder().group("224.0.31.1")), "ab");
-    assert_eq!(chosen(Reader::builder().port(10)), "ac");
-    assert_eq!(chosen(Reader::builder().group("224.0.31.1:11").group("224.0.31.2")), "bc");
-    read_with(Reader::builder().port(1), "file", &file)
-        .assert_noted(&["none of its 3 UDP packets"]);
     assert!(matches!(read(&file).records[0].body, Body::Message { key: 0xe000_1f01_000a, .. }));
 }
 
 #[test]
-fn fragments_are_joined_and_an_incomplete_datagram_is_reported() {
-    let read = read(fragmented());
-    assert_eq!(payloads(&read), [("0123456789abcdefghij".into(), 250_000)]);
-    read.assert_noted(&["1 fragmented datagrams"]);
-}
-
-#[test]
-fn a_fragment_left_over_never_completes_a_later_datagram_with_its_id() {
+fn fragments_are_joined_but_one_left_over_never_completes_a_later_datagram() {
     let (old, new) = (udp(1, b"01234567 old tail"), udp(1, b"01234567 new tail"));
     let orphan = pcap(101, &[ip(17, 1, 2, &old[16..])]);
     let fragments = [ip(17, 1, 0x2000, &new[..16]), ip(17, 1, 2, &new[16..])];
@@ -186,9 +165,10 @@ fn a_fragment_left_over_never_completes_a_later_datagram_with_its_id() {
     let many_frames = &pcap(101, &vec![ip(6, 1, 0, &[0x50; 20]); 20_000])[FILE_HEADER_LEN..];
     let mut long_before = orphan.clone();
     long_before[FILE_HEADER_LEN..][..4].copy_from_slice(&(SECOND - 2).to_le_bytes());
-    for file in [[&orphan, many_frames, whole].concat(), [&long_before, whole].concat()] {
-        let read = read(file);
-        assert_eq!(payloads(&read), [("01234567 new tail".into(), 250_000)]);
+    let files =
+        [fragmented(), [&orphan, many_frames, whole].concat(), [&long_before, whole].concat()];
+    for read in files.map(read) {
+        assert_eq!(payloads(&read), "01234567 new tail@250000");
         read.assert_noted(&["1 fragmented datagrams"]);
     }
 }
@@ -201,27 +181,22 @@ fn a_bad_packet_is_named_and_one_to_another_group_does_no_harm() {
         (ipv6_fragment.concat(), "IPv6 fragment"),
         (ip(17, 2, 0, &[0; 4]), "inside its UDP header"),
         (ip(17, 2, 0, &[0; 8]), "UDP length of 0"),
+        (ip(17, 2, 0, &udp(1, &[7; 100]))[..96].to_vec(), "snap length"),
     ] {
         let file = pcap(101, &[bad, ip(17, 1, 0, &udp(1, b"a"))]);
-        read(&file).assert_refused(&["packet 1", cause]);
-        let chosen = read_with(Reader::builder().group("224.0.31.1"), "file", file);
-        assert_eq!(payloads(&chosen), [("a".into(), 250_000)]);
+        read(&file).assert_refused(&["packet 1", cause, "--skip-bad"]);
+        for (flags, skipped) in [("--group 224.0.31.1", 0), ("--skip-bad", 1)] {
+            let read = read_as(flags, &file);
+            assert_eq!((payloads(&read).as_str(), read.skipped), ("a@250000", skipped));
+        }
     }
-}
-
-#[test]
-fn a_packet_cut_by_the_snap_length_is_never_sent() {
-    let file = pcap(ETHERNET, &[frame(1, 10, &[7; 100])[..96].to_vec(), frame(1, 10, b"whole")]);
-    read(&file).assert_refused(&["packet 1", "snap length", "--skip-bad"]);
-    let skipping = read_with(Reader::builder().skip_bad(true), "file", &file);
-    assert_eq!((skipping.skipped, payloads(&skipping).len()), (1, 1));
 }
 
 #[test]
 fn a_cut_file_is_reported_and_a_huge_packet_refused() {
     for file in [pcapng(), pcap(ETHERNET, &[frame(1, 1, b"a"), frame(1, 1, b"b")])] {
         let cut = read(&file[..file.len() - 3]);
-        assert_eq!(payloads(&cut).len(), 1);
+        assert_eq!((&cut.error, cut.records.len()), (&None, 1));
         cut.assert_noted(&["cut short at packet 2"]);
     }
     read(pcap(ETHERNET, &[vec![0; 2 << 20]])).assert_refused(&["packet 1", "limit of 1 MiB"]);

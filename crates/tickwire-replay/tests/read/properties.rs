@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use tickwire::market::{
     Amount, Exchange, Instrument, Level, Price, Tick, TradingDay, TradingStatus,
 };
-use tickwire_replay::{CsvWriter, Reader, utc};
+use tickwire_replay::{Reader, utc};
 
 use crate::{captures, databento, packets, read, read_with, tables};
 
@@ -54,13 +54,7 @@ prop_compose! {
 fn written(instrument: &str, day: i64, second: i64) -> String {
     let date = |local: i64| utc(local * SECOND_NS).to_string()[..10].replace('-', "");
     let local = MONDAY + day * 24 * HOUR + second;
-    let ahead = if second < 18 * HOUR {
-        0
-    } else if day % 7 == 4 {
-        3
-    } else {
-        1
-    };
+    let ahead = i64::from(second >= 18 * HOUR) * if day % 7 == 4 { 3 } else { 1 };
     let (calendar, trading) = (date(local), date(MONDAY + (day + ahead) * 24 * HOUR));
     let (trading, action) = match instrument {
         "m2405" => (&trading, &trading),
@@ -94,9 +88,7 @@ proptest! {
 
     #[test]
     fn an_exported_table_reads_back_the_same(ticks in prop::collection::vec(tick(), 0..4)) {
-        let mut table = CsvWriter::new(Vec::new()).unwrap();
-        ticks.iter().for_each(|tick| table.write(tick).unwrap());
-        prop_assert_eq!(read(table.finish().unwrap()).ticks(), ticks);
+        prop_assert_eq!(read(tables::exported(&ticks)).ticks(), ticks);
     }
 
     #[test]

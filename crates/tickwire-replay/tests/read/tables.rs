@@ -1,9 +1,10 @@
 //! Each recorder's columns, the ways in which people save a table, and tables that are broken.
 
 use tickwire::market::{Exchange, Instrument, Level, Price, Tick, TradingDay};
-use tickwire_replay::{CsvWriter, Reader};
+use tickwire_replay::CsvWriter;
 
-use crate::{read, read_with};
+use crate::cases::read_as;
+use crate::read;
 
 pub(crate) const CLEAN: &str = "\
 TradingDay,InstrumentID,LastPrice,Volume,UpdateTime,UpdateMillisec,BidPrice1,BidVolume1,AskPrice1,AskVolume1
@@ -13,6 +14,12 @@ TradingDay,InstrumentID,LastPrice,Volume,UpdateTime,UpdateMillisec,BidPrice1,Bid
 
 fn price(text: &str) -> Price {
     text.parse().unwrap()
+}
+
+pub(crate) fn exported(ticks: &[Tick]) -> String {
+    let mut table = CsvWriter::new(Vec::new()).unwrap();
+    ticks.iter().for_each(|tick| table.write(tick).unwrap());
+    String::from_utf8(table.finish().unwrap()).unwrap()
 }
 
 /// The first row of `CLEAN`.
@@ -51,52 +58,9 @@ fn each_recorders_columns_give_the_same_tick() {
         new_vnpy.into(),
         tqsdk.replace('@', "SHFE.rb2410.").into(),
     ];
-    for table in tables {
-        let read = read(&table);
-        assert_eq!(
-            (read.ticks()[0], read.notes.as_str()),
-            (first_tick(), ""),
-            "{}",
-            table.escape_ascii()
-        );
+    for (index, read) in tables.map(read).iter().enumerate() {
+        assert_eq!((read.ticks()[0], read.notes.as_str()), (first_tick(), ""), "table {index}");
     }
-}
-
-#[test]
-fn a_book_may_count_its_levels_from_0_and_a_likely_column_that_is_not_read_is_noted() {
-    let read = read("symbol,time,bid_0,bid_1,TheAsk\nrb2410,2024-06-14 09:00:00,5,4,6\n");
-    assert_eq!(read.ticks()[0].levels.map(|level| level.bid)[..2], [price("5"), price("4")]);
-    read.assert_noted(&["column 5 (TheAsk) is not read", "--columns ask=5"]);
-}
-
-#[test]
-fn any_other_table_is_read_through_its_columns() {
-    let named =
-        Reader::builder().column("time", "When").column("last", "Px").column("instrument", "what");
-    let numbered =
-        Reader::builder().column("time", "2").column("last", "3").column("instrument", "1");
-    let (header, row) = ("What|When|Px\n", "ESU4|2024-06-14 01:00:00|5528.75\n");
-    for (builder, text) in [(named.clone(), [header, row].concat()), (numbered, row.into())] {
-        let tick = read_with(builder.tz("UTC"), "file", text).ticks()[0];
-        assert_eq!((tick.time_ns, tick.last), (1_718_326_800_000_000_000, price("5528.75")));
-    }
-    read([header, row].concat()).assert_refused(&["--columns", "\"When\""]);
-    read_with(named.column("bid", "Buy"), "file", header).assert_refused(&["no column \"Buy\""]);
-}
-
-#[test]
-fn a_tick_with_a_bad_time_is_no_header_when_columns_are_chosen_by_number() {
-    let numbered = || Reader::builder().column("time", "5").column("last", "3");
-    let text = CLEAN.replace("09:00:00", "oops");
-    read_with(numbered(), "file", &text).assert_refused(&["line 2", "\"oops\" is not a time"]);
-    assert_eq!(
-        read_with(numbered().skip_bad(true), "file", text).ticks(),
-        read(CLEAN).ticks()[1..]
-    );
-
-    let headless = read_with(numbered(), "rb2410", ",,1,,oops\n,,2,,2024-06-14 09:00:00\n");
-    assert_eq!(headless.ticks()[0].last, price("2"));
-    headless.assert_noted(&["line 1 is left out"]);
 }
 
 #[test]
@@ -119,13 +83,6 @@ fn half_a_number_at_the_end_of_the_first_rows_does_not_settle_the_decimal_mark()
 }
 
 #[test]
-fn an_exchange_is_read_as_python_prints_it() {
-    let read =
-        read("symbol,exchange,datetime,last_price\nZN,Exchange.CBOT,2024-06-14 09:00:00-05:00,1\n");
-    assert_eq!(read.ticks()[0].exchange, Exchange::CBOT);
-}
-
-#[test]
 fn a_table_as_people_save_it_gives_the_same_ticks() {
     let (header, rows) = CLEAN.split_once('\n').unwrap();
     let (first, second) = rows.split_once('\n').unwrap();
@@ -137,6 +94,8 @@ fn a_table_as_people_save_it_gives_the_same_ticks() {
         CLEAN.trim_end().into(),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " , "),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace("rb2410", "=\"rb2410\""),
         CLEAN.replace('\n', ",\n"),
         format!("sep=;\n{}", semicolons.replace('.', ",")),
         semicolons.replace("3667.", "3.667,").replace(";12", ";1.2"),
@@ -148,26 +107,16 @@ fn a_table_as_people_save_it_gives_the_same_ticks() {
     ];
     let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
-        let saved = read(&bytes);
-        assert_eq!(
-            (saved.ticks(), saved.notes),
-            (read(CLEAN).ticks(), String::new()),
-            "{}",
-            bytes.escape_ascii()
-        );
+        let (saved, shown) = (read(&bytes), bytes.escape_ascii());
+        assert_eq!((saved.ticks(), saved.notes.as_str()), (read(CLEAN).ticks(), ""), "{shown}");
     }
 }
 
 #[test]
-fn a_spreads_zero_and_negative_prices_are_real() {
-    let text = "date,time,symbol,last,volume,bid,bid_size,ask,ask_size\n\
-        20240614,09:00:00,SP m2409&m2501,0,5,-2.5,1,0,3\n\
-        20240614,09:00:00,SP m2409&m2501,0,0,0,0,0.0,0\n";
-    let shown = |tick: &Tick| {
-        format!("{} {} {} {}", tick.instrument, tick.last, tick.levels[0].bid, tick.levels[0].ask)
-    };
-    let ticks: Vec<_> = read(text).ticks().iter().map(shown).collect();
-    assert_eq!(ticks, ["SP m2409&m2501 0 -2.5 0", "SP m2409&m2501 absent absent absent"]);
+fn quotes_hold_separators_and_line_ends_which_count_as_lines() {
+    let text = "time,symbol,last,note\r\n1718326800,\"b,\"\"c\" ,1,\"d\ne\"\r\r1718326801,f,x,\n";
+    read(text).assert_refused(&["line 5, column 3"]);
+    assert_eq!(read_as("--skip-bad", text).each(|tick| tick.instrument), "b,\"c");
 }
 
 #[test]
@@ -185,17 +134,9 @@ fn a_broken_row_is_named_and_can_be_skipped() {
     ] {
         let text = CLEAN.replacen(right, wrong, 1);
         read(&text).assert_refused(&[&["file, line 2", "--skip-bad"], words].concat());
-        let skipping = read_with(Reader::builder().skip_bad(true), "file", text);
+        let skipping = read_as("--skip-bad", text);
         assert_eq!((skipping.skipped, skipping.ticks()), (1, read(CLEAN).ticks()[1..].to_vec()));
     }
-}
-
-#[test]
-fn an_ambiguous_table_is_refused_with_the_flag_that_settles_it() {
-    let commas = "date;time;symbol;last\n20240614;09:00:00;TF2409;99,295\n";
-    read(commas).assert_refused(&["line 2", "column 4", "--decimal"]);
-    read("time,last,symbol,Last\n").assert_refused(&["2 (last) and 4 (Last)", "--columns last=2"]);
-    read("datetime,open,high,low,close\n").assert_refused(&["bars are not ticks"]);
 }
 
 #[test]
@@ -213,9 +154,7 @@ fn a_last_line_cut_anywhere_is_reported_and_the_rest_kept() {
 fn the_stored_table_has_its_values_and_a_newer_one_is_refused() {
     let stored = include_str!("../stored/table-v1.csv");
     assert_eq!(read(stored).ticks(), [first_tick()]);
-    let mut table = CsvWriter::new(Vec::new()).unwrap();
-    table.write(&first_tick()).unwrap();
-    assert_eq!(table.finish().unwrap(), stored.as_bytes());
+    assert_eq!(exported(&[first_tick()]), stored);
     read(stored.replace("tickwire_v1", "tickwire_v2")).assert_refused(&["version 2", "upgrade"]);
 }
 
@@ -225,9 +164,7 @@ fn an_exported_name_is_never_a_formula() {
         ["=1+1", "+SUM(A1)", "-2", "@cmd", "=HYPERLINK(\"x\",\"y\")", "1E5", "SEP24", "'a'", " a "]
     {
         let tick = Tick::new(Instrument::new(name).unwrap());
-        let mut table = CsvWriter::new(Vec::new()).unwrap();
-        table.write(&tick).unwrap();
-        let text = String::from_utf8(table.finish().unwrap()).unwrap();
+        let text = exported(&[tick]);
         assert!(text.lines().nth(1).unwrap().trim_start_matches('"').starts_with('\''), "{text}");
         assert_eq!(read(text).ticks(), [tick]);
     }

@@ -1,111 +1,53 @@
 //! Tables whose date, instrument or time is missing.
 
-use tickwire_replay::{Reader, ReaderBuilder};
+use tickwire::market::Tick;
 
-use crate::{Read, read, read_with};
+use crate::cases::{check, china_day};
 
-/// Each of `rows` is an instrument and a time.
-fn undated(builder: ReaderBuilder, name: &str, rows: &str) -> Read {
-    let rows: String = rows.split(';').map(|row| row.trim().replace(' ', ",") + ",1\n").collect();
-    read_with(builder, name, format!("symbol,time,last\n{rows}"))
-}
-
-fn days(read: &Read) -> String {
-    read.china_times().iter().map(|time| &time[3..5]).collect::<Vec<_>>().join(" ")
-}
+const ROWS: &str = "symbol,time,last|@:00,1";
 
 #[test]
-fn a_given_date_is_the_first_rows_and_rolls_over_midnight_and_the_weekend() {
-    let rows =
-        "ag2412 23:59:59; ag2412 00:00:00; au2412 23:59:59; ag2412 02:30:00; ag2412 09:00:00;
-        ag2412 13:30:00; ag2412 15:00:00; ag2412 21:00:00; ag2412 09:00:00";
-    let read = undated(Reader::builder().date("2024-06-14"), "20200101.csv", rows);
-    assert_eq!((days(&read).as_str(), read.notes.as_str()), ("14 15 14 15 17 17 17 17 18", ""));
+fn a_given_date_is_the_first_live_rows_and_rolls_over_midnight_and_the_weekend() {
+    let cases = "ag2412,23:59|ag2412,00:00|au2412,23:59|ag2412,02:30|ag2412,09:00 => 0614 0615 0614 0615 0617
+        ag2412,09:00|ag2412,13:30|ag2412,15:00|ag2412,21:00|ag2412,09:00 => 0614 0614 0614 0614 0617
+        rb2410,23:00|IF2409,15:00|rb2410,09:00|rb2410,09:01 => 0613 0613 0614 0614
+        rb2410,21:00|rb2410,21:01|jd2409,15:00|rb2410,21:02 => 0614 0614 0614 0614
+        rb2410,09:00|rb2410,11:00|rb2410,14:00|hc2410,09:00|hc2410,11:00 => 0614 0614 0614 0614 0614
+        rb2410,14:00|rb2410,11:00 => 0614 0614";
+    check(&format!("20200101.csv --date 2024-06-14 : {ROWS}"), china_day, cases);
+    let after_a_dated_row = "20240614,09:00:05|,09:00:06 => 0614 0614";
+    check("symbol,date,time,last|rb2410,@,1", china_day, after_a_dated_row);
 }
 
 #[test]
 fn a_date_in_the_name_is_that_of_the_day_session() {
-    let rows = "rb2410 21:00:00; rb2410 21:00:01; rb2410 09:00:00";
-    let read = undated(Reader::builder(), "rb2410_20240617.csv", rows);
-    assert_eq!(days(&read), "14 14 17");
-    read.assert_noted(&["trading day", "--date"]);
-    assert_eq!(
-        days(&undated(Reader::builder(), "20240617.csv", "ag2412 00:30:00; ag2412 09:00:00")),
-        "15 17"
-    );
-    let newest_first = "rb2410 14:59:59; rb2410 13:30:00; rb2410 09:00:00; rb2410 22:59:59";
-    assert_eq!(days(&undated(Reader::builder(), "20240617.csv", newest_first)), "17 17 17 14");
-    undated(Reader::builder().tz("America/Chicago"), "20240617.csv", "ESU4 17:00:00")
-        .assert_refused(&["trade date", "--date"]);
-    for (tz, night_alone) in [("+08:00", "rb2410 21:00:00"), ("UTC", "rb2410 13:00:00")] {
-        undated(Reader::builder().tz(tz), "20240617.csv", night_alone).assert_refused(&["--date"]);
-    }
-    undated(Reader::builder(), "ticks.csv", rows).assert_refused(&["line 2", "no date", "--date"]);
-}
-
-#[test]
-fn stale_rows_do_not_turn_the_date() {
-    let dated = |rows| days(&undated(Reader::builder().date("2024-06-17"), "file", rows));
-    assert_eq!(
-        dated("rb2410 23:00:00; IF2409 15:00:00; rb2410 09:00:00; rb2410 09:00:01"),
-        "14 14 17 17"
-    );
-    assert_eq!(
-        dated("rb2410 21:00:00; rb2410 21:00:01; jd2409 15:00:00; rb2410 21:00:02"),
-        "17 17 17 17"
-    );
-}
-
-#[test]
-fn one_instruments_day_can_follow_anothers() {
-    let rows =
-        "rb2410 09:00:00; rb2410 11:00:00; rb2410 14:00:00; hc2410 09:00:00; hc2410 11:00:00";
-    assert_eq!(
-        days(&undated(Reader::builder().date("2024-06-13"), "file", rows)),
-        "13 13 13 13 13"
-    );
+    let cases = "rb2410,21:00|rb2410,21:01|rb2410,09:00 => 0614 0614 0617 ~ trading day & --date
+        ag2412,00:30|ag2412,09:00 => 0615 0617 ~ trading day
+        rb2410,14:59|rb2410,13:30|rb2410,09:00|rb2410,22:59 => 0617 0617 0617 0614 ~ trading day
+        rb2410,14:59|rb2410,09:00 => ! --date
+        --tz America/Chicago : ESU4,17:00 => ! trade date & --date
+        --tz +08:00 : rb2410,21:00 => ! --date
+        --tz UTC : rb2410,13:00 => ! --date
+        ticks_12345678.csv : rb2410,09:00 => ! line 2 & no date & --date";
+    check(&format!("rb2410_20240617.csv : {ROWS}"), china_day, cases);
 }
 
 #[test]
 fn a_row_with_no_time_is_left_out_and_counted() {
-    let read = |rows| undated(Reader::builder().date("2024-06-14"), "file", rows);
-    let some = read("rb2410 N/A; rb2410 09:00:00; rb2410 N/A; rb2410 09:00:05");
-    assert_eq!(some.china_times(), ["06-14 09:00:00", "06-14 09:00:05"]);
-    assert_eq!(some.skipped, 2);
-    some.assert_noted(&["line 2: the row has no time", "line 4"]);
-    read("rb2410 N/A").assert_refused(&["no row has a time", "--columns"]);
-}
-
-#[test]
-fn an_undated_row_follows_the_dated_one_before_it() {
-    let read = read("symbol,date,time,last\nrb2410,20240614,09:00:05,1\nrb2410,,09:00:06,1\n");
-    assert_eq!(days(&read), "14 14");
+    let cases = "N/A|09:00:00|N/A|09:00:05 => 0614 0614 ~ skipped file, line 2: the row has no time & line 4
+        N/A => ! no row has a time & --columns";
+    check("--date 2024-06-14 : symbol,time,last|rb2410,@,1", china_day, cases);
 }
 
 #[test]
 fn the_instrument_comes_from_the_flag_or_the_name() {
-    let text = "datetime,last\n2024-06-14 09:00:00Z,1\n";
-    let named = |builder, name| read_with(builder, name, text).ticks()[0].instrument.to_string();
-    assert_eq!(named(Reader::builder(), "data/SHFE.rb2410.csv"), "rb2410");
-    assert_eq!(named(Reader::builder().instrument("SP a&b"), "rb2410.csv"), "SP a&b");
-    read(text).assert_refused(&["--instrument"]);
-}
-
-#[test]
-fn a_named_zone_follows_summer_time() {
-    let utc_hours = |times: &str| {
-        let rows: String = times.split(';').map(|time| format!("ESZ4,{time}:00,1\n")).collect();
-        read_with(
-            Reader::builder().tz("America/Chicago"),
-            "file",
-            format!("symbol,time,last\n{rows}"),
-        )
-    };
-    let read = utc_hours("2024-11-03 00:30;2024-11-03 01:50;2024-11-03 01:10;2024-11-03 19:00");
-    assert_eq!(
-        read.ticks().iter().map(|tick| tick.time_ns / 3_600_000_000_000 % 24).collect::<Vec<_>>(),
-        [5, 6, 7, 1]
-    );
-    utc_hours("2024-11-03 01:10").assert_refused(&["twice", "--tz"]);
-    utc_hours("2024-03-10 02:30").assert_refused(&["line 2", "never showed", "--tz"]);
+    let cases = "RM705-2017-03-20.csv.gz : 09:00 => RM705/0320 ~ from its name
+        data/SHFE.rb2010_20200601.csv : 09:00 => rb2010/0601 ~ from its name
+        record/20240617/m2409-C-3000.csv : 09:00 => m2409-C-3000/0617 ~ from its name
+        m2409&m2501_2024_06_17.csv : 09:00 => m2409&m2501/0617 ~ from its name
+        ESU4.csv --tz UTC : 2024-06-14 09:00 => ESU4/0614 ~ from its name
+        rb2410.csv --instrument hc2410 : 2024-06-14 09:00 => hc2410/0614
+        rb2410_rb2501.csv : 2024-06-14 09:00 => ! --instrument";
+    let show = |tick: &Tick| format!("{}/{}", tick.instrument, china_day(tick));
+    check("time,last|@:00,1", show, cases);
 }

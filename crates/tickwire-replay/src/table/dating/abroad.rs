@@ -34,19 +34,19 @@ impl Evenings {
         if label == Label::TradingDay && (opens >= DAY + 2 * HOUR || is_chinese) {
             let zone_offset = zone.local(written.at(0) * SECOND_NS) - written.at(0);
             let shift = if is_chinese { 8 * HOUR - zone_offset } else { 0 };
-            if !(6 * HOUR..16 * HOUR).contains(&(stamp.second() + shift)) {
+            if !(6 * HOUR..16 * HOUR).contains(&(stamp.second + shift)) {
                 let problem = "a trading day does not give the calendar date of a night row in this zone: name the column that does with --columns date=HEADER";
                 return Err(context.origin.row_error(row.line, problem));
             }
         }
-        if stamp.second() < opens {
+        if stamp.second < opens {
             return Ok(written);
         }
-        let is_late = |stamp: &Stamp| stamp.second() >= opens;
+        let is_late = |stamp: &Stamp| stamp.second >= opens;
         let day_before = row.before.filter(|before| !is_late(before)).and_then(Stamp::day);
         let meaning = match self.known {
             Some((day, Meaning::TradingDay))
-                if day == written && day_before == Some(day) && !context.newest_first =>
+                if day == written && day_before == Some(day) && !context.survey.newest_first =>
             {
                 let problem = format!(
                     "the trade date {written} has a second evening, as after a holiday, so it cannot date its rows: name a column of calendar dates with --columns date=HEADER"
@@ -85,9 +85,9 @@ fn shown(
 ) -> Option<Meaning> {
     let from_morning =
         |day: Day| if day == written { Meaning::TradingDay } else { Meaning::Calendar };
-    if written.is_weekend() || (day_before == Some(written) && !context.newest_first) {
+    if written.is_weekend() || (day_before == Some(written) && !context.survey.newest_first) {
         return Some(Meaning::Calendar);
-    } else if context.newest_first {
+    } else if context.survey.newest_first {
         return day_before.map(from_morning);
     }
     context.rows.find(usize::MAX, |later| {

@@ -3,8 +3,10 @@
 use crate::ahead::Ahead;
 use crate::error::Error;
 use crate::status::Origin;
+use crate::table::options::TableOptions;
 use crate::table::parser::Parser;
 use crate::table::row::Row;
+use crate::table::survey::Survey;
 use crate::time::Day;
 
 /// How far most rules look ahead.
@@ -20,11 +22,12 @@ pub(super) enum Meaning {
 pub(super) struct Context {
     pub(super) rows: Ahead<Row, Parser>,
     pub(super) origin: Origin,
-    pub(super) newest_first: bool,
+    pub(super) survey: Survey,
+    pub(super) options: TableOptions,
+    /// The date in the file's name, which recorders take from the trading day.
+    pub(super) named: Option<Day>,
     /// The local time of the row before, in seconds.
     pub(super) clock: Option<i64>,
-    /// The trading days of `--night`, each with its evening.
-    pub(super) nights: Vec<(Day, Day)>,
     /// `--date`, until a day session has been seen trading.
     pub(super) first_day: Option<Day>,
 }
@@ -32,8 +35,8 @@ pub(super) struct Context {
 impl Context {
     /// What the flags say that `written` is. If it is a trading day, `evening` opens it.
     pub(super) fn given_meaning(&self, written: Day, evening: Day) -> Option<Meaning> {
-        let as_evening = self.nights.iter().any(|night| night.1 == written);
-        match (as_evening, self.nights.iter().any(|night| night.0 == written)) {
+        let as_evening = self.options.nights.iter().any(|night| night.1 == written);
+        match (as_evening, self.options.nights.iter().any(|night| night.0 == written)) {
             (true, false) => Some(Meaning::Calendar),
             (false, true) => Some(Meaning::TradingDay),
             _ if self.first_day == Some(written) => Some(Meaning::Calendar),

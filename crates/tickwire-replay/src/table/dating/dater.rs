@@ -10,10 +10,8 @@ use crate::ahead::Ahead;
 use crate::error::Error;
 use crate::record::Record;
 use crate::table::names::{is_chinese, is_foreign, is_in_china};
-use crate::table::options::TableOptions;
 use crate::table::parser::Parser;
 use crate::table::row::{Label, Part, Row, Stamp};
-use crate::table::survey::Survey;
 use crate::time::{DAY, Day, HOUR, MINUTE, Zone};
 
 /// A recorder's clock that is this close to a row's time of day gives the row's date.
@@ -22,10 +20,9 @@ const CLOCK_SKEW: i64 = 10 * MINUTE;
 /// A table's records, each with its true time.
 pub(crate) struct Dater {
     context: Context,
-    /// Whether the zone that the flag, the header or the format gives is China's, and that zone.
-    zone: Option<(bool, Zone)>,
-    /// A Chinese recorder wrote the table, so a product that is not known is Chinese too.
-    chinese: bool,
+    /// The zone that the flag, the header or the format gives.
+    zone: Option<Zone>,
+    zone_is_chinas: bool,
     nights: Nights,
     undated: Undated,
     evenings: Evenings,
@@ -39,15 +36,14 @@ pub(crate) struct Dater {
 impl Dater {
     /// `named` is the date in the file's name.
     pub(in crate::table) fn new(parser: Parser, named: Option<Day>) -> Self {
-        let Survey { zone, newest_first, chinese, ctp, .. } = parser.ticks.survey.clone();
-        let TableOptions { nights, date: first_day, .. } = parser.options.clone();
-        let (origin, rows) = (parser.origin.clone(), Ahead::new(parser));
+        let (survey, options) = (parser.ticks.survey.clone(), parser.options.clone());
+        let (origin, rows, first_day) = (parser.origin.clone(), Ahead::new(parser), options.date);
         Self {
-            context: Context { rows, origin, newest_first, clock: None, nights, first_day },
-            zone: zone.map(|zone| (zone.agrees_with(&Zone::CHINA), zone)),
-            chinese,
-            nights: Nights::new(ctp),
-            undated: Undated::new(first_day, named),
+            zone_is_chinas: survey.zone.as_ref().is_some_and(|it| it.agrees_with(&Zone::CHINA)),
+            zone: survey.zone.clone(),
+            context: Context { rows, origin, survey, options, named, clock: None, first_day },
+            nights: Nights::default(),
+            undated: Undated::default(),
             evenings: Evenings::default(),
             unchecked_date: first_day,
             second_pass: None,
@@ -79,8 +75,11 @@ impl Dater {
             || exchange == Exchange::UNKNOWN && !is_foreign(row.tick.instrument.as_str());
         let context = &mut self.context;
         let (zone, in_china) = match &self.zone {
-            Some((in_china, zone)) if !stamp.in_china => (zone, *in_china),
-            _ if stamp.in_china || is_in_china(exchange) || (self.chinese && unlisted()) => {
+            Some(zone) if !stamp.in_china => (zone, self.zone_is_chinas),
+            _ if stamp.in_china
+                || is_in_china(exchange)
+                || (context.survey.chinese && unlisted()) =>
+            {
                 (&Zone::CHINA, true)
             }
             _ => {
@@ -98,15 +97,15 @@ impl Dater {
             (None, Some(label)) => self.evenings.day_of(row, stamp, label, zone, context)?,
             (None, None) => self.undated.day_of(row, stamp, has_nights, context)?,
         };
-        context.clock = Some(day.at(stamp.second()));
+        context.clock = Some(day.at(stamp.second));
         if stamp.label.is_some() {
-            self.undated.set_clock(row, day.at(stamp.second()));
+            self.undated.set_clock(row, day.at(stamp.second));
             if let Some(given) = self.unchecked_date.take_if(|_| row.live).filter(|&it| it != day) {
                 let note = format!("--date {given} was not used: line {} is dated {day}", row.line);
                 context.origin.note_once("date", note);
             }
         }
-        let Some((first, last)) = zone.instants(day.at(stamp.second()), stamp.nanos) else {
+        let Some((first, last)) = zone.instants(day.at(stamp.second), stamp.nanos) else {
             let problem = format!("on {day} the zone's clocks never showed this time: check --tz");
             return Err(context.origin.row_error(row.line, problem));
         };
@@ -125,15 +124,16 @@ impl Dater {
 /// The line at which the rows after `first` step back within the hour that repeats after summer time.
 #[cold]
 fn second_pass(first: Stamp, context: &mut Context) -> Option<u64> {
-    let mut latest = first.second();
-    let turn = context.rows.find(if context.newest_first { 0 } else { usize::MAX }, |later| {
-        let second = later.stamp?.second();
-        let stepped_back = second < std::mem::replace(&mut latest, second) - 5 * MINUTE;
-        let within = second / HOUR == first.second() / HOUR && later.stamp?.day() == first.day();
-        // An instrument's first row may start the same pass again.
-        (stepped_back || !within)
-            .then_some((within && later.before.is_some()).then_some(later.line))
-    });
+    let mut latest = first.second;
+    let turn =
+        context.rows.find(if context.survey.newest_first { 0 } else { usize::MAX }, |later| {
+            let second = later.stamp?.second;
+            let stepped_back = second < std::mem::replace(&mut latest, second) - 5 * MINUTE;
+            let within = second / HOUR == first.second / HOUR && later.stamp?.day() == first.day();
+            // An instrument's first row may start the same pass again.
+            (stepped_back || !within)
+                .then_some((within && later.before.is_some()).then_some(later.line))
+        });
     turn.flatten()
 }
 
@@ -158,7 +158,7 @@ fn day_received(row: &Row, stamp: Stamp, zone: &Zone) -> Option<Day> {
     if row.tick.received_ns == 0 || trusted {
         return None;
     }
-    let apart = zone.local(row.tick.received_ns) - stamp.second();
+    let apart = zone.local(row.tick.received_ns) - stamp.second;
     let (day, rest) = Day::split(apart + DAY / 2);
     // A recorder that is fed a replay has the right time of day on some other date.
     let agrees = stamp.day().is_none_or(|label| label.days_since(day).abs() <= 14);

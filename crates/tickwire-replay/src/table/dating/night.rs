@@ -23,8 +23,6 @@ const REMEMBERED: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Nights {
-    /// The columns are CTP's own, so its days are as each exchange sends them.
-    ctp: bool,
     /// The evening of the latest witness since the day session, and its second of the day.
     witness: Option<(Day, i64)>,
     /// The date of the latest day session that was seen trading before its close.
@@ -38,10 +36,6 @@ pub(super) struct Nights {
 }
 
 impl Nights {
-    pub(super) fn new(ctp: bool) -> Self {
-        Self { ctp, ..Self::default() }
-    }
-
     /// The calendar date of a row that writes the day `written`.
     #[inline]
     pub(super) fn day_of(
@@ -61,10 +55,10 @@ impl Nights {
 
     #[inline]
     fn daytime(&mut self, row: &Row, stamp: Stamp, written: Day, context: &mut Context) -> Day {
-        if row.live || context.newest_first {
+        if row.live || context.survey.newest_first {
             (self.witness, context.first_day) = (None, None);
             self.evenings.clear();
-            if stamp.second() < BEFORE_THE_CLOSE && !context.newest_first {
+            if stamp.second < BEFORE_THE_CLOSE && !context.survey.newest_first {
                 self.session = Some(written);
             }
             return written;
@@ -97,7 +91,7 @@ impl Nights {
                 self.evening(&next, next_stamp, next_written, context).ok()?
             }
             Part::Daytime if next_written == written && row.before.is_none() => {
-                let close_then_open = stamp.second() > 14 * HOUR && next_stamp.second() < 10 * HOUR;
+                let close_then_open = stamp.second > 14 * HOUR && next_stamp.second < 10 * HOUR;
                 (close_then_open && is_chinese(row.tick.exchange))
                     .then(|| written.weekday_before())?
             }
@@ -115,7 +109,7 @@ impl Nights {
         context: &mut Context,
     ) -> Result<Day, Error> {
         // A recorder that writes its own clock's date can turn it a moment early.
-        let last_minute = written.at(-MINUTE)..written.at(stamp.second() - DAY) + 1;
+        let last_minute = written.at(-MINUTE)..written.at(stamp.second - DAY) + 1;
         if context.clock.is_some_and(|clock| last_minute.contains(&clock)) && row.before.is_some() {
             return Ok(written.plus(-1));
         }
@@ -128,13 +122,13 @@ impl Nights {
             return Ok(evening);
         }
         // A settlement price can arrive late, and still belongs to the day session.
-        if stamp.second() < 20 * HOUR && self.trading && day_session_before(row) == Some(written) {
+        if stamp.second < 20 * HOUR && self.trading && day_session_before(row) == Some(written) {
             return Ok(written);
         }
         let opening = evening_before(written, context);
         let given = context.given_meaning(written, opening).filter(|_| {
             let first_night = self.evenings.iter().all(|known| Some(known.2) == context.first_day);
-            first_night || !context.nights.is_empty()
+            first_night || !context.options.nights.is_empty()
         });
         self.first_meaning = self.first_meaning.or(given);
         let meaning =
@@ -160,7 +154,7 @@ impl Nights {
     fn after_midnight(&self, row: &Row, stamp: Stamp, written: Day, context: &Context) -> Day {
         let (exchange, eve) = (row.tick.exchange, written.plus(-1));
         // Some recorders turn the date a moment late, or keep the evening's until the session ends.
-        let carries_on = !context.newest_first
+        let carries_on = !context.survey.newest_first
             && row.before.and_then(Stamp::day) == Some(written)
             && context.clock.is_some_and(|clock| clock >= written.at(18 * HOUR));
         // Nothing trades in the first hours of a Monday, so such a date is the trading day.
@@ -208,18 +202,20 @@ impl Nights {
             let tonight =
                 [evening, evening.weekday_after()].contains(&written) && Some(evening) > last_night;
             let meaning = if evening == written { Meaning::Calendar } else { Meaning::TradingDay };
-            (tonight && (second - stamp.second()).abs() <= WITNESS_REACH).then_some(meaning)
+            (tonight && (second - stamp.second).abs() <= WITNESS_REACH).then_some(meaning)
         };
         let shown = match self.witness.and_then(from_witness) {
             Some(meaning) => Some(meaning),
-            None if context.newest_first => day_before.map(|day| from_morning(day, written)),
+            None if context.survey.newest_first => day_before.map(|day| from_morning(day, written)),
             None => shown_ahead(written, exchange, from_witness, context)?,
         };
         // After a day session, the next weekday is its night's trading day or a later evening.
         let skips_a_day = day_before == Some(written.weekday_before());
         shown.or(match label {
             _ if self.session == Some(written) || (same_day && !dalian) => Some(Meaning::Calendar),
-            Label::TradingDay if czce => (self.ctp && !skips_a_day).then_some(Meaning::Calendar),
+            Label::TradingDay if czce => {
+                (context.survey.ctp && !skips_a_day).then_some(Meaning::Calendar)
+            }
             Label::TradingDay => Some(Meaning::TradingDay),
             _ if dalian && (has_trading_day || label == Label::ActionDay) => {
                 Some(Meaning::TradingDay)
@@ -241,13 +237,15 @@ pub(super) fn trading_day(row: &Row, context: &Context) -> Day {
         Part::AfterMidnight => day.plus(-1),
     };
     (written.filter(|&written| written > evening && !written.is_weekend()))
-        .or_else(|| context.nights.iter().find(|night| night.1 == evening).map(|night| night.0))
+        .or_else(|| {
+            context.options.nights.iter().find(|night| night.1 == evening).map(|night| night.0)
+        })
         .unwrap_or_else(|| evening.weekday_after())
 }
 
 /// The evening on which the night session of `trading_day` began.
 fn evening_before(trading_day: Day, context: &Context) -> Day {
-    let given = context.nights.iter().find(|night| night.0 == trading_day);
+    let given = context.options.nights.iter().find(|night| night.0 == trading_day);
     given.map_or_else(|| trading_day.weekday_before(), |night| night.1)
 }
 
@@ -261,7 +259,7 @@ fn day_session_before(row: &Row) -> Option<Day> {
 fn witnessed(row: &Row) -> Option<(Day, i64)> {
     let stamp = row.stamp.filter(|stamp| stamp.part() == Part::Evening)?;
     let evening = stamp.day()?;
-    (row.trading_day? == evening.weekday_after()).then_some((evening, stamp.second()))
+    (row.trading_day? == evening.weekday_after()).then_some((evening, stamp.second))
 }
 
 /// Only a trading day stays the same from an evening to the morning after it.
@@ -293,7 +291,7 @@ fn shown_ahead(
             return None;
         }
         if stamp.part() == Part::AfterMidnight && stamp.day()? == written {
-            unturned = unturned.max(Some(stamp.second()));
+            unturned = unturned.max(Some(stamp.second));
             return None;
         }
         Some(from_morning(stamp.day()?, written))

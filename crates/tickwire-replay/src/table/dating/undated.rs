@@ -10,12 +10,8 @@ use crate::time::{DAY, Day, HOUR};
 const NEAR: i64 = HOUR;
 
 /// Times here are local seconds.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Undated {
-    /// `--date`, which is a calendar date.
-    given: Option<Day>,
-    /// The date in the file's name, which recorders take from the trading day.
-    named: Option<Day>,
     /// The line and time of the first row that is not stale.
     start: Option<(u64, i64)>,
     /// The time of the latest row that is not stale.
@@ -23,10 +19,6 @@ pub(super) struct Undated {
 }
 
 impl Undated {
-    pub(super) fn new(given: Option<Day>, named: Option<Day>) -> Self {
-        Self { given, named, start: None, clock: None }
-    }
-
     /// Follows a row that has its own date.
     #[inline]
     pub(super) fn set_clock(&mut self, row: &Row, local: i64) {
@@ -43,16 +35,14 @@ impl Undated {
         has_nights: bool,
         context: &mut Context,
     ) -> Result<Day, Error> {
-        let clock = match self.clock {
-            Some(clock) => clock,
-            None => self.find_start(row, stamp, has_nights, context)?,
-        };
-        let second = stamp.second();
+        let clock =
+            self.clock.map_or_else(|| self.find_start(row, stamp, has_nights, context), Ok)?;
+        let second = stamp.second;
         let start = self.start.map_or(clock, |(_, start)| start);
         let stale = self.start.is_some_and(|(line, _)| row.line < line);
         let local = match near(clock, second) {
             Some(local) => local,
-            None if context.newest_first && row.before.is_some() => {
+            None if context.survey.newest_first && row.before.is_some() => {
                 step(clock, second, -1, has_nights).at(second)
             }
             None if stale || is_stray(row, clock, context) => {
@@ -77,20 +67,21 @@ impl Undated {
     ) -> Result<i64, Error> {
         // The first live row shows that its instrument's row before it was not stale.
         let mut lines = vec![(row.line, row.tick.instrument, stamp)];
-        let live = context.rows.find(if context.newest_first { 0 } else { NEARBY_ROWS }, |later| {
-            let (instrument, stale) = (later.tick.instrument, later.stamp.filter(|_| !later.live));
-            lines.extend(stale.map(|stamp| (later.line, instrument, stamp)));
-            later.live.then_some(instrument)
-        });
+        let live =
+            context.rows.find(if context.survey.newest_first { 0 } else { NEARBY_ROWS }, |later| {
+                let (instrument, stale) =
+                    (later.tick.instrument, later.stamp.filter(|_| !later.live));
+                lines.extend(stale.map(|stamp| (later.line, instrument, stamp)));
+                later.live.then_some(instrument)
+            });
         let first = lines.iter().rfind(|(_, instrument, _)| Some(*instrument) == live);
         let (line, stamp) = first.map_or((row.line, stamp), |&(line, _, stamp)| (line, stamp));
         // Rows that only ever step back may be a close before the next open, or newest first.
         let by_day = lines.iter().all(|it| it.2.part() == Part::Daytime && it.1 == lines[0].1);
-        let in_doubt = live.is_none()
-            && by_day
-            && lines.iter().any(|it| it.2.second() < stamp.second() - NEAR);
+        let in_doubt =
+            live.is_none() && by_day && lines.iter().any(|it| it.2.second < stamp.second - NEAR);
         let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp?.day());
-        let day = match (self.given.or(dated), self.named) {
+        let day = match (context.options.date.or(dated), context.named) {
             (Some(day), _) => day,
             (None, Some(named)) if in_doubt => return Err(name_in_doubt(named, row, context)),
             (None, Some(named)) => day_from_name(named, row, stamp, has_nights, context)?,
@@ -99,7 +90,7 @@ impl Undated {
                 return Err(context.origin.row_error(row.line, problem));
             }
         };
-        let start = day.at(stamp.second());
+        let start = day.at(stamp.second);
         (self.start, self.clock) = (Some((line, start)), Some(start));
         Ok(start)
     }
@@ -124,10 +115,10 @@ fn day_from_name(
     let day = match (first.part(), has_nights) {
         _ if named.is_weekend() => Some(named),
         (Part::Evening, true) => has_day_session(context)
-            .then(|| if context.newest_first { named } else { named.weekday_before() }),
+            .then(|| if context.survey.newest_first { named } else { named.weekday_before() }),
         (Part::AfterMidnight, true) => Some(named.weekday_before().plus(1)),
         (_, false) if is_chinese(row.tick.exchange) => None,
-        (_, false) if first.second() >= 17 * HOUR && !context.newest_first => None,
+        (_, false) if first.second >= 17 * HOUR && !context.survey.newest_first => None,
         _ => Some(named),
     };
     let day = day.ok_or_else(|| name_in_doubt(named, row, context))?;
@@ -171,7 +162,7 @@ fn step(clock: i64, second: i64, direction: i32, has_nights: bool) -> Day {
 fn is_stray(row: &Row, clock: i64, context: &mut Context) -> bool {
     let resumes = |later: &Row| {
         let own = later.tick.instrument == row.tick.instrument;
-        let second = later.stamp?.second();
+        let second = later.stamp?.second;
         (later.live || own).then(|| near(clock, second).is_some() && !(own && later.live))
     };
     let repeats = row.before.zip(row.stamp).is_some_and(|(before, stamp)| before == stamp);

@@ -19,7 +19,7 @@ const TYPE_HEADERS: &str = "type ticktype eventtype event rowtype datatype marke
     mdentrytype updatetype msgtype recordtype";
 
 /// A field, and the field that its column really holds, if any.
-pub(super) type Correction = (Field, Option<Field>);
+pub(crate) type Correction = (Field, Option<Field>);
 
 pub(super) fn corrections(sample: &Sample<'_>, numbers: Numbers) -> Result<Vec<Correction>, Fault> {
     let (layout, mut corrections) = (sample.layout, Vec::new());

@@ -10,7 +10,7 @@ use crate::table::field::Field;
 use crate::table::header::{SAMPLE_LEN, Start};
 use crate::table::layout::Layout;
 use crate::table::names::{Region, is_in_china, split_listed};
-use crate::table::number::{DecimalMark, Numbers, proven_mark};
+use crate::table::number::{DecimalMark, Numbers, is_absent, proven_mark};
 use crate::table::options::TableOptions;
 use crate::table::rows::Fault;
 use crate::time::{Moment, Subsecond, TimeReader, Zone};
@@ -35,7 +35,7 @@ pub(crate) struct Survey {
     /// Some price is below zero and is not -1, so -1 can be a price too.
     pub(crate) negatives: bool,
     /// Fields whose columns were shown to hold another field, or none.
-    pub(crate) corrections: Vec<(Field, Option<Field>)>,
+    pub(crate) corrections: Vec<meaning::Correction>,
     /// The header of the column that tells trades from quotes, and its one value.
     pub(crate) row_type: Option<(String, String)>,
     /// A whole cell of the last column has at least this length, and this many decimal places.
@@ -51,12 +51,11 @@ impl Survey {
 
 pub(crate) fn survey(
     text: &mut Input,
-    layout: &Layout,
     start: &Start,
     instrument: Option<&str>,
     options: &TableOptions,
 ) -> Result<Survey, Fault> {
-    let mut sample = Sample::new(text.peek(SAMPLE_LEN), layout, start, options);
+    let (layout, mut sample) = (&start.layout, Sample::new(text.peek(SAMPLE_LEN), start, options));
     let order = options.date_order.or_else(|| {
         let rows = times::has_year_last(&sample).then(|| start.rows(text.peek(LONG_SAMPLE_LEN)));
         times::date_order(rows?, layout)
@@ -111,41 +110,33 @@ fn is_chinese(sample: &Sample<'_>, instrument: Option<&str>) -> bool {
 
 fn numbers(sample: &Sample<'_>) -> Result<Numbers, Fault> {
     let Layout { databento, own, .. } = *sample.layout;
-    let (mut points, mut commas, mut pointed) = (0, 0, None);
-    let (mut fractions, mut billionths) = (false, false);
-    for &(field, column) in sample.layout.columns.iter().filter(|column| column.0.is_number()) {
-        for cell in sample.cells(field) {
-            pointed = pointed.or(cell.contains('.').then_some((column, cell)));
-            match proven_mark(cell, field.is_count()) {
-                Some(DecimalMark::Point) => points += 1,
-                Some(DecimalMark::Comma) => commas += 1,
-                None => {}
-            }
-            if field.is_price() && cell.ends_with(|c: char| c.is_ascii_digit()) {
-                fractions |= cell.contains(['.', ',']);
-                billionths |= cell.len() > 6;
-            }
-        }
-    }
+    let cells = |has: fn(Field) -> bool| {
+        let columns = sample.layout.columns.iter().filter(move |column| has(column.0));
+        columns.flat_map(|&(field, at)| sample.cells(field).map(move |cell| (field, at, cell)))
+    };
+    let proofs = cells(Field::is_number).filter_map(|it| proven_mark(it.2, it.0.is_count()));
+    let (points, commas): (Vec<_>, Vec<_>) = proofs.partition(|&it| it == DecimalMark::Point);
+    let pointed = cells(Field::is_number).find(|it| it.2.contains('.'));
     let mark = match (sample.options.decimal, pointed) {
         (Some(given), _) => Some(given),
-        _ if commas > points => Some(DecimalMark::Comma),
+        _ if commas.len() > points.len() => Some(DecimalMark::Comma),
         // Semicolons are the separator of the countries whose point marks thousands.
-        (_, Some((column, cell))) if points == 0 && sample.start.separator == b';' => {
+        (_, Some((_, column, cell))) if points.is_empty() && sample.start.separator == b';' => {
             let problem = format!(
                 "{cell:?} could have a decimal point or a thousands point: say which mark is decimal with --decimal"
             );
             return Err(sample.refuse(Some(column), problem));
         }
-        _ => (pointed.is_some() || points > 0).then_some(DecimalMark::Point),
+        _ => (pointed.is_some() || !points.is_empty()).then_some(DecimalMark::Point),
     };
-    let (fixed_point, spaced_thousands) =
-        (databento && billionths && !fractions, sample.options.decimal.is_some());
+    let prices = || cells(Field::is_price).map(|it| it.2).filter(|it| !is_absent(it));
+    let fixed_point =
+        databento && prices().any(|it| it.len() > 6) && !prices().any(|it| it.contains(['.', ',']));
+    let spaced_thousands = sample.options.decimal.is_some();
     let mut numbers =
         Numbers { mark, fixed_point, spaced_thousands, exact: own, ..Numbers::default() };
     // What any of these prices proves about spaces and float32s holds from the first row on.
-    let prices = sample.layout.columns.iter().filter(|column| column.0.is_price());
-    prices.flat_map(|column| sample.cells(column.0)).for_each(|cell| _ = numbers.price(cell));
+    prices().for_each(|cell| _ = numbers.price(cell));
     Ok(numbers)
 }
 

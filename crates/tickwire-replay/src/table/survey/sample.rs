@@ -22,13 +22,8 @@ pub(super) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn new(
-        text: &[u8],
-        layout: &'a Layout,
-        start: &'a Start,
-        options: &'a TableOptions,
-    ) -> Self {
-        let (mut source, mut rows) = (start.rows(text), Vec::new());
+    pub(super) fn new(text: &[u8], start: &'a Start, options: &'a TableOptions) -> Self {
+        let (layout, mut source, mut rows) = (&start.layout, start.rows(text), Vec::new());
         let time = layout.index(Field::Time).unwrap_or_default();
         while source.advance().unwrap_or(false) {
             let row = &source.cells;

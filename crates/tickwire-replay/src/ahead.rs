@@ -14,14 +14,13 @@ const LOOKS_PER_ITEM: usize = 16;
 /// An iterator that can be looked into. It ends at its source's first error, which keeps its place.
 pub(crate) struct Ahead<T, I> {
     source: Option<I>,
-    held: VecDeque<T>,
-    failure: Option<Error>,
+    held: VecDeque<Result<T, Error>>,
     looks: usize,
 }
 
 impl<T, I: Iterator<Item = Result<T, Error>>> Ahead<T, I> {
     pub(crate) fn new(source: I) -> Self {
-        Self { source: Some(source), held: VecDeque::new(), failure: None, looks: FIRST_LOOKS }
+        Self { source: Some(source), held: VecDeque::new(), looks: FIRST_LOOKS }
     }
 
     /// The first answer that `look` gives for one of the next `limit` items.
@@ -36,7 +35,7 @@ impl<T, I: Iterator<Item = Result<T, Error>>> Ahead<T, I> {
                 let item = self.pull()?;
                 self.held.push_back(item);
             }
-            if let Some(found) = look(&self.held[index]) {
+            if let Some(found) = look(self.held[index].as_ref().ok()?) {
                 return Some(found);
             }
         }
@@ -45,18 +44,15 @@ impl<T, I: Iterator<Item = Result<T, Error>>> Ahead<T, I> {
 
     /// The error that stopped a look ahead, which explains why nothing was found.
     pub(crate) fn take_failure(&mut self) -> Option<Error> {
-        self.failure.take()
+        self.held.back().filter(|item| item.is_err())?;
+        self.held.pop_back()?.err()
     }
 
     #[inline]
-    fn pull(&mut self) -> Option<T> {
-        match self.source.as_mut()?.next() {
-            Some(Ok(item)) => return Some(item),
-            Some(Err(error)) => self.failure = Some(error),
-            None => {}
-        }
-        self.source = None;
-        None
+    fn pull(&mut self) -> Option<Result<T, Error>> {
+        let item = self.source.as_mut()?.next();
+        self.source.take_if(|_| !matches!(item, Some(Ok(_))));
+        item
     }
 }
 
@@ -66,9 +62,6 @@ impl<T, I: Iterator<Item = Result<T, Error>>> Iterator for Ahead<T, I> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.looks = self.looks.saturating_add(LOOKS_PER_ITEM);
-        match self.held.pop_front().or_else(|| self.pull()) {
-            Some(item) => Some(Ok(item)),
-            None => self.failure.take().map(Err),
-        }
+        self.held.pop_front().or_else(|| self.pull())
     }
 }

@@ -23,29 +23,22 @@ const GZIP_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 /// A member's name, the size of its stream, and the stream.
 pub(crate) type Member = (String, u64, Stream);
 
+type Members = Result<Vec<Member>, Error>;
+
 /// The file itself, or its members if it is a zip archive.
-pub(crate) fn in_file(
-    name: &str,
-    file: io::Result<File>,
-    status: &Status,
-) -> Result<Vec<Member>, Error> {
+pub(crate) fn in_file(name: &str, file: io::Result<File>, status: &Status) -> Members {
     let (mut origin, mut magic) = (Origin::new(name, status.clone(), false), [0; MAGIC.len()]);
     let file = file.map_err(|cause| origin.error(format!("cannot open it: {cause}")))?;
     if file.read_exact_at(&mut magic, 0).is_err() || magic != *MAGIC {
         let size = file.metadata().ok().filter(|data| data.is_file()).map(|data| data.len());
-        return in_stream(name, file, size.unwrap_or(u64::MAX), status);
+        return in_stream(name, Box::new(file), size.unwrap_or(u64::MAX), status);
     }
     members(name, file, &mut origin)
         .map_err(|cause| origin.error(format!("cannot read it as a zip archive: {cause}")))
 }
 
 /// The same for a stream, whose `size` is `u64::MAX` if it is not known.
-pub(crate) fn in_stream(
-    name: &str,
-    stream: impl Read + Send + 'static,
-    size: u64,
-    status: &Status,
-) -> Result<Vec<Member>, Error> {
+pub(crate) fn in_stream(name: &str, stream: Stream, size: u64, status: &Status) -> Members {
     match Input::new(stream) {
         input if input.magic().starts_with(MAGIC) => in_file(name, spool(input), status),
         input => Ok(vec![(name.into(), size, Box::new(input))]),

@@ -10,7 +10,7 @@ use tickwire::market::{Instrument, Tick};
 
 use super::options::{self, Options};
 use super::source::{self, Records};
-use crate::archive::{self, Member};
+use crate::archive::{Member, in_file, in_stream};
 use crate::error::Error;
 use crate::input;
 use crate::record::Record;
@@ -212,9 +212,9 @@ impl ReaderBuilder {
         let (status, mut files) = (self.start()?, Vec::new());
         for path in paths.iter().map(AsRef::as_ref) {
             files.extend(match path.to_string_lossy().as_ref() {
-                "-" => archive::in_stream("standard input", io::stdin(), u64::MAX, &status)?,
-                name => archive::in_file(name, File::open(path), &status)?,
-            });
+                "-" => in_stream("standard input", Box::new(io::stdin()), u64::MAX, &status),
+                name => in_file(name, File::open(path), &status),
+            }?);
         }
         self.merge(files, status)
     }
@@ -226,7 +226,7 @@ impl ReaderBuilder {
     /// As for [`Self::open`].
     pub fn read(&self, name: &str, stream: impl Read + Send + 'static) -> Result<Reader, Error> {
         let status = self.start()?;
-        self.merge(archive::in_stream(name, stream, u64::MAX, &status)?, status)
+        self.merge(in_stream(name, Box::new(stream), u64::MAX, &status)?, status)
     }
 
     fn checked<T>(&mut self, name: &'static str, value: Result<T, impl ToString>) -> Option<T> {

@@ -68,10 +68,7 @@ impl<I: Iterator<Item = Result<Record, Error>>> Schedule<I> {
     /// Whether later records carry on from `clock_ns`, so that `time_ns` is a stray and no break.
     #[cold]
     fn returns(&mut self, clock_ns: i64, time_ns: i64) -> bool {
-        let between = |later: &Record| {
-            let far_before = later.time_ns < time_ns.saturating_sub_unsigned(NEAR_NS);
-            (later.time_ns > clock_ns && far_before).then_some(())
-        };
-        self.records.find(JUMP_LOOKS, between).is_some()
+        let between = clock_ns.saturating_add(1)..time_ns.saturating_sub_unsigned(NEAR_NS);
+        self.records.find(JUMP_LOOKS, |it| between.contains(&it.time_ns).then_some(())).is_some()
     }
 }

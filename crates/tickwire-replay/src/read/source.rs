@@ -79,13 +79,10 @@ fn records<F: Send + 'static>(mut format: F, read: ReadNext<F>) -> Records {
     Box::new(from_fn(move || read(&mut format).transpose()))
 }
 
-/// The records of whichever format `input` is in, and the zone of its times if that is known.
-fn open_format(
-    input: Input,
-    path: &Path,
-    options: &Options,
-    mut origin: Origin,
-) -> Result<(Records, Option<Zone>), Error> {
+/// A file's records, and the zone of its times if that is known.
+type Opened = Result<(Records, Option<Zone>), Error>;
+
+fn open_format(input: Input, path: &Path, options: &Options, mut origin: Origin) -> Opened {
     let is_packets = packets::is_packets(input.magic());
     if !(is_packets || options.packets.groups.is_empty() && options.packets.ports.is_empty()) {
         origin.note_once("packets", "it is no pcap, so --group and --port do not apply to it");

@@ -114,11 +114,8 @@ pub(super) fn zone_in(header: &str) -> Option<Result<Zone, String>> {
             lower[at + 3..].split(|c: char| !"+-: ".contains(c) && !c.is_ascii_digit()).next();
         return Some(Zone::parse(&format!("UTC{}", offset?)).ok_or_else(|| header[at..].into()));
     }
-    let remark = header
-        .split(['(', '（', '[', ')', '）', ']'])
-        .nth(1)
-        .filter(|it| it.contains(['/', '+', '-']));
-    remark.and_then(Zone::parse).map(Ok).or_else(|| {
+    let remark = header.split(['(', '（', '[', ')', '）', ']']).nth(1);
+    remark.filter(|it| it.contains(['/', '+', '-'])).and_then(Zone::parse).map(Ok).or_else(|| {
         let word = |word: &str| Some(Zone::parse(zone_of(word)?).ok_or_else(|| word.into()));
         header.replace("New York", "NewYork").split(|c: char| !c.is_alphanumeric()).find_map(word)
     })
@@ -161,6 +158,11 @@ impl Field {
             // A name of two letters needs its level to be told from any other.
             known.filter(|_| name.len() < header.len() || name.len() > 2)
         })
+    }
+
+    /// Whether its cell gives a value of a tick with no help from other cells.
+    pub(super) fn stands_alone(self) -> bool {
+        self.is_number() || matches!(self, Exchange | Received | TradingStatus | TickKind)
     }
 
     pub(super) fn is_price(self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use tickwire::market::Exchange;
 
 use crate::time::{Day, read_date};
@@ -141,12 +142,8 @@ pub(super) fn instrument_in(path: &Path) -> Option<String> {
     {
         return Some(spread.into());
     }
-    let mut found: Vec<_> = pieces().flat_map(contracts_in).collect();
-    if found.iter().any(|name| exchange_of(name).is_some()) {
-        found.retain(|name| exchange_of(name).is_some());
-    }
-    found.dedup();
-    found.pop().filter(|_| found.is_empty())
+    let found = pieces().flat_map(contracts_in).max_set_by_key(|name| exchange_of(name).is_some());
+    found.into_iter().all_equal_value().ok()
 }
 
 fn contracts_in(piece: &str) -> Vec<String> {
@@ -173,9 +170,7 @@ pub(super) fn date_in(path: &Path) -> Option<Day> {
         _ => None,
     };
     let folder = || match path.parent()? {
-        archive if archive.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip")) => {
-            date_in(archive)
-        }
+        zip if zip.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip")) => date_in(zip),
         folder => read_date(folder.file_name()?.to_str()?, None).ok(),
     };
     (0..numbers.len()).find_map(date).or_else(folder)

@@ -58,7 +58,7 @@ impl Numbers {
         }
         if let Some((digits, places)) = self.plain(cell).filter(|_| !self.fixed_point)
             && let Some(nanos) = digits.checked_mul(POWERS[9 - places])
-            && (places <= 4 || nanos % 1_000_000 == 0)
+            && (places <= 4 || is_noiseless(nanos, places))
         {
             return Ok(Price::from_nanos(nanos));
         }
@@ -106,7 +106,6 @@ impl Numbers {
         let error = (f64::from(single) - double).abs();
         let in_full = places > 4 && error <= double.abs() * 1e-14;
         self.finer_than_float32 |= printed <= 9 && error > 0.501 / 10_f64.powi(printed as i32);
-        // Treasuries trade in 256ths and finer, which are exact in a float32 and are no noise.
         let in_512ths = (single * 512.0).fract() == 0.0;
         let shortest: Decimal = single.to_string().parse().ok()?;
         let is_short = digits(shortest) <= 7 && (!in_512ths || single.abs() >= 1024.0);
@@ -130,18 +129,16 @@ impl Numbers {
     /// A count, which is 0 if it is absent.
     #[inline(always)]
     pub(super) fn count<T: TryFrom<u64>>(&mut self, cell: &str) -> Result<T, Problem> {
-        let count = match self.plain(cell) {
-            Some((count @ 0.., 0)) => count as u64,
-            Some((digits @ 0.., at)) if digits % POWERS[at] == 0 => (digits / POWERS[at]) as u64,
-            _ => self.unusual_count(cell)?,
-        };
+        let count = cell.parse().or_else(|_| self.unusual_count(cell))?;
         T::try_from(count).map_err(|_| TOO_LARGE)
     }
 
     #[inline(never)]
     fn unusual_count(&mut self, cell: &str) -> Result<u64, Problem> {
-        if let Ok(count) = cell.parse() {
-            return Ok(count);
+        if let Some((digits @ 0.., places)) = self.plain(cell)
+            && digits % POWERS[places] == 0
+        {
+            return Ok((digits / POWERS[places]) as u64);
         }
         let nanos = self.amount(cell)?.nanos().unwrap_or(0);
         if nanos < 0 || nanos % 1_000_000_000 != 0 {
@@ -153,18 +150,20 @@ impl Numbers {
     /// The digits and decimal places, at most 9, of a plain decimal too short for a double's noise.
     #[inline(always)]
     fn plain(&self, cell: &str) -> Option<(i64, usize)> {
-        let (sign, text) = cell.strip_prefix('-').map_or((1, cell), |rest| (-1, rest));
-        let last = text.len().checked_sub(1).filter(|&last| last <= DOUBLE_DIGITS as usize)?;
-        let mark = if self.mark == Some(DecimalMark::Comma) { b',' } else { b'.' };
-        let (mut digits, mut places) = (0, 0);
-        for (at, byte) in text.bytes().enumerate() {
+        let (mut digits, mut places, mut sign) = (0, 0, 1);
+        if !(1..=DOUBLE_DIGITS as usize + 1).contains(&cell.len()) {
+            return None;
+        }
+        for (after, byte) in (0..cell.len()).rev().zip(cell.bytes()) {
             match byte {
                 b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-                _ if byte == mark && places == 0 && at < last => places = last - at,
+                _ if after == 0 || places > 0 => return None,
+                b'-' if after + 1 == cell.len() => sign = -1,
+                b'.' if after <= 9 && self.mark != Some(DecimalMark::Comma) => places = after,
                 _ => return None,
             }
         }
-        (places <= 9).then_some((sign * digits, places))
+        Some((sign * digits, places))
     }
 
     /// Any decimal, or none for a mark of absence.
@@ -205,6 +204,14 @@ impl Numbers {
         self.rounded |= kept != value && !kept.is_zero();
         kept.mantissa() * i128::from(POWERS[9 - kept.scale().min(9) as usize])
     }
+}
+
+/// Whether a price needs no search for a float32: it is short, too small for `%f` to show any noise,
+/// or a Treasury's. Those trade in 256ths and finer, which are exact in a float32.
+#[inline]
+fn is_noiseless(nanos: i64, places: usize) -> bool {
+    let (whole, in_512ths) = ((nanos / POWERS[9]).abs(), nanos % (POWERS[9] / 512) == 0);
+    nanos % 1_000_000 == 0 || (whole < 8 && places <= 6) || (whole < 1024 && in_512ths)
 }
 
 fn digits(value: Decimal) -> u32 {

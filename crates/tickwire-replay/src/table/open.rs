@@ -5,6 +5,7 @@ use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use itertools::Itertools;
 
 use super::dating::Dater;
 use super::field::Field;
@@ -56,18 +57,15 @@ fn default_instrument(
     origin: &mut Origin,
 ) -> Result<Option<String>, Error> {
     let named = names::instrument_in(path);
-    let given = match options.instruments[..] {
-        [only] if !options.merging || named.is_none() => Some(only.to_string()),
-        _ => None,
-    };
+    let only = options.instruments.iter().exactly_one().ok();
+    let given = only.filter(|_| !options.merging || named.is_none()).map(ToString::to_string);
     let known = layout.symbol.clone().or(given);
     if known.is_some() || layout.has(Field::Instrument) {
         return Ok(known.or(named.filter(|_| !layout.databento)));
     }
     let problem = "neither a column nor its name gives the instrument: use --instrument";
     let name = named.ok_or_else(|| origin.error(problem))?;
-    let note =
-        format_args!("took the instrument {name} from its name: --instrument overrides that");
+    let note = format!("took the instrument {name} from its name: --instrument overrides that");
     origin.note_once("instrument", note);
     Ok(Some(name))
 }

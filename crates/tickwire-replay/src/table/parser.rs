@@ -31,11 +31,8 @@ impl Parser {
             return Err(cells.fault(None, "a quote is opened and not closed"));
         }
         if len < width || (width..len).any(|column| !cells.get(column).is_empty()) {
-            let cause = if len < width {
-                "the row is cut short"
-            } else {
-                "a value has the separator in it and no quotes, or two rows ran together"
-            };
+            let joined = "a value has the separator in it and no quotes, or two rows ran together";
+            let cause = if len < width { "the row is cut short" } else { joined };
             let problem = format!("it has {len} cells where the table has {width}: {cause}");
             return Err(cells.fault(Some(len.min(width)), problem));
         }

@@ -13,15 +13,12 @@ use super::layout::Layout;
 pub(super) fn clear(tick: &mut Tick, layout: &Layout, spread: bool, negatives: bool) {
     let signed = spread || negatives;
     for (at, level) in tick.levels.iter_mut().enumerate() {
-        for (price, size, field) in [
-            (&mut level.bid, level.bid_size, BidSize(at)),
-            (&mut level.ask, level.ask_size, AskSize(at)),
-        ] {
-            if size == 0 {
-                let no_size = signed && !layout.has(field);
-                keep_if(price, spread && no_size, no_size);
-            }
-        }
+        let side = |price: &mut Price, size, field| {
+            let no_size = signed && !layout.has(field);
+            keep_if(price, size > 0 || (spread && no_size), size > 0 || no_size);
+        };
+        side(&mut level.bid, level.bid_size, BidSize(at));
+        side(&mut level.ask, level.ask_size, AskSize(at));
     }
     let no_size = signed && !layout.has(Volume) && !layout.has(LastSize);
     let traded = tick.volume > 0 || tick.last_size > 0;

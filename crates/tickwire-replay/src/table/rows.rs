@@ -96,13 +96,9 @@ impl<R: Read> Rows<R> {
         let text = BufReader::with_capacity(MAX_LINE, text);
         let lines =
             Lines { text, separator, first_line, line: 0, after_cr: false, row: Span::default() };
-        let mut builder = csv::ReaderBuilder::new();
-        builder
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .buffer_capacity(MAX_LINE + 2);
-        Self { csv: builder.from_reader(lines), cells: Cells::default(), held: None }
+        let mut csv = csv::ReaderBuilder::new();
+        csv.delimiter(separator).has_headers(false).flexible(true).buffer_capacity(MAX_LINE + 2);
+        Self { csv: csv.from_reader(lines), cells: Cells::default(), held: None }
     }
 
     /// Moves to the next row that is not an empty line, and says whether there is one.
@@ -165,9 +161,7 @@ impl<R: Read> Lines<R> {
             let end = memchr2(b'\n', b'\r', text);
             let part = &text[..end.unwrap_or(text.len())];
             if len + part.len() > MAX_LINE {
-                let problem =
-                    "the line is longer than the limit of 64 KiB, so this is no table of ticks";
-                return Err(io::Error::other(problem));
+                return Err(io::Error::other("the line is longer than the limit of 64 KiB"));
             }
             let taken = part.len();
             out[len..len + taken].copy_from_slice(part);

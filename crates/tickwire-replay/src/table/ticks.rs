@@ -13,8 +13,8 @@ use super::rows::{Cells, Fault};
 use super::survey::Survey;
 use crate::databento;
 use crate::time::{
-    DateOrder, Day, Moment, Problem, Repeated, SECOND_NS, Subsecond, Suffix, TimeReader, Zone,
-    read_date,
+    DateOrder, Day, Moment, Parsed, Problem, Repeated, SECOND_NS, Subsecond, Suffix, TimeReader,
+    Zone, read_date,
 };
 
 const MILLI: u32 = 1_000_000;
@@ -23,8 +23,11 @@ const FRACTIONS: [(Field, u32); 3] =
     [(Field::Millis, MILLI), (Field::Micros, 1000), (Field::Nanos, 1)];
 
 /// The columns of days, from the most likely to hold the calendar's.
-const LABELS: [Label; 3] = [Label::ActionDay, Label::Date, Label::TradingDay];
-type Days = [Option<Day>; 3];
+const DAYS: [(Field, Label); 3] = [
+    (Field::ActionDay, Label::ActionDay),
+    (Field::Date, Label::Date),
+    (Field::TradingDay, Label::TradingDay),
+];
 
 #[derive(Default)]
 pub(super) struct TickReader {
@@ -34,7 +37,6 @@ pub(super) struct TickReader {
     received: TimeReader,
     instruments: Instruments,
     exchange: Repeated<Exchange>,
-    days: [Repeated<Option<Day>>; 3],
     /// Whether the last tick had a value in its last cell, once there has been a tick.
     pub(super) ended_full: Option<bool>,
 }
@@ -45,6 +47,9 @@ struct Columns {
     instrument: Option<usize>,
     time: usize,
     fractions: Vec<(usize, u32)>,
+    days: Vec<(usize, Label, Repeated<Option<Day>>)>,
+    /// The fields that stand alone.
+    values: Vec<(Field, usize)>,
     /// The zone of the recorder's own clock.
     received_zone: Option<Zone>,
     kind: TickKind,
@@ -71,18 +76,18 @@ impl TickReader {
         }
         let named_zone = layout.index(Field::Received).and_then(|at| zone_in(&layout.headers[at]));
         let fraction = |&(field, unit): &_| Some((layout.index(field)?, unit));
-        let is_quote = |it: &(Field, usize)| matches!(it.0, Field::Bid(_) | Field::Ask(_));
+        let day = |&(field, label): &_| Some((layout.index(field)?, label, Repeated::default()));
+        let has_book =
+            (0..Tick::DEPTH).any(|at| layout.has(Field::Bid(at)) || layout.has(Field::Ask(at)));
         let row_type = self.survey.row_type.clone();
         self.columns = Columns {
             instrument: layout.index(Field::Instrument),
             time: layout.index(Field::Time).unwrap_or_default(),
             fractions: FRACTIONS.iter().filter_map(fraction).collect(),
+            days: DAYS.iter().filter_map(day).collect(),
+            values: layout.columns.iter().filter(|it| it.0.stands_alone()).copied().collect(),
             received_zone: named_zone.map_or(self.survey.usual_zone(), Result::ok),
-            kind: if layout.columns.iter().any(is_quote) {
-                TickKind::BOOK
-            } else {
-                TickKind::TRADE
-            },
+            kind: if has_book { TickKind::BOOK } else { TickKind::TRADE },
             row_type: row_type.and_then(|(header, only)| Some((layout.named(&header)?, only))),
             databento: ["action", "rtype", "publisher_id"].map(|header| layout.named(header)),
         };
@@ -106,9 +111,8 @@ impl TickReader {
             return Err(cells.bad_cell(*column, Problem::Fatal(problem)));
         }
         let mut at = 0;
-        let days = self.read_fields(cells, &mut at, &mut row.tick);
-        let days = days.map_err(|problem| cells.bad_cell(at, problem))?;
-        let timed = self.read_time(cells, days, row)?;
+        self.read_fields(cells, &mut at, &mut row.tick).map_err(|it| cells.bad_cell(at, it))?;
+        let timed = self.read_time(cells, row)?;
         let tick = &mut row.tick;
         if self.layout.databento {
             self.read_databento(cells, tick)?;
@@ -165,8 +169,15 @@ impl TickReader {
 
     /// Reads when the row was, and says whether it has a time.
     #[inline]
-    fn read_time(&mut self, cells: &Cells, days: Days, row: &mut Row) -> Result<bool, Fault> {
-        row.trading_day = days[2];
+    fn read_time(&mut self, cells: &Cells, row: &mut Row) -> Result<bool, Fault> {
+        let (mut label, order, numbers) = (None, self.survey.times.order, self.survey.numbers);
+        for (column, kind, days) in &mut self.columns.days {
+            let cell = cells.get(*column);
+            let day = days.get(cell, || read_day(cell, order, numbers));
+            let day = day.map_err(|problem| cells.bad_cell(*column, problem))?;
+            label = label.or(day.zip(Some(*kind)));
+            row.trading_day = day.filter(|_| *kind == Label::TradingDay);
+        }
         let (column, cell) = (self.columns.time, cells.get(self.columns.time));
         // Databento writes an unknown time as the largest integer.
         if is_absent(cell) || cell == "18446744073709551615" {
@@ -188,8 +199,7 @@ impl TickReader {
         if let Some((day, offset)) = day.zip(offset) {
             row.tick.time_ns = (day.at(second) - offset) * SECOND_NS + i64::from(nanos);
         } else {
-            let label = day.zip(Some(Label::InTime));
-            let label = label.or_else(|| (0..3).find_map(|at| days[at].zip(Some(LABELS[at]))));
+            let label = day.zip(Some(Label::InTime)).or(label);
             row.stamp = Some(Stamp { second, nanos, label, in_china: false });
         }
         Ok(true)
@@ -219,19 +229,12 @@ impl TickReader {
 
     /// Reads each field that stands alone, and leaves `at` on the column that it cannot read. One
     /// that a tick can do without is unknown if it is bad.
-    fn read_fields(
-        &mut self,
-        row: &Cells,
-        at: &mut usize,
-        tick: &mut Tick,
-    ) -> Result<Days, Problem> {
-        let (mut days, order) = ([None; 3], self.survey.times.order);
-        let numbers = &mut self.survey.numbers;
+    fn read_fields(&mut self, row: &Cells, at: &mut usize, tick: &mut Tick) -> Parsed<()> {
+        let (numbers, own) = (&mut self.survey.numbers, self.layout.own);
         tick.kind = self.columns.kind;
-        for &(field, column) in &self.layout.columns {
+        for &(field, column) in &self.columns.values {
             let cell = row.get(column);
             *at = column;
-            let mut day = |at: usize| self.days[at].get(cell, || read_day(cell, order, *numbers));
             match field {
                 Field::Bid(level) => tick.levels[level].bid = numbers.price(cell)?,
                 Field::Ask(level) => tick.levels[level].ask = numbers.price(cell)?,
@@ -245,14 +248,10 @@ impl TickReader {
                 Field::PreviousSettlement => tick.previous_settlement = numbers.price(cell)?,
                 Field::UpperLimit => tick.upper_limit = numbers.price(cell)?,
                 Field::LowerLimit => tick.lower_limit = numbers.price(cell)?,
-                Field::ActionDay => days[0] = day(0)?,
-                Field::Date => days[1] = day(1)?,
-                Field::TradingDay => days[2] = day(2)?,
                 Field::TickKind => tick.kind = cell.parse().unwrap_or(tick.kind),
                 Field::TradingStatus => tick.status = cell.parse().unwrap_or_default(),
                 Field::Exchange => {
-                    let named =
-                        || if self.layout.own { cell.parse().ok() } else { exchange_named(cell) };
+                    let named = || if own { cell.parse().ok() } else { exchange_named(cell) };
                     tick.exchange = self.exchange.get(cell, || Ok(named().unwrap_or_default()))?;
                 }
                 Field::Received => {
@@ -260,10 +259,10 @@ impl TickReader {
                     tick.received_ns =
                         moment.ok().and_then(|it| it.instant(zone.as_ref())).unwrap_or(0);
                 }
-                Field::Instrument | Field::Time | Field::Millis | Field::Micros | Field::Nanos => {}
+                _ => {}
             }
         }
-        Ok(days)
+        Ok(())
     }
 
     fn read_databento(&mut self, cells: &Cells, tick: &mut Tick) -> Result<(), Fault> {
@@ -303,7 +302,7 @@ fn on_chinas_clock(time_ns: i64, stamp: Option<Stamp>, zone: Option<&Zone>) -> O
 
 /// The nanoseconds that a suffix stands for, unless it contradicts the survey's `reading`.
 #[inline]
-fn subsecond(suffix: Suffix, reading: Option<Subsecond>) -> Result<u32, Problem> {
+fn subsecond(suffix: Suffix, reading: Option<Subsecond>) -> Parsed<u32> {
     let padded = suffix.nanos < 100_000_000;
     let width = match reading {
         _ if suffix.digits == 0 || suffix.nanos == 0 => return Ok(suffix.nanos),
@@ -323,7 +322,7 @@ fn subsecond(suffix: Suffix, reading: Option<Subsecond>) -> Result<u32, Problem>
 }
 
 /// A date, also when a spreadsheet has formatted it as a number.
-fn read_day(cell: &str, order: Option<DateOrder>, form: Numbers) -> Result<Option<Day>, Problem> {
+fn read_day(cell: &str, order: Option<DateOrder>, form: Numbers) -> Parsed<Option<Day>> {
     read_date(cell, order).map(Some).or_else(|problem| match { form }.count::<u64>(cell) {
         Ok(0) => Ok(None),
         Ok(date) if !cell.contains('E') => read_date(&date.to_string(), None).map(Some),

@@ -4,7 +4,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
+use jiff::tz::{Offset, TimeZone};
 
 use super::day::{HOUR, SECOND_NS};
 
@@ -28,9 +29,8 @@ impl Zone {
 
     /// Whether its clocks show the same as those of `other`, in winter and in summer.
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
-        [1_705_000_000 * SECOND_NS, 1_720_000_000 * SECOND_NS]
-            .iter()
-            .all(|&time_ns| self.local(time_ns) == other.local(time_ns))
+        let times_ns = [1_705_000_000 * SECOND_NS, 1_720_000_000 * SECOND_NS];
+        times_ns.map(|it| self.local(it)) == times_ns.map(|it| other.local(it))
     }
 
     pub(crate) fn local(&self, time_ns: i64) -> i64 {
@@ -53,12 +53,11 @@ impl Zone {
             Self::Fixed(offset) => (*offset, *offset),
             Self::Named(zone) => {
                 let wall = Offset::UTC.to_datetime(Timestamp::from_second(local).ok()?);
-                let (first, last) = match zone.to_ambiguous_timestamp(wall).offset() {
-                    AmbiguousOffset::Unambiguous { offset } => (offset, offset),
-                    AmbiguousOffset::Fold { before, after } => (before, after),
-                    AmbiguousOffset::Gap { .. } => return None,
-                };
-                (first.seconds().into(), last.seconds().into())
+                match zone.to_ambiguous_timestamp(wall).offset() {
+                    Unambiguous { offset } => (offset.seconds().into(), offset.seconds().into()),
+                    Fold { before, after } => (before.seconds().into(), after.seconds().into()),
+                    Gap { .. } => return None,
+                }
             }
         };
         let instant =

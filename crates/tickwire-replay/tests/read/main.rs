@@ -66,18 +66,12 @@ impl Read {
 
     #[track_caller]
     fn assert_refused(&self, words: &[&str]) {
-        assert_has(self.error.as_deref().expect("the file is refused"), words);
+        let error = self.error.as_deref().expect("the file is refused");
+        assert!(words.iter().all(|word| error.contains(word)), "no {words:?} in {error:?}");
     }
 
     #[track_caller]
     fn assert_noted(&self, words: &[&str]) {
-        assert_has(&self.notes, words);
-    }
-}
-
-#[track_caller]
-fn assert_has(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "no {word:?} in {text:?}");
+        assert!(words.iter().all(|it| self.notes.contains(it)), "no {words:?} in {:?}", self.notes);
     }
 }

@@ -22,16 +22,9 @@ fn check_nights(header: &str, files: &str) {
     }
 }
 
+/// The dates that each exchange's own way of writing gives are a property, in `properties.rs`.
 #[test]
-fn shfe_dce_and_czce_each_write_a_night_in_their_own_way() {
-    let files = "au2412 0614 0614 14:59:59 > 0614; au2412 0617 0614 21:00:00 > 0614;
-        au2412 0617 0615 00:00:01 > 0615; au2412 0617 0617 09:00:00 > 0617
-      / m2409 0614 0614 14:59:59 > 0614; m2409 0617 0617 21:00:00 > 0614;
-        m2409 0617 0617 00:30:00 > 0615; m2409 0617 0617 09:00:00 > 0617;
-        m2409 0618 0618 21:00:00 > 0617; m2409 0618 0618 00:30:00 > 0618
-      / SR409 0613 0613 21:00:00 > 0613; SR409 0614 0614 09:00:00 > 0614;
-        SR409 0614 0614 14:59:59 > 0614; SR409 0614 0614 21:00:00 > 0614";
-    check_nights(CTP, files);
+fn a_czce_night_is_booked_to_the_next_weekday() {
     let czce = "20240613,20240613,21|20240614,20240614,09|20240614,20240614,21 => 20240614 20240614 20240617";
     check(&format!("{CTP},LastPrice|SR409,@:00:00,1"), |tick| tick.trading_day.yyyymmdd(), czce);
 }

@@ -3,7 +3,7 @@
 use tickwire::market::{Exchange, Instrument, Level, Price, Tick, TradingDay};
 use tickwire_replay::CsvWriter;
 
-use crate::cases::read_as;
+use crate::cases::{check, read_as};
 use crate::read;
 
 pub(crate) const CLEAN: &str = "\
@@ -65,12 +65,9 @@ fn each_recorders_columns_give_the_same_tick() {
 
 #[test]
 fn ticks_above_the_header_and_a_later_header_that_lacks_a_field_are_noted() {
-    let (header, rows) = CLEAN.split_once('\n').unwrap();
-    let late_header = read(format!("{rows}{CLEAN}"));
-    assert_eq!(late_header.ticks(), read(CLEAN).ticks());
-    late_header.assert_noted(&["line 1 is left out", "line 2 is left out", "start at line 4"]);
-    read(format!("{CLEAN}{}\n{rows}", header.replace("LastPrice", "Px")))
-        .assert_noted(&["line 4 was taken for a new header", "no `last`"]);
+    let cases = "09:00:00,4|time,last|09:00:01,5 => 5 ~ line 1 is left out & start at line 3
+        time,last|09:00:00,4|time,bid|09:00:01,5 => 4 absent ~ line 3 was taken for a new & no `last`";
+    check("--instrument rb2410 --date 2024-06-14 : @", |tick| tick.last, cases);
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! A time's form, fraction and zone are proven by the rows, the header or a flag, or else refused.
 
-use tickwire_replay::utc;
-
-use crate::cases::{check, read_as, time};
+use crate::cases::{check, china_day, read_as, time};
 
 #[test]
 fn each_spelling_gives_the_same_time_and_a_doubtful_or_destroyed_one_is_refused() {
@@ -84,12 +82,9 @@ fn a_zone_comes_from_the_header_the_flag_or_a_chinese_product() {
         --tz UTC : All times are UTC|time,last|01:00:00,1 => 14T01:00:00
         Shanghai rebar|time,last|09:00:00,1 => 14T01:00:00";
     check("--instrument rb2410 --date 2024-06-14 : @", time, cases);
+    let form = "symbol,exchange,time,last|@,2024-06-14 09:00:00,1";
     for product in ["x,", "ag2412,XCEC", "FDAX,EUREX", "ESU4,", "SI2409,", "rb2410,CME"] {
-        check(
-            "symbol,exchange,time,last|@,2024-06-14 09:00:00,1",
-            time,
-            &format!("{product} => ! --tz"),
-        );
+        check(form, time, &format!("{product} => ! --tz"));
     }
     check("InstrumentID,UpdateTime,last|@,2024-06-14 09:00:00,1", time, "GC2412 => ! --tz");
 }
@@ -132,9 +127,11 @@ fn a_globex_evening_under_its_trade_date_is_the_day_before() {
 
 #[test]
 fn a_later_row_or_a_flag_settles_the_order_of_day_and_month() {
-    let text = format!("symbol,date,time,last\n{}", "x,03/04/2024,10:00:00,1\n".repeat(15_000));
-    let first = |flags, text| utc(read_as(flags, text).ticks()[0].time_ns).to_string();
-    assert!(first("--tz UTC", format!("{text}x,03/13/2024,10:00:00,1\n")).contains("-03-04T"));
-    assert!(first("--tz UTC --date-order dmy", text.clone()).contains("-04-03T"));
-    read_as("--tz UTC --skip-bad", text).assert_refused(&["line 2,", "--date-order"]);
+    let rows = ["03/04"; 15_000].join("|");
+    let cases = format!(
+        "--from 2024-03-05 : {rows}|03/13 => 0313
+        --date-order dmy : 03/04 => 0403
+        --skip-bad : {rows} => ! line 2, & --date-order"
+    );
+    check("--tz UTC : symbol,date,time,last|x,@/2024,10:00:00,1", china_day, &cases);
 }

@@ -30,7 +30,7 @@ pub(crate) struct Dater {
     unchecked_date: Option<Day>,
     /// While rows are in the hour that repeats, the line at which its second pass begins.
     second_pass: Option<u64>,
-    trading_day: Option<(Day, TradingDay)>,
+    trading_day: (Option<Day>, TradingDay),
 }
 
 impl Dater {
@@ -47,7 +47,7 @@ impl Dater {
             evenings: Evenings::default(),
             unchecked_date: first_day,
             second_pass: None,
-            trading_day: None,
+            trading_day: Default::default(),
         }
     }
 
@@ -60,30 +60,24 @@ impl Dater {
         if is_chinese(row.tick.exchange) && !row.own {
             trading_day = Some(night::trading_day(row, &self.context));
         }
-        if let Some(day) = trading_day {
-            let known = self.trading_day.filter(|known| known.0 == day);
-            row.tick.trading_day =
-                self.trading_day.insert(known.unwrap_or_else(|| (day, day.trading_day()))).1;
+        if trading_day != self.trading_day.0 {
+            self.trading_day = (trading_day, trading_day.map(Day::trading_day).unwrap_or_default());
         }
+        row.tick.trading_day = self.trading_day.1;
         Ok(())
     }
 
     #[inline]
     fn instant(&mut self, row: &Row, stamp: Stamp) -> Result<i64, Error> {
         let exchange = row.tick.exchange;
-        let unlisted =
-            || exchange == Exchange::UNKNOWN && !is_foreign(row.tick.instrument.as_str());
+        let name = row.tick.instrument;
+        let unlisted = || exchange == Exchange::UNKNOWN && !is_foreign(name.as_str());
         let context = &mut self.context;
+        let is_chinas = || is_in_china(exchange) || (context.survey.chinese && unlisted());
         let (zone, in_china) = match &self.zone {
             Some(zone) if !stamp.in_china => (zone, self.zone_is_chinas),
-            _ if stamp.in_china
-                || is_in_china(exchange)
-                || (context.survey.chinese && unlisted()) =>
-            {
-                (&Zone::CHINA, true)
-            }
+            _ if stamp.in_china || is_chinas() => (&Zone::CHINA, true),
             _ => {
-                let name = row.tick.instrument;
                 let problem = format!(
                     "the time has no zone, and nothing shows that {name} is a Chinese product: give the zone with --tz, as in --tz America/Chicago or --tz +08:00"
                 );
@@ -124,17 +118,15 @@ impl Dater {
 /// The line at which the rows after `first` step back within the hour that repeats after summer time.
 #[cold]
 fn second_pass(first: Stamp, context: &mut Context) -> Option<u64> {
-    let mut latest = first.second;
-    let turn =
-        context.rows.find(if context.survey.newest_first { 0 } else { usize::MAX }, |later| {
-            let second = later.stamp?.second;
-            let stepped_back = second < std::mem::replace(&mut latest, second) - 5 * MINUTE;
-            let within = second / HOUR == first.second / HOUR && later.stamp?.day() == first.day();
-            // An instrument's first row may start the same pass again.
-            (stepped_back || !within)
-                .then_some((within && later.before.is_some()).then_some(later.line))
-        });
-    turn.flatten()
+    let (mut latest, hour) = (first.second, |it: Stamp| (it.day(), it.second / HOUR));
+    let limit = if context.survey.newest_first { 0 } else { usize::MAX };
+    let (turn, stamp) = context.rows.find(limit, |later| {
+        let stamp = later.stamp?;
+        let stepped_back = stamp.second < std::mem::replace(&mut latest, stamp.second) - 5 * MINUTE;
+        (stepped_back || hour(stamp) != hour(first)).then_some((*later, stamp))
+    })?;
+    // An instrument's first row may start the same pass again.
+    (hour(stamp) == hour(first) && turn.before.is_some()).then_some(turn.line)
 }
 
 impl Iterator for Dater {

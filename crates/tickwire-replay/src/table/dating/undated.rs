@@ -67,19 +67,18 @@ impl Undated {
     ) -> Result<i64, Error> {
         // The first live row shows that its instrument's row before it was not stale.
         let mut lines = vec![(row.line, row.tick.instrument, stamp)];
-        let live =
-            context.rows.find(if context.survey.newest_first { 0 } else { NEARBY_ROWS }, |later| {
-                let (instrument, stale) =
-                    (later.tick.instrument, later.stamp.filter(|_| !later.live));
-                lines.extend(stale.map(|stamp| (later.line, instrument, stamp)));
-                later.live.then_some(instrument)
-            });
+        let limit = if context.survey.newest_first { 0 } else { NEARBY_ROWS };
+        let live = context.rows.find(limit, |later| {
+            let (instrument, stale) = (later.tick.instrument, later.stamp.filter(|_| !later.live));
+            lines.extend(stale.map(|stamp| (later.line, instrument, stamp)));
+            later.live.then_some(instrument)
+        });
         let first = lines.iter().rfind(|(_, instrument, _)| Some(*instrument) == live);
         let (line, stamp) = first.map_or((row.line, stamp), |&(line, _, stamp)| (line, stamp));
         // Rows that only ever step back may be a close before the next open, or newest first.
         let by_day = lines.iter().all(|it| it.2.part() == Part::Daytime && it.1 == lines[0].1);
-        let in_doubt =
-            live.is_none() && by_day && lines.iter().any(|it| it.2.second < stamp.second - NEAR);
+        let steps_back = lines.iter().any(|it| it.2.second < stamp.second - NEAR);
+        let in_doubt = live.is_none() && by_day && steps_back;
         let dated = context.rows.find(NEARBY_ROWS, |later| later.stamp?.day());
         let day = match (context.options.date.or(dated), context.named) {
             (Some(day), _) => day,
@@ -105,17 +104,13 @@ fn day_from_name(
     context: &mut Context,
 ) -> Result<Day, Error> {
     // A night is known to be the named day's only if that day's session is in the file too.
-    let has_day_session = |context: &mut Context| {
-        let follows_night = |it: &Row| {
-            let parts = (it.before?.part(), it.stamp?.part());
-            (parts.0 != Part::Daytime && parts.1 == Part::Daytime).then_some(())
-        };
-        context.rows.find(usize::MAX, follows_night).is_some()
+    let follows_night = |it: &Row| {
+        (it.before?.part() != Part::Daytime && it.stamp?.part() == Part::Daytime).then_some(())
     };
+    let evening = if context.survey.newest_first { named } else { named.weekday_before() };
     let day = match (first.part(), has_nights) {
         _ if named.is_weekend() => Some(named),
-        (Part::Evening, true) => has_day_session(context)
-            .then(|| if context.survey.newest_first { named } else { named.weekday_before() }),
+        (Part::Evening, true) => context.rows.find(usize::MAX, follows_night).map(|()| evening),
         (Part::AfterMidnight, true) => Some(named.weekday_before().plus(1)),
         (_, false) if is_chinese(row.tick.exchange) => None,
         (_, false) if first.second >= 17 * HOUR && !context.survey.newest_first => None,

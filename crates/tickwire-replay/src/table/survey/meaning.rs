@@ -46,13 +46,11 @@ pub(super) fn corrections(sample: &Sample<'_>, numbers: Numbers) -> Result<Vec<C
             corrections.push((Field::Turnover, None));
         }
     }
-    for level in 0..Tick::DEPTH {
-        for (price, size) in
-            [(Field::Bid(level), Field::BidSize(level)), (Field::Ask(level), Field::AskSize(level))]
-        {
-            if !sample.options.chose(size) && (!layout.has(price) || (traded && level == 0)) {
-                corrections.push((size, None));
-            }
+    let sides =
+        |at| [(at, Field::Bid(at), Field::BidSize(at)), (at, Field::Ask(at), Field::AskSize(at))];
+    for (level, price, size) in (0..Tick::DEPTH).flat_map(sides) {
+        if !sample.options.chose(size) && (!layout.has(price) || (traded && level == 0)) {
+            corrections.push((size, None));
         }
     }
     Ok(corrections)
@@ -78,10 +76,8 @@ pub(super) fn row_type(sample: &Sample<'_>) -> Result<Option<(String, String)>, 
             has("bid ask offer quote bestbid bestask bestoffer bidprice askprice 买价 卖价 报价");
         let sides = words.iter().all(|word| ["buy", "sell", "b", "s", ""].contains(&word.as_str()));
         let mixed = has("trade t last 成交") && (quotes || has("b a q"));
-        if mixed
-            || (quotes && !headed(&["aggress", "taker", "direction"]))
-            || (of_rows && words.len() > 1 && !sides)
-        {
+        let quoted = quotes && !headed(&["aggress", "taker", "direction"]);
+        if mixed || quoted || (of_rows && words.len() > 1 && !sides) {
             let (shown, number): (Vec<_>, _) = (values.iter().take(5).collect(), column + 1);
             let problem = format!(
                 "its values {shown:?} may tell quotes from trades, which share one price column: choose the trades with --rows {number}=VALUE"

@@ -26,24 +26,17 @@ pub(super) fn zone(sample: &Sample<'_>) -> Result<Option<Zone>, Fault> {
         let name = sample.rows.first()?.get(column);
         Some((Some(column), Zone::parse(name).map(Ok).or(zone_in(name))?))
     });
-    let (column, problem) = match (named, given) {
+    let titled = || Some((None, Err(format!("the title {:?}", zone_in_title(sample)?))));
+    match (named.or_else(titled), given) {
         (Some((at, Err(name))), None) => {
-            (at, format!("{name} could be one of several zones: say which with --tz"))
+            Err(sample.refuse(at, format!("{name} leaves the zone in doubt: give it with --tz")))
         }
-        (Some((at, Ok(named))), Some(given)) if !named.agrees_with(&given) => (
-            at,
-            "the header names another zone than --tz: leave --tz out, or correct the header".into(),
-        ),
-        (Some((_, Ok(named))), None) => return Ok(Some(named)),
-        (None, None) if !layout.databento => match zone_in_title(sample) {
-            Some(title) => {
-                (None, format!("the title {title:?} may name the times' zone: give it with --tz"))
-            }
-            None => return Ok(None),
-        },
-        (_, given) => return Ok(given.or(Some(Zone::UTC))),
-    };
-    Err(sample.refuse(column, problem))
+        (Some((at, Ok(named))), Some(given)) if !named.agrees_with(&given) => {
+            Err(sample.refuse(at, "it names another zone than --tz: leave --tz out, or correct it"))
+        }
+        (Some((_, Ok(named))), None) => Ok(Some(named)),
+        (_, given) => Ok(given.or(layout.databento.then_some(Zone::UTC))),
+    }
 }
 
 /// A title that speaks of a zone other than China's, above times that have none of their own.

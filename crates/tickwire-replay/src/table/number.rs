@@ -109,7 +109,8 @@ impl Numbers {
         let in_512ths = (single * 512.0).fract() == 0.0;
         let shortest: Decimal = single.to_string().parse().ok()?;
         let is_short = digits(shortest) <= 7 && (!in_512ths || single.abs() >= 1024.0);
-        let rounded = (shortest.scale() + 2..=9).contains(&printed) && !self.finer_than_float32;
+        let rounded =
+            (shortest.scale().max(3) + 2..=9).contains(&printed) && !self.finer_than_float32;
         ((in_full && !in_512ths) || ((in_full || rounded) && is_short)).then_some(shortest)
     }
 

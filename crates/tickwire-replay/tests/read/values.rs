@@ -45,7 +45,7 @@ fn a_price_is_neither_a_float32s_noise_nor_32nds_nor_thousands_unproven() {
         110-16+ => ! 32nds
         109 085|109 090 => ! 109 085 & 32nds & --decimal
         109 085|109 500 => 109085 109500
-        --decimal comma : 109 085|3,667 => 109085 3.667
+        --decimal comma : 109 085|3,667|65432,1016 => 109085 3.667 65432.1016
         --decimal point : 3,667 => 3667
         3,667 => ! line 2 & column 3 & --decimal";
     check(BID, bid, cases);

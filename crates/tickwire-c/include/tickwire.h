@@ -130,11 +130,18 @@
 // The publisher has lost its upstream, so silence means nothing.
 #define TW_SOURCE_DOWN 2
 
-// Start at sequence 1. What the publisher's history cannot supply is a gap.
+// Start at sequence 1. What the publisher's history cannot supply is a gap. With an archive, start
+// at its first run.
 #define TW_START_BEGINNING 1
 
 // Start with a snapshot, and take another after each restart and each gap.
 #define TW_START_SNAPSHOT 2
+
+// Start with what the archive received at `start_time_ns` or later.
+#define TW_START_TIME 3
+
+// Go on from the archive after `after_sequence` of `after_run`.
+#define TW_START_AFTER 4
 
 // Room for any price or amount as text.
 #define TW_DECIMAL_TEXT_SIZE 48
@@ -376,6 +383,8 @@ enum tw_origin
   TW_ORIGIN_SNAPSHOT = 2,
   // In a way that has no code of its own. It is not live.
   TW_ORIGIN_OTHER = 3,
+  // From an archive, which does not keep `sent_ns`.
+  TW_ORIGIN_ARCHIVE = 4,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -724,6 +733,14 @@ typedef struct tw_subscriber_options {
   bool newest_first;
   // Does not record each message's latency, which saves a clock reading.
   bool no_latency;
+  // An archive, which supplies earlier runs and whatever cannot be repaired.
+  const char *archive;
+  // How long the live feed waits for an archive that has nothing to give.
+  uint64_t archive_wait_ns;
+  // In nanoseconds since 1970 in UTC.
+  int64_t start_time_ns;
+  uint64_t after_run;
+  uint64_t after_sequence;
 } tw_subscriber_options;
 
 // One message of a feed.

@@ -1,6 +1,7 @@
 //! The health's rule, two lines, repair, late join, long messages and the inbox, through the public API alone.
 
 mod allocations;
+mod archive;
 mod frozen;
 mod inbox;
 mod late_join;

@@ -124,7 +124,7 @@ impl World {
     }
 }
 
-/// A message is its sequence, then `r` if repaired and `!` if superseded. In a snapshot it is `s`
+/// A message is its sequence, then `r` if repaired, `a` if archived and `!` if superseded. In a snapshot it is `s`
 /// and the sequence that its payload was made for.
 pub(crate) fn word(event: SubscriberEvent<'_>) -> String {
     match event {
@@ -136,6 +136,7 @@ pub(crate) fn word(event: SubscriberEvent<'_>) -> String {
             match message.origin {
                 Origin::Snapshot => format!("s{made_for}"),
                 Origin::Repair => format!("{made_for}r{mark}"),
+                Origin::Archive => format!("{made_for}a"),
                 _ => format!("{made_for}{mark}"),
             }
         }
@@ -157,5 +158,8 @@ pub(crate) fn word(event: SubscriberEvent<'_>) -> String {
 
 /// The sequences of the live and repaired messages among some words.
 pub(crate) fn sequences(words: &str) -> Vec<u64> {
-    words.split(' ').filter_map(|word| word.trim_end_matches(['r', '!']).parse().ok()).collect()
+    words
+        .split(' ')
+        .filter_map(|word| word.trim_end_matches(['r', 'a', '!']).parse().ok())
+        .collect()
 }

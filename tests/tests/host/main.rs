@@ -4,6 +4,7 @@
 mod clocks;
 mod files;
 mod fork;
+mod full_disk;
 mod interfaces;
 
 use std::process::Command;

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+use tickwire::clock::Timestamp;
 use tickwire::feed::{Delivery, Start, Subscriber};
 
 use super::health::tw_health;
@@ -17,10 +18,15 @@ use crate::monitor::tw_monitor;
 /// Follows a feed, and accounts for each of its sequences exactly once.
 pub struct tw_subscriber(Handle<Subscriber>);
 
-/// Start at sequence 1. What the publisher's history cannot supply is a gap.
+/// Start at sequence 1. What the publisher's history cannot supply is a gap. With an archive, start
+/// at its first run.
 pub const TW_START_BEGINNING: u32 = 1;
 /// Start with a snapshot, and take another after each restart and each gap.
 pub const TW_START_SNAPSHOT: u32 = 2;
+/// Start with what the archive received at `start_time_ns` or later.
+pub const TW_START_TIME: u32 = 3;
+/// Go on from the archive after `after_sequence` of `after_run`.
+pub const TW_START_AFTER: u32 = 4;
 
 /// A subscriber's options. Zero or null keeps a default. Set both sizes of a pair, or neither.
 #[repr(C)]
@@ -45,6 +51,14 @@ pub struct tw_subscriber_options {
     newest_first: bool,
     /// Does not record each message's latency, which saves a clock reading.
     no_latency: bool,
+    /// An archive, which supplies earlier runs and whatever cannot be repaired.
+    archive: CText,
+    /// How long the live feed waits for an archive that has nothing to give.
+    archive_wait_ns: u64,
+    /// In nanoseconds since 1970 in UTC.
+    start_time_ns: i64,
+    after_run: u64,
+    after_sequence: u64,
 }
 
 // SAFETY: it starts with its size, and zero is null, false or 0 in every field.
@@ -62,6 +76,7 @@ pub unsafe extern "C" fn tw_subscriber_open(
     out: Option<&mut MaybeUninit<*mut tw_subscriber>>,
 ) -> tw_status {
     const { assert!(TW_START_BEGINNING == 1 && TW_START_SNAPSHOT == 2) };
+    const { assert!(TW_START_TIME == 3 && TW_START_AFTER == 4) };
     create(out, || {
         // SAFETY: C promises that the struct has its size, and that each array has its count.
         let (it, keys, recovery) = unsafe {
@@ -70,7 +85,13 @@ pub unsafe extern "C" fn tw_subscriber_open(
             let recovery = array(it.recovery, it.recovery_count, "recovery")?;
             (it, keys, recovery)
         };
-        let starts = [Start::Live, Start::Beginning, Start::Snapshot];
+        let starts = [
+            Start::Live,
+            Start::Beginning,
+            Start::Snapshot,
+            Start::Time(Timestamp::from_nanos(it.start_time_ns)),
+            Start::After { run: it.after_run, sequence: it.after_sequence },
+        ];
         let mut builder = Subscriber::builder().stream(it.stream).latency(!it.no_latency);
         configure!(builder {
             it.line_b.is_given() => line_b(it.line_b.get("line_b")?),
@@ -78,6 +99,8 @@ pub unsafe extern "C" fn tw_subscriber_open(
             it.hold_time_ns != 0 => hold_time(Duration::from_nanos(it.hold_time_ns)),
             it.hold_messages | it.hold_bytes != 0 => hold_size(it.hold_messages, it.hold_bytes),
             it.start != 0 => start(choice("start", it.start, &starts)?),
+            it.archive.is_given() => archive(it.archive.get("archive")?),
+            it.archive_wait_ns != 0 => archive_wait(Duration::from_nanos(it.archive_wait_ns)),
             it.newest_first => delivery(Delivery::NewestFirst),
         });
         for url in recovery {

@@ -19,6 +19,8 @@ pub enum tw_origin {
     TW_ORIGIN_SNAPSHOT = 2,
     /// In a way that has no code of its own. It is not live.
     TW_ORIGIN_OTHER = 3,
+    /// From an archive, which does not keep `sent_ns`.
+    TW_ORIGIN_ARCHIVE = 4,
 }
 
 /// One message of a feed.
@@ -140,6 +142,7 @@ pub(super) fn deliver(event: SubscriberEvent<'_>, handler: Handler, context: *mu
             Origin::Live => tw_origin::TW_ORIGIN_LIVE,
             Origin::Repair => tw_origin::TW_ORIGIN_REPAIR,
             Origin::Snapshot => tw_origin::TW_ORIGIN_SNAPSHOT,
+            Origin::Archive => tw_origin::TW_ORIGIN_ARCHIVE,
             _ => tw_origin::TW_ORIGIN_OTHER,
         },
         payload_type,

@@ -325,6 +325,11 @@ static void each_mistake_is_an_error_that_names_it(void) {
     options.known.size = sizeof options;
     options.known.start = 9;
     FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_INVALID, "`start`");
+    options.known.start = TW_START_AFTER;
+    FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_OPTION, "set `archive`");
+    options.known.archive = feed_url, options.known.archive_wait_ns = UINT64_MAX;
+    FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_OPTION, "archive_wait");
+    options.known.archive = NULL, options.known.archive_wait_ns = 0;
     options.known.start = 0, options.known.hold_time_ns = UINT64_MAX;
     FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_OPTION, "hold_time");
     options.newer = 1;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
-use tickwire::clock::Clock;
+use tickwire::clock::{Clock, Timestamp};
 use tickwire::feed::{Start, Subscriber, SubscriberEvent};
 use tickwire::market::Tick;
 use tickwire::thread::Idle;
@@ -20,7 +20,7 @@ use crate::output::{Output, cut_short, note};
 use crate::running::{SpinArgs, stop_flag};
 
 /// Long enough for a port to go down and come back. A listener would sooner be whole than prompt.
-const RECOVERY_HOLD: Duration = Duration::from_secs(10);
+pub(super) const RECOVERY_HOLD: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -36,9 +36,19 @@ pub(crate) struct Args {
     /// How long to wait for a missing message before it is lost [default: 10 with --recovery]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     hold: Option<Duration>,
-    /// Account for every sequence from 1, and not only for those published from now on.
-    #[arg(long)]
+    /// Account for every sequence from 1, and not only for those published from now on. With
+    /// --archive, begin with its first run.
+    #[arg(long, group = "start")]
     from_start: bool,
+    /// Get earlier runs, and whatever cannot be repaired, from the archive here.
+    #[arg(long, value_name = "ENDPOINT")]
+    archive: Option<String>,
+    /// Begin with what the archive received at this time, such as 2024-06-14T09:00:00+08:00.
+    #[arg(long, value_name = "TIME", group = "start", requires = "archive", value_parser = from_time)]
+    from: Option<Start>,
+    /// Go on after this sequence of this run, as an earlier listener printed them.
+    #[arg(long, value_name = "RUN:SEQ", group = "start", requires = "archive", value_parser = after)]
+    after: Option<Start>,
     /// Record every message and gap, with its receive time, in a capture that replay reads.
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -54,6 +64,22 @@ pub(crate) struct Args {
     latency: LatencyArgs,
 }
 
+fn from_time(text: &str) -> Result<Start, &'static str> {
+    let nanos =
+        text.parse().ok().and_then(|time: jiff::Timestamp| time.as_nanosecond().try_into().ok());
+    let time =
+        nanos.ok_or("give a date and time with its offset, such as 2024-06-14T09:00:00+08:00")?;
+    Ok(Start::Time(Timestamp::from_nanos(time)))
+}
+
+fn after(text: &str) -> Result<Start, &'static str> {
+    let numbers =
+        text.split_once(':').and_then(|(run, seq)| run.parse().ok().zip(seq.parse().ok()));
+    let (run, sequence) =
+        numbers.ok_or("give a run's id and a sequence, with a colon between them")?;
+    Ok(Start::After { run, sequence })
+}
+
 impl Args {
     pub(super) fn run(self, out: &mut Output) -> anyhow::Result<()> {
         let (stop, clock) = (stop_flag()?, Clock::new());
@@ -67,7 +93,13 @@ impl Args {
             }
         })?;
         note(format_args!("listening to {}", self.feed));
-        let mut listener = Listener { subscriber, capture, clock, quiet: self.quiet };
+        let mut listener = Listener {
+            subscriber,
+            capture,
+            clock,
+            quiet: self.quiet,
+            names_runs: self.archive.is_some(),
+        };
         let mut followed = listener.follow(idle, &stop, out);
         if self.record.is_some() {
             followed = followed.map_err(|error| cut_short("the recording", error));
@@ -85,10 +117,12 @@ impl Args {
     fn subscribe(&self, clock: &Clock) -> Result<(Idle, Subscriber, Report), tickwire::Error> {
         let idle = self.spin.apply()?;
         let start = if self.from_start { Start::Beginning } else { Start::Live };
+        let start = self.from.or(self.after).unwrap_or(start);
         let hold = self.hold.or(self.recovery.as_ref().map(|_| RECOVERY_HOLD));
         let mut builder = Subscriber::builder().start(start).clock(clock.clone());
         builder = self.line_b.iter().fold(builder, |it, url| it.line_b(url));
         builder = self.recovery.iter().fold(builder, |it, url| it.recovery(url));
+        builder = self.archive.iter().fold(builder, |it, url| it.archive(url));
         builder = hold.iter().fold(builder, |it, &time| it.hold_time(time));
         let subscriber = builder.open(&self.feed)?;
         let monitor = subscriber.monitor();
@@ -102,12 +136,13 @@ struct Listener {
     capture: Option<Capture>,
     clock: Clock,
     quiet: bool,
+    names_runs: bool,
 }
 
 impl Listener {
     /// Prints and records events until the feed ends, the user stops it, or the recording fails.
     fn follow(&mut self, idle: Idle, stop: &AtomicBool, out: &mut Output) -> anyhow::Result<()> {
-        let Self { subscriber, capture, clock, quiet } = self;
+        let Self { subscriber, capture, clock, quiet, names_runs } = self;
         let mut unflushed = false;
         while !(subscriber.has_ended()
             || stop.load(Ordering::Relaxed)
@@ -120,6 +155,9 @@ impl Listener {
                 }
                 if printed.is_ok() && !(*quiet && matches!(event, SubscriberEvent::Message(_))) {
                     (printed, unflushed) = (print_event(&event, out), true);
+                    if *names_runs && printed.is_ok() {
+                        printed = print_run(&event, out);
+                    }
                 }
             })?;
             printed?;
@@ -132,7 +170,22 @@ impl Listener {
     }
 }
 
-fn print_event(event: &SubscriberEvent<'_>, out: &mut Output) -> io::Result<()> {
+/// Names each run, as `--after` takes it, and says when one ends.
+pub(super) fn print_run(event: &SubscriberEvent<'_>, out: &mut Output) -> io::Result<()> {
+    match *event {
+        SubscriberEvent::Started { run, first, .. }
+        | SubscriberEvent::Restarted { run, first, .. } => {
+            let fields = json!({ "run": run.to_string(), "first": first });
+            out.event("run", fields, format_args!("run {run}, from {first}"))
+        }
+        SubscriberEvent::Ended { last, .. } => {
+            out.event("ended", json!({ "last": last }), format_args!("the run ended at {last}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn print_event(event: &SubscriberEvent<'_>, out: &mut Output) -> io::Result<()> {
     match *event {
         SubscriberEvent::Message(message) => {
             let is_tick = message.payload_type == Tick::PAYLOAD_TYPE;
@@ -205,12 +258,16 @@ fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> a
     if let Some(error) = subscriber.recovery_error().filter(|_| counters.lost > 0) {
         note(format_args!("note: the recovery service could not be used: {error}"));
     }
+    if let Some(error) = subscriber.archive_error() {
+        note(format_args!("note: the archive could not be used: {error}"));
+    }
     let (delivered, lost, recovered) = (counters.delivered, counters.lost, counters.recovered);
     let fields = json!({
         "delivered": delivered, "lost": lost, "recovered": recovered, "ended": subscriber.has_ended(),
         "duplicates": counters.duplicates, "ring_dry": counters.ring_dry, "lapped": counters.lapped,
         "a_missed": counters.a_missed, "b_missed": counters.b_missed,
         "a_first": counters.a_first, "b_first": counters.b_first,
+        "from_archive": counters.from_archive,
         "refused": counters.refused, "restarts": counters.restarts, "two_publishers": counters.two_publishers,
     });
     let mut text = format!("delivered {delivered}, lost {lost}, recovered {recovered}");

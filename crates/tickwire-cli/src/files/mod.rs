@@ -1,5 +1,6 @@
-//! The commands that read, replay and listen to ticks.
+//! The commands that read, replay, listen to and archive ticks.
 
+mod archive;
 mod listen;
 mod print;
 mod read;
@@ -24,6 +25,11 @@ pub(crate) enum Command {
     /// Print what a feed delivers and what it loses, until it ends.
     #[command(after_help = "Example:\n  tickwire listen shm://ticks")]
     Listen(Box<listen::Args>),
+    /// Store every run of a feed, and serve it to listeners that start late.
+    #[command(
+        after_help = "Example:\n  tickwire archive shm://ticks --dir today --serve shm://archive"
+    )]
+    Archive(Box<archive::Args>),
 }
 
 impl Command {
@@ -32,6 +38,7 @@ impl Command {
             Self::Ticks(args) => args.run(out),
             Self::Replay(args) => args.run(out),
             Self::Listen(args) => args.run(out),
+            Self::Archive(args) => args.run(out),
         }
         .map(|()| ExitCode::SUCCESS)
     }

@@ -116,3 +116,39 @@ fn a_listener_resumes_after_each_port_goes_down_and_repairs_the_hole() {
         events(&heard.listeners[0], "link").iter().map(|link| link["up"] == true).collect();
     assert_eq!((states.first(), states.last()), (Some(&false), Some(&true)));
 }
+
+#[test]
+#[ignore = "needs the Soft-RoCE lab"]
+fn through_loss_and_a_killed_publisher_a_late_listener_gets_both_runs_from_an_archive() {
+    let serve = "'rdma://192.0.2.2:7001?sl=0&pkey-index=0'";
+    let replay =
+        format!("tickwire replay ticks.csv --to {FEED} {RECOVERY} --start-after 1 --idle yield");
+    // The listener is beside the publisher, so that what the archive serves crosses the cable too.
+    let publisher = format!(
+        "set -e\n{LOSS}\nbarrier ready\n{replay} --rate 20 & first=$!\n\
+         barrier recording\nkill -9 $first\nwait $first || true\n\
+         {replay} --rate 100 --linger 20 & second=$!\nbarrier restarted\n\
+         timeout -s INT 150 tickwire listen {FEED} {RECOVERY} --hold 60 --archive {serve} --from-start --json --idle yield >heard\n\
+         wait $second\nbarrier heard"
+    );
+    let archive = format!(
+        "set -e\ntickwire archive {FEED} {RECOVERY} --dir /tmp/day --serve {serve} --json --idle yield >events 2>err & archive=$!\n\
+         until grep -qs archiving err; do kill -0 $archive || {{ cat err; exit 1; }}; sleep 0.1; done\nbarrier ready\n\
+         until (( $(tickwire ticks /tmp/day --json 2>/dev/null | grep -c '\"tick\"') >= 100 )); do sleep 0.5; done\n\
+         barrier recording\nuntil grep -q restarted events; do sleep 0.1; done\nbarrier restarted\n\
+         barrier heard\nkill -TERM $archive\nwait $archive\ntickwire ticks /tmp/day --json >stored"
+    );
+    let lab = Lab::two(publisher, archive).unwrap().program(PROGRAM);
+    fs::write(lab.scratch().join("ticks.csv"), table(TICKS as usize)).unwrap();
+    let ran = lab.run().unwrap();
+    ran.check().unwrap();
+    let read = |name| fs::read_to_string(ran.scratch().join(name)).unwrap();
+    let expected = numbered(run(ran.scratch(), "ticks ticks.csv --json").ok().events("tick"));
+    let (heard, stored) = (events(&read("heard"), "tick"), events(&read("stored"), "tick"));
+    let (first, second) = heard.split_at(heard.len() - TICKS as usize);
+    assert_eq!(second, expected);
+    assert!(first.len() >= 100 && first.len() < TICKS as usize && heard.len() == stored.len());
+    assert!(first.iter().all(|tick| *tick == expected[tick["seq"].as_u64().unwrap() as usize - 1]));
+    assert!(first.is_sorted_by(|a, b| a["seq"].as_u64() < b["seq"].as_u64()));
+    assert_eq!(events(&read("heard"), "lost"), events(&read("events"), "lost"));
+}

@@ -1,5 +1,6 @@
-//! Tests of `tickwire ticks`, `replay` and `listen`.
+//! Tests of `tickwire ticks`, `replay`, `listen` and `archive`.
 
+mod archive;
 mod feed;
 mod lab;
 mod program;

@@ -1,9 +1,14 @@
-//! Captures of what a feed delivered: the format, its writer and its reader.
+//! Captures of what a feed delivered: their writer and their reader.
 
-mod format;
 mod reader;
 mod writer;
 
-pub(crate) use format::is_capture;
 pub(crate) use reader::Frames;
 pub use writer::{Capture, Recorded};
+
+/// The largest payload of a frame.
+const MAX_PAYLOAD: usize = 16 << 20;
+
+pub(crate) fn is_capture(magic: &[u8]) -> bool {
+    magic.starts_with(&tickwire::feed::capture::format::MAGIC)
+}

@@ -2,9 +2,10 @@
 
 use std::io::BufReader;
 
+use tickwire::feed::capture::format::{Head, Header, VERSION, kind};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::format::{Head, Header, MAX_PAYLOAD, VERSION, kind};
+use super::MAX_PAYLOAD;
 use crate::error::Error;
 use crate::input::{Filled, Input, fill};
 use crate::record::{Body, Record};
@@ -114,6 +115,17 @@ impl Frames {
                         );
                         self.origin.note("restart", note);
                     }
+                    continue;
+                }
+                kind::REFUSED => {
+                    let note = format_args!(
+                        "the publisher's inbox refused {key} messages, which are lost"
+                    );
+                    self.origin.note("refused", note);
+                    continue;
+                }
+                kind::RUN_MISSED => {
+                    self.origin.note("missed", "a whole run of the publisher is missing");
                     continue;
                 }
                 _ => continue,

@@ -9,14 +9,14 @@ use std::time::Duration;
 use rtrb::{Consumer, Producer, RingBuffer};
 use tickwire::clock::Timestamp;
 use tickwire::feed::SubscriberEvent;
+use tickwire::feed::capture::format::{HEAD_LEN, HEADER, Head, kind};
 use zerocopy::IntoBytes;
 
-use super::format::{Head, Header, MAGIC, MAX_PAYLOAD, VERSION, kind};
+use super::MAX_PAYLOAD;
 use crate::error::{Error, printable};
 
 /// How far the disk can fall behind before messages are left out, in bytes.
 const RING_LEN: usize = 64 << 20;
-const HEAD_LEN: usize = size_of::<Head>();
 /// How long the writer sleeps when it has caught up, which is about what `kill -9` can lose.
 const NAP: Duration = Duration::from_millis(1);
 
@@ -78,9 +78,7 @@ impl Capture {
     }
 
     fn start(name: String, mut sink: impl Sink, ring_len: usize) -> io::Result<Self> {
-        sink.write_all(
-            Header { magic: MAGIC, version: VERSION.into(), reserved: 0.into() }.as_bytes(),
-        )?;
+        sink.write_all(HEADER.as_bytes())?;
         let (mut producer, consumer) = RingBuffer::new(ring_len);
         // Filling the ring once, with nothing committed, takes its page faults now.
         if let Ok(mut chunk) = producer.write_chunk(ring_len) {
@@ -97,7 +95,7 @@ impl Capture {
         })
     }
 
-    /// Records a message, a gap or the start of a run, and ignores any other event.
+    /// Records a message, a loss of any kind or the start of a run, and ignores any other event.
     #[inline]
     pub fn record(&mut self, event: &SubscriberEvent<'_>, received: Timestamp) {
         let head = |kind, sequence, key| Head::new(kind, received.as_nanos(), sequence, key);
@@ -121,6 +119,14 @@ impl Capture {
             SubscriberEvent::Started { epoch, first, .. }
             | SubscriberEvent::Restarted { epoch, first, .. } => {
                 _ = self.push(head(kind::RUN, first, epoch), &[]);
+            }
+            SubscriberEvent::Refused { count, .. }
+                if !self.push(head(kind::REFUSED, 0, count), &[]) =>
+            {
+                self.leave_out(received, 0, count);
+            }
+            SubscriberEvent::RunMissed { epoch, .. } => {
+                _ = self.push(Head::run_missed(received.as_nanos(), 0, epoch), &[]);
             }
             _ => {}
         }
@@ -220,9 +226,7 @@ fn write(mut ring: Consumer<u8>, sink: impl Sink) -> io::Result<()> {
         ring.read_exact(head.as_mut_bytes())?;
         payload.resize(head.len.get() as usize, 0);
         ring.read_exact(&mut payload)?;
-        head.payload_sum = crc32fast::hash(&payload).into();
-        head.head_sum = head.sum().into();
-        out.write_all(head.as_bytes())?;
+        out.write_all(head.sealed(&payload).as_bytes())?;
         out.write_all(&payload)?;
     }
     out.flush()?;

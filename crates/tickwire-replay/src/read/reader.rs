@@ -6,6 +6,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use itertools::Itertools;
+use tickwire::clock::Timestamp;
+use tickwire::feed::ArchiveReader;
 use tickwire::market::{Instrument, Tick};
 
 use super::options::{self, Options};
@@ -16,7 +18,7 @@ use crate::input;
 use crate::record::Record;
 use crate::status::{Origin, Status};
 use crate::table::DecimalMark;
-use crate::time::{DateOrder, Subsecond, TimeFormat};
+use crate::time::{DateOrder, Subsecond, TimeFormat, Zone};
 
 /// The records of one file, or of several merged by time, in constant memory.
 ///
@@ -192,7 +194,7 @@ impl ReaderBuilder {
         self
     }
 
-    /// Opens one file. The path `-` is standard input.
+    /// Opens one file, or the folder of a feed's archive. The path `-` is standard input.
     ///
     /// # Errors
     ///
@@ -213,6 +215,13 @@ impl ReaderBuilder {
         for path in paths.iter().map(AsRef::as_ref) {
             files.extend(match path.to_string_lossy().as_ref() {
                 "-" => in_stream("standard input", Box::new(io::stdin()), u64::MAX, &status),
+                name if path.is_dir() => {
+                    let zone = self.options.table.zone.clone().or(Some(Zone::UTC));
+                    let from = self.options.from.and_then(|it| it.instant(zone.as_ref()));
+                    let folder = ArchiveReader::open(path, from.map(Timestamp::from_nanos))?;
+                    let size = folder.stored_bytes();
+                    in_stream(name, Box::new(folder), size, &status)
+                }
                 name => in_file(name, File::open(path), &status),
             }?);
         }

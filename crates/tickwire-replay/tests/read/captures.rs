@@ -135,3 +135,23 @@ fn a_file_is_only_overwritten_when_asked() {
     drain(Reader::open(&file)).assert_noted(&["no ticks or messages"]);
     assert!(Capture::overwrite("/dev/full").unwrap_err().to_string().contains("No space"));
 }
+
+#[test]
+fn a_capture_keeps_a_refusal_and_a_missed_run() {
+    let (feed, folder) = (shm_url(), tempfile::tempdir().unwrap());
+    let earlier = Publisher::open(&feed).unwrap();
+    let _holds_the_ring = Subscriber::open(&feed).unwrap();
+    drop(earlier);
+    let mut publisher = Publisher::open(&feed).unwrap();
+    let mut subscriber = Subscriber::builder().start(Start::Beginning).open(&feed).unwrap();
+    let path = folder.path().join("capture");
+    let mut capture = Capture::create(&path).unwrap();
+    publisher.inbox().try_publish(Tag::RAW, &[0; 9999]).unwrap_err();
+    wait_until("the refusal", || {
+        publisher.poll(8, |_| {}).unwrap();
+        subscriber.poll(64, |event| capture.record(&event, Timestamp::default())).unwrap();
+        subscriber.monitor().counters().refused == 1
+    });
+    capture.finish().unwrap();
+    drain(Reader::open(path)).assert_noted(&["refused 1 messages", "a whole run"]);
+}

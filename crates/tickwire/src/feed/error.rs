@@ -61,3 +61,9 @@ pub(super) fn needs_recovery(name: &'static str) -> Error {
     let problem = "snapshots come from a recovery service: set `recovery` too".to_owned();
     Error::Option { name, problem }
 }
+
+pub(super) fn not_with_archive(name: &'static str) -> Error {
+    let problem = "a subscriber with an archive gets every message in order, and no snapshot: \
+                   leave out one of the two";
+    Error::Option { name, problem: problem.to_owned() }
+}

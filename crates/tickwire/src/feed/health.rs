@@ -16,7 +16,8 @@ pub enum Fault {
     #[error("the feed has a gap")]
     Gap,
     /// The feed has not been heard yet, has fallen silent or has ended, or its subscriber is
-    /// further behind than the stale time, is not being polled or is gone.
+    /// further behind than the stale time, is catching up from an archive, is not being polled
+    /// or is gone.
     #[error("the feed is stale")]
     Stale,
     /// The publisher says that its source is down.
@@ -63,6 +64,8 @@ impl Health {
 pub(super) struct Verdict {
     health: Health,
     has_gap: bool,
+    /// The caller has yet to get as far as the live feed, from an archive.
+    is_behind: bool,
     /// What is wrong with the run, or else until when it is fresh.
     run: Result<Time, Fault>,
 }
@@ -70,7 +73,12 @@ pub(super) struct Verdict {
 impl Verdict {
     pub(super) fn new(clock: SharedClock) -> Self {
         let cell = Cell { state: AtomicU64::new(Fault::Stale as u64), clock };
-        Self { health: Health(Arc::new(cell.into())), has_gap: false, run: Err(Fault::Stale) }
+        Self {
+            health: Health(Arc::new(cell.into())),
+            has_gap: false,
+            is_behind: false,
+            run: Err(Fault::Stale),
+        }
     }
 
     pub(super) fn health(&self) -> Health {
@@ -81,6 +89,12 @@ impl Verdict {
     #[inline]
     pub(super) fn set_gap(&mut self, has_gap: bool) {
         if std::mem::replace(&mut self.has_gap, has_gap) != has_gap {
+            self.show();
+        }
+    }
+
+    pub(super) fn set_behind(&mut self, is_behind: bool) {
+        if std::mem::replace(&mut self.is_behind, is_behind) != is_behind {
             self.show();
         }
     }
@@ -97,7 +111,9 @@ impl Verdict {
             Err(Fault::TwoPublishers) => Fault::TwoPublishers as u64,
             _ if self.has_gap => Fault::Gap as u64,
             Err(fault) => fault as u64,
-            Ok(until) if until.as_nanos() < FAULTS.len() as u64 => Fault::Stale as u64,
+            Ok(until) if self.is_behind || until.as_nanos() < FAULTS.len() as u64 => {
+                Fault::Stale as u64
+            }
             Ok(until) => until.as_nanos(),
         };
         self.health.0.state.store(state, Ordering::Release);

@@ -64,6 +64,8 @@ pub enum Origin {
     Repair,
     /// As part of a snapshot. Its sequence is the last one that the snapshot covers.
     Snapshot,
+    /// From an archive, which does not keep the time at which it was sent.
+    Archive,
 }
 
 impl<'a> Message<'a> {

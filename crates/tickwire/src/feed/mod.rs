@@ -2,7 +2,8 @@
 //!
 //! The publisher never waits for a subscriber. A subscriber gets each sequence exactly once: as a
 //! message, or inside a gap with its exact range. The builders add a second line, repair from the
-//! publisher's history, snapshots and a filter by key.
+//! publisher's history, snapshots and a filter by key. An [`Archive`] stores every run, and serves
+//! subscribers that start late.
 //!
 //! ```
 //! use tickwire::feed::{SubscriberEvent, Publisher, Start, Subscriber, Tag};
@@ -22,6 +23,9 @@
 //! # Ok::<(), tickwire::Error>(())
 //! ```
 
+mod archive;
+#[doc(hidden)]
+pub mod capture;
 mod error;
 mod health;
 mod message;
@@ -38,6 +42,9 @@ mod words;
 
 use std::time::Duration;
 
+pub use archive::{Archive, ArchiveBuilder, ArchiveCounters};
+#[doc(inline)]
+pub use capture::ArchiveReader;
 pub use error::FeedError;
 pub use health::{Fault, Health};
 pub use message::{Message, Origin, Source, Tag};

@@ -10,6 +10,8 @@ pub(crate) enum Site {
     Splice,
     /// Health does not age, so a subscriber that is not polled stays green.
     Health,
+    /// After an archive, the live feed goes on one sequence too late.
+    Merge,
 }
 
 #[cfg(test)]

@@ -84,6 +84,10 @@ impl Sender for AnySender {
     fn overhear(&mut self) -> Option<&[u8]> {
         each!(Senders, &mut self.0, link => link.overhear())
     }
+
+    fn has_predecessor(&self) -> bool {
+        each!(Senders, &self.0, link => link.has_predecessor())
+    }
 }
 
 /// The receiving end of any feed link.

@@ -29,6 +29,11 @@ pub trait Sender {
     fn overhear(&mut self) -> Option<&[u8]> {
         None
     }
+
+    /// Whether another sender had this link before this one, where the link can tell.
+    fn has_predecessor(&self) -> bool {
+        false
+    }
 }
 
 /// The receiving end of a lossy, one-to-many link.

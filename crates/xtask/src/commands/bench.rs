@@ -45,6 +45,8 @@ enum Part {
     StartUp,
     /// What line B, repair and snapshots cost a message
     Feed,
+    /// How fast an archive records, serves and finds a time; it needs 11 GB in the temporary folder
+    Archive,
     /// A round trip from C beside the same from Rust
     C,
     /// How fast tick files are read
@@ -74,6 +76,7 @@ impl Part {
             Self::Tails => (ORDERS, "bench-orders", &["tails"], true),
             Self::StartUp => (ORDERS, "bench-orders", &["start-up"], true),
             Self::Feed => ("tickwire-bench-feed", "bench-feed", &[], true),
+            Self::Archive => ("tickwire-bench-feed", "bench-archive", &[], true),
             Self::C => ("tickwire-bench-c", "bench-c", &[], true),
             Self::Replay | Self::Python => ("tickwire-bench-replay", "bench-replay", &[], true),
         };

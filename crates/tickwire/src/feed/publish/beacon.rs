@@ -38,7 +38,7 @@ pub(super) struct Beacon {
 
 impl Beacon {
     pub(super) fn new(
-        epoch: u64,
+        (epoch, has_predecessor): (u64, bool),
         interval: Duration,
         linger: Duration,
         start: (Time, u64),
@@ -53,6 +53,7 @@ impl Beacon {
             refused_ago: Duration::ZERO,
             source: Source::Live,
             ended: false,
+            has_predecessor,
             marks: &[],
         };
         let (now, first) = start;

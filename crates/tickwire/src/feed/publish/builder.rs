@@ -231,13 +231,14 @@ impl PublisherBuilder {
             let run = (stamp, self.first_sequence);
             let store = store.insert(Store::new(service, self.settings, run, served));
             if has_thread {
-                store.spawn(clock.clone())?;
+                store.server.spawn(clock.clone())?;
             }
         }
         let linger =
             self.linger.unwrap_or(Duration::from_secs(if store.is_some() { 3 } else { 0 }));
         let (outbox, long_payload) = (Outbox::new(max_packet, line_b), touched(MAX_MESSAGE_LEN));
         let now = clock.now();
+        let has_predecessor = link.has_predecessor();
         let mut publisher = Publisher {
             link,
             stamp,
@@ -252,7 +253,12 @@ impl PublisherBuilder {
             has_begun: false,
             rivals: Rivals::default(),
             link_news: [None; 2],
-            beacon: Beacon::new(epoch, self.heartbeat, linger, (now, self.first_sequence)),
+            beacon: Beacon::new(
+                (epoch, has_predecessor),
+                self.heartbeat,
+                linger,
+                (now, self.first_sequence),
+            ),
             outbox,
             long_payload,
             store,

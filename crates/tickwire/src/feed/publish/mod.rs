@@ -170,7 +170,7 @@ impl<L: Sender> Publisher<L> {
 
     /// A handle to each subscriber's share of repair, for any thread. With no `recovery` it is empty.
     pub fn repair_shares(&self) -> RepairShares {
-        self.store.as_ref().map(|store| store.shares.clone()).unwrap_or_default()
+        self.store.as_ref().map(|store| store.server.shares.clone()).unwrap_or_default()
     }
 
     /// A handle to the counters, for any thread.

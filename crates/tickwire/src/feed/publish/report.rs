@@ -1,6 +1,6 @@
 //! What a publisher tells its caller: events and counters.
 
-use crate::feed::recovery::ServiceCounters;
+use crate::feed::recovery::{HistoryCounters, ServiceCounters};
 use crate::feed::{Line, Snapshot};
 use crate::link::LinkEvent;
 use crate::stats::{Counter, counters};
@@ -78,17 +78,19 @@ pub(super) struct OwnCounters {
 
 impl LiveCounters {
     /// Gives each counter to its one writer.
-    pub(super) fn split(self) -> (OwnCounters, ServiceCounters) {
+    pub(super) fn split(self) -> (OwnCounters, (ServiceCounters, HistoryCounters)) {
         let Self {
             published, heartbeats, full, line_skipped, inbox_overflow, two_publishers, ..
         } = self;
         let service = ServiceCounters {
             subscribers: self.recovery_subscribers,
             refused: self.recovery_refused,
+            bytes: self.recovery_bytes,
+        };
+        let history = HistoryCounters {
             repaired: self.repaired,
             gone: self.repair_gone,
             snapshots: self.snapshots,
-            bytes: self.recovery_bytes,
         };
         (
             OwnCounters {
@@ -99,7 +101,7 @@ impl LiveCounters {
                 inbox_overflow,
                 two_publishers,
             },
-            service,
+            (service, history),
         )
     }
 }

@@ -2,11 +2,14 @@
 //!
 //! The publishing thread's `store` writes the `history`. The `service` reads it, and has one
 //! `session` for each subscriber. A snapshot is ordered by the service's `shelf`, and written on
-//! the publishing thread by the application or from the `latest` messages.
+//! the publishing thread by the application or from the `latest` messages. An archive runs the
+//! same service, and its sessions each have a `playback` instead.
 
 mod history;
 mod latest;
+mod playback;
 mod rate;
+mod server;
 mod service;
 mod session;
 mod shares;
@@ -16,7 +19,8 @@ mod store;
 
 use std::time::Duration;
 
-pub(super) use service::{Serve, ServiceCounters, serve};
+pub(super) use server::Server;
+pub(super) use service::{HistoryCounters, Serve, ServiceCounters, Supply, serve};
 pub use shares::{RepairShare, RepairShares};
 pub use snapshot::{Snapshot, Snapshots};
 pub(super) use store::{Settings, Store};

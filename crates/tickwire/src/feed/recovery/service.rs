@@ -10,6 +10,7 @@ use super::session::Session;
 use super::shares::RepairShares;
 use super::shelf::Shelf;
 use crate::clock::Time;
+use crate::feed::capture::Catalog;
 use crate::feed::wire::Stamp;
 use crate::feed::{MAX_MESSAGE_LEN, opaque_debug};
 use crate::link::{Connector, Disconnect};
@@ -20,23 +21,42 @@ const MAX_SESSIONS: usize = 1024;
 /// The most turns that each subscriber has in one poll.
 const ROUNDS: usize = 8;
 
-/// The publisher's counters that the service writes.
+/// The counters that any service writes.
 #[derive(Debug)]
 pub(in crate::feed) struct ServiceCounters {
     pub(in crate::feed) subscribers: Counter,
     pub(in crate::feed) refused: Counter,
+    pub(in crate::feed) bytes: Counter,
+}
+
+/// Those that only a publisher's writes.
+#[derive(Debug)]
+pub(in crate::feed) struct HistoryCounters {
     pub(in crate::feed) repaired: Counter,
     pub(in crate::feed) gone: Counter,
     pub(in crate::feed) snapshots: Counter,
-    pub(in crate::feed) bytes: Counter,
+}
+
+/// What a publisher has of its run.
+#[derive(Debug)]
+pub(in crate::feed) struct Run {
+    pub(super) history: Arc<History>,
+    pub(super) shelf: Shelf,
+    pub(super) counters: HistoryCounters,
+}
+
+/// What a service answers from.
+#[derive(Debug)]
+pub(in crate::feed) enum Supply {
+    Run(Run),
+    Archive { catalog: Catalog, damaged: Counter },
 }
 
 /// What all sessions share.
 #[derive(Debug)]
 pub(in crate::feed) struct Shared {
     pub(super) stamp: Stamp,
-    pub(super) history: Arc<History>,
-    pub(super) shelf: Shelf,
+    pub(super) supply: Supply,
     pub(super) rate_each: u64,
     pub(super) cap: Cap,
     /// Holds a request, or a message from the history.
@@ -71,7 +91,9 @@ where
 impl<C: Connector<Connection: Send> + Send> Serve for Service<C> {
     fn poll(&mut self, shared: &mut Shared, now: Time) -> usize {
         shared.buffer.resize(self.connector.max_len().max(MAX_MESSAGE_LEN), 0);
-        shared.shelf.poll(now);
+        if let Supply::Run(run) = &mut shared.supply {
+            run.shelf.poll(now);
+        }
         self.accept(shared, now);
         self.listen(shared, now);
         shared.counters.subscribers.set(self.sessions.len() as u64);

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::playback::Playback;
 use super::rate::Cap;
-use super::service::Shared;
+use super::service::{Run, Shared, Supply};
 use super::shares::RepairShare;
 use super::shelf::{Answer, Edition};
 use super::snapshot::first_message;
@@ -15,7 +16,8 @@ use super::{KEEPALIVE, send};
 use crate::clock::Time;
 use crate::feed::Message;
 use crate::feed::wire::{
-    Body, Control, MAX_CONTROL, MAX_KEYS, MAX_PACKET, MAX_UNANSWERED, Packet, Stamp, packed_len,
+    Body, Control, MAX_CONTROL, MAX_KEYS, MAX_PACKET, MAX_UNANSWERED, Packet, Stamp,
+    frames_per_packet, packed_len,
 };
 use crate::link::{Connection, Disconnect};
 
@@ -57,7 +59,19 @@ impl Output {
     }
 
     fn control(&mut self, control: Control<'_>) {
-        self.bytes.extend_from_slice(self.stamp.control(control, &mut [0; MAX_CONTROL]));
+        self.stamp.write_control(control, |bytes| self.bytes.extend_from_slice(bytes));
+    }
+
+    fn frames(&mut self, number: u64, mut frames: &[u8], is_level: bool) {
+        loop {
+            let (bytes, rest) =
+                frames.split_at(frames.len().min(frames_per_packet(self.max_packet)));
+            self.control(Control::Frames { number, is_level: is_level && rest.is_empty(), bytes });
+            if rest.is_empty() {
+                return;
+            }
+            frames = rest;
+        }
     }
 }
 
@@ -73,6 +87,7 @@ pub(super) struct Session<C> {
     keys: HashSet<u64>,
     is_filtered: bool,
     snapshot: SnapshotState,
+    playback: Option<Playback>,
     heard_at: Time,
     keepalive_at: Time,
 }
@@ -90,6 +105,7 @@ impl<C: Connection> Session<C> {
             keys: HashSet::new(),
             is_filtered: false,
             snapshot: SnapshotState::Idle,
+            playback: None,
             heard_at: now,
             keepalive_at: now,
         }
@@ -104,6 +120,7 @@ impl<C: Connection> Session<C> {
                 self.keepalive_at = now + KEEPALIVE;
             }
         }
+        let is_archive = matches!(shared.supply, Supply::Archive { .. });
         for _ in 0..TURN {
             let Some(len) = self.connection.try_recv(&mut shared.buffer)? else { break };
             self.heard_at = now;
@@ -111,7 +128,17 @@ impl<C: Connection> Session<C> {
                 Ok(Packet { body: Body::Control(Control::Keepalive { has_rival }), .. }) => {
                     shared.has_rival.fetch_or(has_rival, Relaxed);
                 }
-                Ok(Packet { body: Body::Control(control), run, .. }) if run == shared.stamp.run => {
+                Ok(Packet { body: Body::Control(Control::Replay { number, from }), .. })
+                    if is_archive =>
+                {
+                    self.share.requests += u64::from(from.is_some());
+                    self.playback = from.map(|place| Playback::new(number, place));
+                    // Each packet left in the output belongs to an earlier request.
+                    self.output.sent = self.output.bytes.len();
+                }
+                Ok(Packet { body: Body::Control(control), run, .. })
+                    if run == shared.stamp.run && !is_archive =>
+                {
                     self.take_request(control, now).map_err(Disconnect::Protocol)?;
                 }
                 _ => return Err(Disconnect::Protocol("it is not a subscriber of this run")),
@@ -147,9 +174,7 @@ impl<C: Connection> Session<C> {
             if self.output.sent == self.output.bytes.len() {
                 self.output.bytes.clear();
                 self.output.sent = 0;
-                if !self.write_snapshot(shared, now) {
-                    self.write_repair(shared, now);
-                }
+                self.write(shared, now);
             }
             let output = &mut self.output;
             let Some(packet) = output.bytes[output.sent..].chunks(output.max_packet).next() else {
@@ -170,11 +195,30 @@ impl<C: Connection> Session<C> {
         TURN
     }
 
+    /// Writes the next packets, if there are any.
+    fn write(&mut self, shared: &mut Shared, now: Time) {
+        match (&mut shared.supply, &mut self.playback) {
+            (Supply::Run(run), _) => {
+                if !self.write_snapshot(run, now) {
+                    self.write_repair(run, &mut shared.buffer, now);
+                }
+            }
+            (Supply::Archive { catalog, damaged }, Some(playback)) => {
+                let number = playback.number;
+                if let Some((frames, is_level)) = playback.read(catalog) {
+                    self.output.frames(number, frames, is_level);
+                }
+                damaged.add(playback.take_damaged());
+            }
+            (Supply::Archive { .. }, None) => {}
+        }
+    }
+
     /// Writes a snapshot's next part, if it has one. Nothing else is sent in the middle of one.
-    fn write_snapshot(&mut self, shared: &mut Shared, now: Time) -> bool {
+    fn write_snapshot(&mut self, run: &mut Run, now: Time) -> bool {
         match &mut self.snapshot {
             SnapshotState::Idle => return false,
-            SnapshotState::Asked { at, next } => match shared.shelf.get(now, *at, *next) {
+            SnapshotState::Asked { at, next } => match run.shelf.get(now, *at, *next) {
                 Answer::Wait => return false,
                 Answer::Refused { is_final } => {
                     self.output.control(Control::SnapshotRefused { is_final });
@@ -198,7 +242,7 @@ impl<C: Connection> Session<C> {
                 }
                 self.output.control(Control::SnapshotEnd);
                 self.snapshot = SnapshotState::Idle;
-                shared.counters.snapshots.add(1);
+                run.counters.snapshots.add(1);
                 self.share.snapshots += 1;
             }
         }
@@ -206,22 +250,22 @@ impl<C: Connection> Session<C> {
     }
 
     /// Writes the answer for the next sequence that is wanted, if there is one.
-    fn write_repair(&mut self, shared: &mut Shared, now: Time) {
+    fn write_repair(&mut self, run: &mut Run, buffer: &mut [u8], now: Time) {
         let Some((range, asked)) = self.wanted.front_mut() else { return };
-        let (first, is_early) = (range.start, range.start >= shared.history.next());
+        let (first, is_early) = (range.start, range.start >= run.history.next());
         if is_early && now.since(*asked) < EARLY_LIMIT {
             return;
         }
-        if let Some(message) = shared.history.read(first, &mut shared.buffer) {
+        if let Some(message) = run.history.read(first, buffer) {
             self.output.message(&message);
-            shared.counters.repaired.add(1);
+            run.counters.repaired.add(1);
             self.share.repaired += 1;
             range.start += 1;
         } else {
-            let end = if is_early { range.end } else { shared.history.oldest().max(first + 1) };
+            let end = if is_early { range.end } else { run.history.oldest().max(first + 1) };
             range.start = end.min(range.end);
             self.output.control(Control::Gone { count: range.start - first, end });
-            shared.counters.gone.add(range.start - first);
+            run.counters.gone.add(range.start - first);
             self.share.gone += range.start - first;
         }
         self.unanswered -= range.start - first;

@@ -2,26 +2,18 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use super::history::Writer;
 use super::latest::Latest;
-use super::rate::Cap;
-use super::service::{Serve, ServiceCounters, Shared};
-use super::shares::RepairShares;
+use super::server::Server;
+use super::service::{HistoryCounters, Run, Serve, ServiceCounters, Supply};
 use super::shelf::Shelf;
 use super::snapshot::{Hatch, Snapshot, Snapshots};
-use crate::Error;
-use crate::clock::{Clock, Time};
+use crate::clock::Time;
 use crate::feed::Message;
 use crate::feed::wire::Stamp;
-use crate::thread::BackgroundThread;
 
-/// The service's thread rests this long when it has nothing to send, and less while it has lately.
-const REST: Duration = Duration::from_millis(1);
-const SHORT_REST: Duration = Duration::from_micros(50);
-const LATELY: Duration = Duration::from_millis(20);
 /// At a tick a snapshot is copied faster, so that it also ends when polls are few.
 const STEPS_AT_A_TICK: usize = 16;
 
@@ -40,13 +32,9 @@ pub(in crate::feed) struct Store {
     history: Writer,
     latest: Option<Latest>,
     hatch: Arc<Hatch>,
-    /// The service, while it runs inside the publisher's poll.
-    inline: Option<(Box<dyn Serve>, Shared)>,
-    thread: Option<(BackgroundThread, Arc<AtomicBool>)>,
+    pub(in crate::feed) server: Server,
     /// A snapshot was withheld because it did not fit, and the caller has not been told.
     pub(in crate::feed) has_overflowed: bool,
-    pub(in crate::feed) shares: RepairShares,
-    has_rival: Arc<AtomicBool>,
 }
 
 impl Store {
@@ -54,56 +42,17 @@ impl Store {
         service: Box<dyn Serve>,
         settings: Settings,
         (stamp, first): (Stamp, u64),
-        counters: ServiceCounters,
+        (served, counters): (ServiceCounters, HistoryCounters),
     ) -> Self {
         let Settings { history_size, rates, snapshots, snapshot_size } = settings;
         let history = Writer::new(first, history_size.0, history_size.1);
         let hatch = Arc::<Hatch>::default();
         let buffer = (snapshots != Snapshots::None).then(|| Box::new(Snapshot::new(snapshot_size)));
-        let (shares, has_rival) = (RepairShares::default(), Arc::<AtomicBool>::default());
-        let shared = Shared {
-            stamp,
-            history: history.history.clone(),
-            shelf: Shelf::new(hatch.clone(), buffer),
-            rate_each: rates.0,
-            cap: Cap::new(rates.1),
-            buffer: Vec::new(),
-            counters,
-            shares: shares.clone(),
-            has_rival: has_rival.clone(),
-        };
+        let shelf = Shelf::new(hatch.clone(), buffer);
+        let supply = Supply::Run(Run { history: history.history.clone(), shelf, counters });
+        let server = Server::new(service, stamp, supply, rates, served);
         let latest = (snapshots == Snapshots::LastOfEachKey).then(|| Latest::new(snapshot_size));
-        let inline = Some((service, shared));
-        Self {
-            history,
-            latest,
-            hatch,
-            inline,
-            thread: None,
-            has_overflowed: false,
-            shares,
-            has_rival,
-        }
-    }
-
-    /// Moves the service to a thread of its own, where its system calls delay no message.
-    pub(in crate::feed) fn spawn(&mut self, clock: Clock) -> Result<(), Error> {
-        let Some((mut service, mut shared)) = self.inline.take() else { return Ok(()) };
-        let stop = Arc::new(AtomicBool::new(false));
-        let is_stopped = stop.clone();
-        let thread = BackgroundThread::spawn("tickwire-repair", move || {
-            let mut busy_until = Time::ZERO;
-            while !is_stopped.load(Ordering::Relaxed) {
-                let now = clock.now();
-                if service.poll(&mut shared, now) > 0 {
-                    busy_until = now + LATELY;
-                } else {
-                    std::thread::sleep(if now < busy_until { SHORT_REST } else { REST });
-                }
-            }
-        })?;
-        self.thread = Some((thread, stop));
-        Ok(())
+        Self { history, latest, hatch, server, has_overflowed: false }
     }
 
     #[inline(always)]
@@ -132,7 +81,7 @@ impl Store {
 
     /// Whether a subscriber has reported a second publisher since the last call.
     pub(in crate::feed) fn take_rival(&self) -> bool {
-        self.has_rival.swap(false, Ordering::Relaxed)
+        self.server.has_rival.swap(false, Ordering::Relaxed)
     }
 
     pub(in crate::feed) fn is_copying(&self) -> bool {
@@ -156,16 +105,6 @@ impl Store {
             self.take_order(next, |_| {});
         }
         self.copy(STEPS_AT_A_TICK);
-        if let Some((service, shared)) = &mut self.inline {
-            service.poll(shared, now);
-        }
-    }
-}
-
-impl Drop for Store {
-    fn drop(&mut self) {
-        if let Some((_, stop)) = &self.thread {
-            stop.store(true, Ordering::Relaxed);
-        }
+        self.server.poll(now);
     }
 }

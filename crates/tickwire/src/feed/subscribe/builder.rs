@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+use super::catch_up::CatchUp;
 use super::inputs::{Inputs, LineB};
 use super::meter::Meter;
 use super::policy::{Delivery, Policy, Start};
@@ -14,7 +15,7 @@ use super::{Follower, ShortPath, Subscriber};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::Endpoint;
-use crate::feed::error::{check, check_size, needs_recovery};
+use crate::feed::error::{check, check_size, needs_recovery, not_with_archive};
 use crate::feed::health::Verdict;
 use crate::feed::wire::{MAX_KEYS, VERSION};
 use crate::link::{AnyConnector, AnyReceiver, Connector, Receiver};
@@ -37,6 +38,10 @@ pub struct SubscriberBuilder {
     keys: Option<FxHashSet<u64>>,
     line_b: Option<Endpoint<LineB>>,
     recovery: Vec<Endpoint<Box<dyn RecoveryLink>>>,
+    archive: Option<Endpoint<Box<dyn RecoveryLink>>>,
+    archive_wait: Duration,
+    /// An archive's own subscriber has the earlier runs in its folder.
+    has_earlier_runs: bool,
     latency: bool,
     clock: Option<Clock>,
 }
@@ -52,6 +57,9 @@ impl SubscriberBuilder {
             keys: None,
             line_b: None,
             recovery: Vec::new(),
+            archive: None,
+            archive_wait: Duration::from_secs(5),
+            has_earlier_runs: false,
             latency: true,
             clock: None,
         }
@@ -110,6 +118,31 @@ impl SubscriberBuilder {
         self
     }
 
+    /// Gets from the [`Archive`](crate::feed::Archive) at `url` whatever the live feed and its repair
+    /// cannot supply: earlier runs, gaps, and the tail of a publisher that crashed.
+    ///
+    /// It cannot be combined with snapshots or with [`Delivery::NewestFirst`].
+    pub fn archive(mut self, url: &str) -> Self {
+        self.archive = Some(Endpoint::Url(url.to_owned()));
+        self
+    }
+
+    /// Like [`archive`](Self::archive), on a dialler that you have made.
+    pub fn archive_over(
+        mut self,
+        dialler: impl Connector<Connection: Send> + Send + 'static,
+    ) -> Self {
+        self.archive = Some(Endpoint::Made(dial(dialler)));
+        self
+    }
+
+    /// How long the live feed waits for an archive that is out of reach or has nothing more to give,
+    /// up to an hour. What is still missing is then reported as lost. The default is 5 s.
+    pub fn archive_wait(mut self, time: Duration) -> Self {
+        self.archive_wait = time;
+        self
+    }
+
     /// How long to wait for a missing message before declaring it lost, up to an hour. The default
     /// is 2 ms, or 2 s with recovery. With line B alone it is 20 ms, or as long as the later line
     /// takes to get there, up to 250 ms. Zero declares a gap as soon as it shows.
@@ -160,6 +193,38 @@ impl SubscriberBuilder {
         self.subscribe(link, None, policy)
     }
 
+    /// These options as an archive's own subscriber needs them, with their stream and clock.
+    pub(in crate::feed) fn for_recording(
+        mut self,
+        has_earlier_runs: bool,
+    ) -> Result<(Self, u16, Clock), Error> {
+        if self.keys.is_some() || self.archive.is_some() {
+            let problem = "an archive stores the whole live feed: leave out `keys` and `archive`";
+            return Err(Error::Option { name: "subscriber", problem: problem.to_owned() });
+        }
+        self.has_earlier_runs = has_earlier_runs;
+        let (stream, clock) = (self.stream, self.clock.clone().unwrap_or_default());
+        Ok((self.start(Start::Beginning).delivery(Delivery::InOrder), stream, clock))
+    }
+
+    /// Where the live machinery begins in the first run that it hears.
+    fn live_start(&self) -> Result<Start, Error> {
+        check("archive_wait", self.archive_wait, Duration::ZERO..=Duration::from_secs(3600))?;
+        if let Start::After { sequence, .. } = self.start {
+            check("start", sequence, 0..=1 << 62)?;
+        }
+        match (self.start, self.archive.is_some()) {
+            (_, true) if self.delivery != Delivery::InOrder => Err(not_with_archive("delivery")),
+            (Start::Snapshot, true) => Err(not_with_archive("start")),
+            (Start::Time(_) | Start::After { .. }, true) => Ok(Start::Beginning),
+            (Start::Time(_) | Start::After { .. }, false) => {
+                let problem = "only an archive knows that place: set `archive` too".to_owned();
+                Err(Error::Option { name: "start", problem })
+            }
+            (start, _) => Ok(start),
+        }
+    }
+
     fn policy(&self) -> Result<Policy, Error> {
         let (has_line_b, has_recovery) = (self.line_b.is_some(), !self.recovery.is_empty());
         let (millis, size) = match (has_recovery, has_line_b) {
@@ -177,11 +242,14 @@ impl SubscriberBuilder {
         if self.start == Start::Snapshot && !has_recovery {
             return Err(needs_recovery("start"));
         }
-        let Self { stream, start, delivery, .. } = *self;
+        let (start, Self { stream, delivery, .. }) = (self.live_start()?, self);
         Ok(Policy {
-            stream,
+            stream: *stream,
             start,
-            delivery,
+            misses_earlier_runs: start == Start::Beginning
+                && self.archive.is_none()
+                && !self.has_earlier_runs,
+            delivery: *delivery,
             hold_time,
             late_hold_time,
             hold_size,
@@ -200,11 +268,15 @@ impl SubscriberBuilder {
         let has_rdma_b = matches!(&self.line_b, Some(Endpoint::Url(url)) if is_rdma(url));
         let open = |url: &str| Ok(LineB::Opened(Box::new(AnyReceiver::open(url)?)));
         let line_b = self.line_b.map(|line| line.open(open)).transpose()?;
-        let services = self.recovery.into_iter().map(|endpoint| {
+        let connect = |endpoint: Endpoint<_>| {
             let name =
                 if let Endpoint::Url(url) = &endpoint { url } else { "the recovery endpoint" };
             Ok((name.to_owned(), endpoint.open(|url| AnyConnector::dial(url).map(dial))?))
+        };
+        let catch_up = self.archive.map(connect).transpose()?.map(|archive| {
+            Box::new(CatchUp::new(archive, policy.stream, self.start, self.archive_wait))
         });
+        let services = self.recovery.into_iter().map(connect);
         let services = services.collect::<Result<Vec<_>, Error>>()?;
         let keys = self.keys.iter().flatten().copied().collect();
         let repair = policy.has_recovery.then(|| Repair::new(services, keys));
@@ -220,6 +292,7 @@ impl SubscriberBuilder {
             inputs: Inputs::new(line_a, line_b, repair),
             short_path: ShortPath::new(meter, self.keys.is_some()),
             follower: Follower::new(Sequencer::new(policy, self.keys, report), clock),
+            catch_up,
             due_at: Time::ZERO,
             put_off_timers: false,
             refused_version: VERSION,

@@ -16,6 +16,8 @@ counters! {
         refused,
         /// Delivered messages that came as repairs.
         recovered,
+        /// Delivered messages that came from an archive.
+        from_archive,
         /// Snapshots applied whole.
         snapshots,
         /// Messages dropped because their key was not asked for.

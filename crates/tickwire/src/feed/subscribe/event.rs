@@ -44,7 +44,8 @@ pub enum SubscriberEvent<'a> {
         /// The old run may have sent messages from this sequence on. `None` if it ended cleanly.
         unknown_from: Option<u64>,
     },
-    /// A run came and went unfollowed since this subscriber opened. The health shows a gap.
+    /// A run came and went unfollowed since this subscriber opened, or before that if it asked for
+    /// the beginning. After an archive has failed, one may have. The health shows a gap.
     #[non_exhaustive]
     RunMissed {
         /// The publisher's label for that run, if anything of it was heard.

@@ -52,6 +52,8 @@ pub(super) struct Follower {
     /// Another wire version, heard while no run was live.
     pub(super) other_version: Option<u8>,
     told: Told,
+    /// The first run's heartbeat has yet to say whether there was an earlier one, which is missed.
+    misses_predecessor: bool,
 }
 
 /// What the caller has been told, in events and through its health.
@@ -72,6 +74,7 @@ impl Follower {
         Self {
             runs: Runs::new(sequencer.policy.start, now),
             lines: Lines::new(sequencer.policy.has_line_b),
+            misses_predecessor: sequencer.policy.misses_earlier_runs,
             sequencer,
             parking,
             screen,
@@ -143,9 +146,14 @@ impl Follower {
         });
     }
 
-    pub(super) fn clear_gaps(&mut self) {
-        (self.sequencer.has_lost, self.told.refusal) = (false, false);
+    /// Says whether the caller has a gap and a refusal that it has not made up for.
+    pub(super) fn set_losses(&mut self, has_lost: bool, has_refusal: bool) {
+        (self.sequencer.has_lost, self.told.refusal) = (has_lost, has_refusal);
         self.judge();
+    }
+
+    pub(super) fn add_losses(&mut self, has_lost: bool, has_refusal: bool) {
+        self.set_losses(self.sequencer.has_lost || has_lost, self.told.refusal || has_refusal);
     }
 
     /// Runs the timers. Each is judged as of `read_at`, which came before a read of the links.
@@ -234,7 +242,8 @@ impl Follower {
             && (has_successor || !self.runs.is_contested(self.drained_at))
         {
             self.runs.phase = Phase::Ended;
-            out.emit(SubscriberEvent::Ended { last: self.sequencer.tracker.head() - 1 });
+            let last = self.sequencer.tracker.head() - 1;
+            self.sequencer.report.tell(SubscriberEvent::Ended { last }, out);
         }
         out.room > 0
     }
@@ -354,6 +363,13 @@ impl Follower {
     }
 
     fn tell_of_heartbeat(&mut self) {
+        if let Some(beat) = self.runs.followed.pulse.beat()
+            && std::mem::take(&mut self.misses_predecessor)
+            && beat.has_predecessor
+        {
+            self.sequencer.lose();
+            self.notify(SubscriberEvent::RunMissed { epoch: None });
+        }
         if let Some(source) = self.runs.followed.pulse.source()
             && std::mem::replace(&mut self.told.source, source) != source
         {
@@ -361,7 +377,6 @@ impl Follower {
         }
         if let count @ 1.. = self.runs.take_refused() {
             self.told.refusal = true;
-            self.sequencer.report.counters.refused.add(count);
             self.notify(SubscriberEvent::Refused { count });
         }
     }
@@ -391,7 +406,8 @@ impl Follower {
     /// Acts on the choice of run. Returns whether that has left anything to deliver.
     #[cold]
     fn change_run(&mut self, is_drained: bool, out: &mut Handler<'_>) -> bool {
-        if let Some(epoch) = self.runs.pass_over_older(self.now) {
+        let wants_all = self.sequencer.policy.misses_earlier_runs;
+        if let Some(epoch) = self.runs.pass_over_older(wants_all, self.now) {
             self.sequencer.lose();
             self.notify(SubscriberEvent::RunMissed { epoch: Some(epoch) });
             return true;
@@ -439,7 +455,6 @@ impl Follower {
             let unknown_from = (phase != Phase::Ended).then_some(head);
             // The old run's unknown tail may have changed a book, as any lost message may.
             self.sequencer.has_lost |= unknown_from.is_some();
-            self.sequencer.report.counters.restarts.add(1);
             self.notify(SubscriberEvent::Restarted { epoch, run, first, unknown_from });
         }
         self.sequencer.restart(first);
@@ -447,9 +462,11 @@ impl Follower {
         let was_lapped = self.lines.restart(reached, first);
         if was_lapped && reached == 1 && matches!(phase, Phase::Waiting | Phase::Ended) {
             // Neither run lacks anything, so what the ring lost lay between them.
+            self.misses_predecessor = false;
             self.sequencer.lose();
             self.notify(SubscriberEvent::RunMissed { epoch: None });
         }
+        self.misses_predecessor &= phase == Phase::Waiting;
         self.queue.replay_all();
         self.other_version = None;
         (self.is_served, self.told.fresh_until) = (false, Time::ZERO);

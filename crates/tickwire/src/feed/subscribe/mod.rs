@@ -2,9 +2,11 @@
 //!
 //! A packet in order takes the `short_path` to the caller. For any other, `inputs` reads the links
 //! for the `follower`, which asks `runs` whose packets count, and gives those to the `sequencer`.
+//! With an archive, `catch_up` stands between the follower and the caller.
 
 mod assembly;
 mod builder;
+mod catch_up;
 mod counters;
 mod event;
 mod follower;
@@ -26,6 +28,7 @@ mod splice;
 mod tracker;
 
 pub use builder::SubscriberBuilder;
+use catch_up::CatchUp;
 pub use counters::SubscriberCounters;
 pub use event::SubscriberEvent;
 use follower::Follower;
@@ -35,7 +38,7 @@ use report::Handler;
 use runs::Phase;
 use short_path::{Route, ShortPath};
 
-use super::error::needs_recovery;
+use super::error::{needs_recovery, not_with_archive};
 use super::{Health, Message, Origin, wire};
 use crate::Error;
 use crate::clock::Time;
@@ -48,6 +51,7 @@ pub struct Subscriber<L = AnyReceiver> {
     inputs: Inputs<L>,
     short_path: ShortPath,
     follower: Follower,
+    catch_up: Option<Box<CatchUp>>,
     /// When the follower must next have a turn.
     due_at: Time,
     put_off_timers: bool,
@@ -113,7 +117,7 @@ impl<L: Receiver> Subscriber<L> {
         room: usize,
         on_event: &mut dyn FnMut(SubscriberEvent<'_>),
     ) -> Result<usize, Error> {
-        let Self { inputs, short_path, follower, .. } = self;
+        let Self { inputs, short_path, follower, catch_up, .. } = self;
         follower.now = follower.clock.now();
         if room == 0 && follower.now < inputs.next_tick() {
             return Ok(0);
@@ -126,11 +130,16 @@ impl<L: Receiver> Subscriber<L> {
             }
             on_event(event);
         };
-        let mut out = Handler { room, callback, panic: None };
-        inputs.poll(follower, &mut out);
+        let mut out = Handler::new(room, callback);
+        match catch_up {
+            Some(it) => {
+                it.poll(follower, &mut |follower, out| inputs.poll(follower, out), &mut out)
+            }
+            None => inputs.poll(follower, &mut out),
+        }
         let Handler { room: left, panic, .. } = out;
         follower.judge();
-        if !inputs.is_repairing() {
+        if !inputs.is_repairing() && catch_up.as_ref().is_none_or(|it| it.is_live()) {
             short_path.open(follower);
         }
         self.due_at = inputs.due_at();
@@ -146,9 +155,11 @@ impl<L: Receiver> Subscriber<L> {
         }
     }
 
-    /// Whether [`SubscriberEvent::Ended`] has been delivered, and no new run has begun since.
+    /// Whether [`SubscriberEvent::Ended`] has been delivered, and no new run has begun since. A run
+    /// that was over before this subscriber heard it, and came from an archive, does not count.
     pub fn has_ended(&self) -> bool {
-        self.follower.runs.phase == Phase::Ended
+        let has_ended = self.follower.runs.phase == Phase::Ended;
+        self.catch_up.as_ref().map_or(has_ended, |it| it.has_ended(&self.follower))
     }
 
     /// A handle that tells any thread whether this feed is fit to trade on.
@@ -159,15 +170,19 @@ impl<L: Receiver> Subscriber<L> {
     /// Says that you have made up for every gap so far by your own means, so that
     /// [`Health`] stops reporting them.
     pub fn clear_gaps(&mut self) {
-        self.follower.clear_gaps();
+        self.catch_up.iter_mut().for_each(|it| it.clear_gaps());
+        self.follower.set_losses(false, false);
     }
 
     /// Asks for a snapshot, which comes as events of later polls. Live messages wait for it.
     ///
     /// # Errors
-    /// The builder was given no `recovery`.
+    /// The builder was given no `recovery`, or was given an `archive`.
     pub fn request_snapshot(&mut self) -> Result<(), Error> {
         self.inputs.repair.as_ref().ok_or_else(|| needs_recovery("request_snapshot"))?;
+        if self.catch_up.is_some() {
+            return Err(not_with_archive("request_snapshot"));
+        }
         self.follower.sequencer.splice.is_wanted = true;
         Ok(())
     }
@@ -175,6 +190,19 @@ impl<L: Receiver> Subscriber<L> {
     /// Why the recovery service is not connected, if it is not and an attempt has failed.
     pub fn recovery_error(&self) -> Option<&Error> {
         self.inputs.repair.as_ref()?.error.as_ref()
+    }
+
+    /// Why the archive is not connected, if it is not and an attempt has failed.
+    pub fn archive_error(&self) -> Option<&Error> {
+        self.catch_up.as_ref()?.error()
+    }
+
+    /// Asks for nothing below `next` in this run, if it is the followed one.
+    pub(super) fn skip_to(&mut self, run: u64, next: u64) {
+        if self.follower.runs.follows(run) {
+            self.short_path.close(&mut self.follower);
+            self.follower.sequencer.skip_to(next);
+        }
     }
 
     /// A handle to the counters and the one-way latency, for any thread.

@@ -18,9 +18,16 @@ pub(super) struct Handler<'a> {
     pub(super) callback: &'a mut dyn FnMut(SubscriberEvent<'_>),
     /// A panic of the callback, which goes on once the subscriber's state is whole again.
     pub(super) panic: Option<Box<dyn Any + Send>>,
+    /// Whether an event that is no message is kept from the callback, and ends the poll.
+    pub(super) diverts: bool,
+    pub(super) diverted: Option<SubscriberEvent<'static>>,
 }
 
-impl Handler<'_> {
+impl<'a> Handler<'a> {
+    pub(super) fn new(room: usize, callback: &'a mut dyn FnMut(SubscriberEvent<'_>)) -> Self {
+        Self { room, callback, panic: None, diverts: false, diverted: None }
+    }
+
     /// The caller has checked that there is room. After a panic there is none.
     #[inline]
     pub(super) fn emit(&mut self, event: SubscriberEvent<'_>) {
@@ -46,6 +53,24 @@ impl Report {
 
     pub(super) fn notify(&mut self, event: SubscriberEvent<'static>) {
         self.notices.push_back(event);
+    }
+
+    /// Counts and delivers an event that is no message. The caller has checked that there is room.
+    pub(super) fn tell(&mut self, event: SubscriberEvent<'static>, out: &mut Handler<'_>) {
+        if out.diverts {
+            (out.room, out.diverted) = (0, Some(event));
+            return;
+        }
+        match event {
+            SubscriberEvent::Gap { count, .. } => {
+                self.counters.gaps.add(1);
+                self.counters.lost.add(count);
+            }
+            SubscriberEvent::Refused { count } => self.counters.refused.add(count),
+            SubscriberEvent::Restarted { .. } => self.counters.restarts.add(1),
+            _ => {}
+        }
+        out.emit(event);
     }
 
     /// Whether the events of one more tick would fit.

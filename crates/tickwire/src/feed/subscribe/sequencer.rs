@@ -241,7 +241,7 @@ impl Sequencer {
             let may_overtake = self.newest.is_some() && !self.tracker.has_lost();
             let is_due = |first| may_overtake || wall.is_none_or(|wall| first < wall);
             if let Some(notice) = self.report.notices.pop_front() {
-                out.emit(notice);
+                self.report.tell(notice, out);
             } else if self.splice.is_on() {
                 return true;
             } else if self.hold.first().is_some_and(is_due)
@@ -251,9 +251,7 @@ impl Sequencer {
             } else if let Some(lost) = self.tracker.take_lost() {
                 let count = lost.end - lost.start;
                 self.lose();
-                self.report.counters.gaps.add(1);
-                self.report.counters.lost.add(count);
-                out.emit(SubscriberEvent::Gap { first: lost.start, count });
+                self.report.tell(SubscriberEvent::Gap { first: lost.start, count }, out);
             } else {
                 return true;
             }
@@ -311,13 +309,18 @@ impl Sequencer {
         has_room
     }
 
-    pub(super) fn end_snapshot(&mut self) {
-        let Some(next) = self.splice.applying else { return };
-        let covered = next + u64::from(planted::is_on(planted::Site::Splice));
-        self.tracker.cover(covered);
-        while self.hold.first().is_some_and(|first| first < covered) {
+    /// Accounts for every sequence below `next` as made up for.
+    pub(super) fn skip_to(&mut self, next: u64) {
+        self.tracker.cover(next);
+        while self.hold.first().is_some_and(|first| first < next) {
             self.hold.pop();
         }
+        self.progress_at = Time::NEVER;
+    }
+
+    pub(super) fn end_snapshot(&mut self) {
+        let Some(next) = self.splice.applying else { return };
+        self.skip_to(next + u64::from(planted::is_on(planted::Site::Splice)));
         (self.splice, self.has_lost) = (Splice::default(), false);
         self.report.counters.snapshots.add(1);
         self.go_live(SubscriberEvent::SnapshotEnded { last: next - 1 });

@@ -36,6 +36,8 @@ pub(in crate::feed) struct Beat<'a> {
     pub(in crate::feed) refused_ago: Duration,
     pub(in crate::feed) source: Source,
     pub(in crate::feed) ended: bool,
+    /// The link showed that another run came before this one.
+    pub(in crate::feed) has_predecessor: bool,
     /// The oldest is first.
     pub(in crate::feed) marks: &'a [Mark],
 }
@@ -88,7 +90,8 @@ struct Fixed {
     backlog_micros: U32,
     source: u8,
     marks: u8,
-    reserved: [u8; 2],
+    flags: u8,
+    reserved: u8,
 }
 
 fn micros(time: Duration) -> U32 {
@@ -114,6 +117,7 @@ impl<'a> Beat<'a> {
             refused_ago: duration(fixed.refused_ago_micros),
             source: Source::from_code(fixed.source),
             ended,
+            has_predecessor: fixed.flags & 1 == 1,
             marks,
         };
         INTERVALS.contains(&beat.interval).then_some(beat)
@@ -134,7 +138,8 @@ impl Stamp {
             backlog_micros: micros(beat.backlog),
             source: beat.source.code(),
             marks: beat.marks.len() as u8,
-            reserved: [0; 2],
+            flags: beat.has_predecessor.into(),
+            reserved: 0,
         };
         let header = self.header(lead(kind, self.stream), 0, next, 0);
         [header.as_bytes(), fixed.as_bytes(), beat.marks.as_bytes()].iter().fold(0, |len, part| {

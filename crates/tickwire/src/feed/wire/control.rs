@@ -12,6 +12,19 @@ pub(in crate::feed) const KEYS_PER_PACKET: usize = (MAX_CONTROL - HEADER) / size
 pub(in crate::feed) const MAX_KEYS: usize = 1 << 16;
 /// The most sequences that a subscriber may have asked for and not had an answer to.
 pub(in crate::feed) const MAX_UNANSWERED: u64 = 4096;
+/// What packets on a connection to an archive have in place of a run's id.
+pub(in crate::feed) const ARCHIVE_RUN: u64 = 0;
+
+/// Where in an archive to begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::feed) enum Place {
+    /// With what it received at this time or later.
+    Time(i64),
+    Sequence {
+        run: u64,
+        next: u64,
+    },
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::feed) enum Control<'a> {
@@ -45,6 +58,17 @@ pub(in crate::feed) enum Control<'a> {
     SnapshotRefused {
         is_final: bool,
     },
+    /// Asks an archive for all that it has and will have `from` a place on, or for nothing more.
+    Replay {
+        number: u64,
+        from: Option<Place>,
+    },
+    /// The next bytes of the frames that answer a `Replay`. `is_level` if no more are stored yet.
+    Frames {
+        number: u64,
+        is_level: bool,
+        bytes: &'a [u8],
+    },
 }
 
 impl<'a> Control<'a> {
@@ -63,9 +87,26 @@ impl<'a> Control<'a> {
             kind::SNAPSHOT_BEGIN => Self::SnapshotBegin { next: sequence },
             kind::SNAPSHOT_END => Self::SnapshotEnd,
             kind::SNAPSHOT_REFUSED => Self::SnapshotRefused { is_final: flag },
+            kind::REPLAY => {
+                let from = match <[U64]>::ref_from_bytes(body).ok()? {
+                    [] => None,
+                    [time] => Some(Place::Time(time.get() as i64)),
+                    [run, next] if *next > 0 => {
+                        Some(Place::Sequence { run: run.get(), next: next.get() })
+                    }
+                    _ => return None,
+                };
+                Self::Replay { number: sequence, from }
+            }
+            kind::FRAMES => Self::Frames { number: sequence, is_level: flag, bytes: body },
             _ => return None,
         })
     }
+}
+
+/// How many bytes of frames a packet of `max_packet` bytes holds.
+pub(in crate::feed) const fn frames_per_packet(max_packet: usize) -> usize {
+    max_packet - HEADER
 }
 
 impl Stamp {
@@ -75,6 +116,20 @@ impl Stamp {
         control: Control<'_>,
         buffer: &'a mut [u8; MAX_CONTROL],
     ) -> &'a [u8] {
+        let mut len = 0;
+        self.write_control(control, |bytes| {
+            buffer[len..][..bytes.len()].copy_from_slice(bytes);
+            len += bytes.len();
+        });
+        &buffer[..len]
+    }
+
+    /// Gives `write` a control packet of any length, in parts.
+    pub(in crate::feed) fn write_control(
+        &self,
+        control: Control<'_>,
+        mut write: impl FnMut(&[u8]),
+    ) {
         let (kind, flag, sequence, body): (_, _, _, &[U64]) = match control {
             Control::Keepalive { has_rival } => (kind::KEEPALIVE, has_rival, 1, &[]),
             Control::Repair { first, count } => (kind::REPAIR, false, first, &[count.into()]),
@@ -84,11 +139,16 @@ impl Stamp {
             Control::SnapshotBegin { next } => (kind::SNAPSHOT_BEGIN, false, next, &[]),
             Control::SnapshotEnd => (kind::SNAPSHOT_END, false, 1, &[]),
             Control::SnapshotRefused { is_final } => (kind::SNAPSHOT_REFUSED, is_final, 1, &[]),
+            Control::Replay { number, from: None } => (kind::REPLAY, false, number, &[]),
+            Control::Replay { number, from: Some(Place::Time(time)) } => {
+                (kind::REPLAY, false, number, &[(time as u64).into()])
+            }
+            Control::Replay { number, from: Some(Place::Sequence { run, next }) } => {
+                (kind::REPLAY, false, number, &[run.into(), next.into()])
+            }
+            Control::Frames { number, is_level, .. } => (kind::FRAMES, is_level, number, &[]),
         };
-        let header = self.header(lead(kind, self.stream), flag.into(), sequence, 0);
-        let packet = &mut buffer[..HEADER + size_of_val(body)];
-        packet[..HEADER].copy_from_slice(header.as_bytes());
-        packet[HEADER..].copy_from_slice(body.as_bytes());
-        packet
+        write(self.header(lead(kind, self.stream), flag.into(), sequence, 0).as_bytes());
+        write(if let Control::Frames { bytes, .. } = control { bytes } else { body.as_bytes() });
     }
 }

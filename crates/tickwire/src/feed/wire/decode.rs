@@ -60,7 +60,7 @@ impl<'a> Packet<'a> {
             kind::BATCH => Records::check(header, rest).map(Body::Batch),
             kind::HEARTBEAT | kind::END => Beat::decode(rest, kind == kind::END).map(Body::Beat),
             kind::PIECE => Piece::decode(bytes).map(Body::Piece),
-            kind::KEEPALIVE..=kind::SNAPSHOT_REFUSED => {
+            kind::KEEPALIVE..=kind::FRAMES => {
                 Control::decode(kind, header, rest).map(Body::Control)
             }
             _ => return Err(Refusal::Foreign),

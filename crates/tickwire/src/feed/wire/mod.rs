@@ -16,7 +16,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 pub(super) use beat::{
     ASSUMED_INTERVAL, Beat, HAS_OWN_EPOCH, INTERVALS, MAX_MARKS, MISSED_BEATS, Mark,
 };
-pub(super) use control::{Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_KEYS, MAX_UNANSWERED};
+pub(super) use control::{
+    ARCHIVE_RUN, Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_KEYS, MAX_UNANSWERED, Place,
+    frames_per_packet,
+};
 pub(super) use decode::{Body, Packet, PacketId, Refusal};
 pub(super) use encode::{Batch, Stamp};
 pub(super) use piece::{MAX_PIECES, Piece, packed_len};
@@ -50,6 +53,8 @@ mod kind {
     pub(super) const SNAPSHOT_BEGIN: u8 = 21;
     pub(super) const SNAPSHOT_END: u8 = 22;
     pub(super) const SNAPSHOT_REFUSED: u8 = 23;
+    pub(super) const REPLAY: u8 = 24;
+    pub(super) const FRAMES: u8 = 25;
 }
 
 /// The start of every packet.

@@ -17,6 +17,7 @@ pub(super) const BEAT: Beat<'static> = Beat {
     refused_ago: Duration::from_secs(4),
     source: Source::Closed,
     ended: false,
+    has_predecessor: false,
     marks: &[],
 };
 
@@ -74,6 +75,12 @@ fn control() {
         ("snapshot_begin", 9, Control::SnapshotBegin { next: 9 }),
         ("snapshot_end", 1, Control::SnapshotEnd),
         ("snapshot_refused", 1, Control::SnapshotRefused { is_final: true }),
+        (
+            "replay",
+            3,
+            Control::Replay { number: 3, from: Some(Place::Sequence { run: 9, next: 5 }) },
+        ),
+        ("frames", 3, Control::Frames { number: 3, is_level: true, bytes: b"part" }),
     ] {
         assert_eq!(body(&sample(name), sequence), Body::Control(control));
         assert_eq!(sample(name), STAMP.control(control, &mut [0; MAX_CONTROL]));

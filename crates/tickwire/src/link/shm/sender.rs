@@ -23,6 +23,7 @@ pub(crate) struct ShmSender {
     /// A forked child still maps the ring, and must not write to it.
     origin: Origin,
     said_down: bool,
+    has_predecessor: bool,
     /// The ring's position at the last upkeep, and the time then.
     tended: (u64, Time),
     /// `None` only while it is being dropped.
@@ -45,6 +46,7 @@ struct Shared {
 impl ShmSender {
     pub(crate) fn open(url: Url) -> Result<Self, Error> {
         let place = feed_place(url)?;
+        let has_predecessor = place.path.exists();
         let claim = place.claim()?;
         let (file, id) =
             RingFile::open(&claim, place.ring).map_err(|cause| place.fault("create", cause))?;
@@ -61,6 +63,7 @@ impl ShmSender {
             file,
             origin: Origin::here(),
             said_down: false,
+            has_predecessor,
             tended: (0, Time::ZERO),
             watch,
             shared,
@@ -99,6 +102,10 @@ impl Drop for ShmSender {
 }
 
 impl Sender for ShmSender {
+    fn has_predecessor(&self) -> bool {
+        self.has_predecessor
+    }
+
     #[inline]
     fn max_len(&self) -> usize {
         MAX_PACKET

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::truth::{Run, Truth};
-use crate::clock::Time;
-use crate::feed::{Delivery, JOIN_RESOLUTION, Message, Origin, SubscriberEvent};
+use crate::clock::{ManualClock, Time};
+use crate::feed::{Delivery, JOIN_RESOLUTION, Message, Origin, Start, SubscriberEvent};
 
 type Book = Vec<((u64, u16), Vec<u8>)>;
 type Verdict = Result<(), String>;
@@ -38,6 +38,8 @@ pub(super) struct Checker {
     pub(super) has_lost: bool,
     /// No gap may reach this sequence.
     pub(super) safe_from: u64,
+    /// Where it has asked an archive to begin.
+    past: Start,
 }
 
 impl Checker {
@@ -48,6 +50,18 @@ impl Checker {
         stale_time: Duration,
     ) -> Self {
         Self { delivery, keys, since, stale_time, safe_from: u64::MAX, ..Self::default() }
+    }
+
+    pub(super) fn expect_past(&mut self, start: Start) {
+        self.past = start;
+        if let Start::After { run, sequence } = start {
+            self.left.insert(run, sequence + 1);
+        }
+    }
+
+    /// Where a successor would go on.
+    pub(super) fn left_off(&self) -> Option<Start> {
+        self.followed.map(|(run, _)| Start::After { run, sequence: self.low - 1 })
     }
 
     pub(super) fn clear_gaps(&mut self, now: Time) {
@@ -107,7 +121,9 @@ impl Checker {
     pub(super) fn observe(&mut self, event: &SubscriberEvent<'_>, truth: &Truth) -> Verdict {
         let Some(run) = self.followed.and_then(|(id, _)| truth.get(&id)) else {
             return match *event {
-                SubscriberEvent::Started { run, first, .. } => self.follow(run, first, truth),
+                SubscriberEvent::Started { run, first, .. } => {
+                    self.begin(run, first, truth).and_then(|()| self.follow(run, first, truth))
+                }
                 SubscriberEvent::Link { .. } | SubscriberEvent::RecoveryDown => Ok(()),
                 _ => Err("it comes before any start".to_owned()),
             };
@@ -156,6 +172,19 @@ impl Checker {
             }
             SubscriberEvent::Refused { .. } => ensure(!run.refusals.is_empty(), "none was refused"),
             SubscriberEvent::Started { .. } => Err("it had already started".to_owned()),
+            _ => Ok(()),
+        }
+    }
+
+    /// An archive receives a message after it was published, so it may begin early but never late.
+    fn begin(&self, id: u64, first: u64, truth: &Truth) -> Verdict {
+        match (self.past, truth.get(&id)) {
+            (Start::Beginning, _) => ensure(first == 1, "it asked for the beginning"),
+            (Start::Time(time), Some(run)) => {
+                let clock = ManualClock::new().clock();
+                let skipped = run.get(first.saturating_sub(1)).map(|sent| clock.timestamp(sent.at));
+                ensure(skipped.is_none_or(|at| at <= time), "it asked for an earlier time")
+            }
             _ => Ok(()),
         }
     }

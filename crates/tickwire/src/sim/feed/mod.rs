@@ -2,6 +2,7 @@
 
 mod cast;
 mod checker;
+mod keeper;
 mod listener;
 mod script;
 mod source;
@@ -9,6 +10,8 @@ mod strays;
 #[cfg(test)]
 mod tests;
 mod truth;
+
+use std::path::PathBuf;
 
 use crate::feed::{Delivery, Start, SubscriberEvent, Tag};
 
@@ -46,12 +49,13 @@ pub struct FeedScenario<'a> {
     start: Option<Start>,
     delivery: Option<Delivery>,
     payloads: Option<Payloads<'a>>,
+    archive: Option<PathBuf>,
 }
 
 impl<'a> FeedScenario<'a> {
     /// The scenario that `seed` stands for in this release.
     pub fn new(seed: u64) -> Self {
-        Self { seed, start: None, delivery: None, payloads: None }
+        Self { seed, start: None, delivery: None, payloads: None, archive: None }
     }
 
     /// Gives every subscriber this start, instead of one from the seed.
@@ -71,6 +75,14 @@ impl<'a> FeedScenario<'a> {
     /// by key.
     pub fn payloads(mut self, write: impl FnMut(u64, &mut Vec<u8>) -> Tag + 'a) -> Self {
         self.payloads = Some(Box::new(write));
+        self
+    }
+
+    /// Adds an archive, which stores in this empty folder. It is cut off, stalled and killed, and its
+    /// files are damaged. Subscribers then name it, take messages in order, and start live, at the
+    /// beginning, at a time, or where one that was killed left off.
+    pub fn archive(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.archive = Some(folder.into());
         self
     }
 

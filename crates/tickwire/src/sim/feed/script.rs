@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::cast::{LINES, MAX_DELAY, MAX_JITTER, Plan};
+use super::keeper::Keeper;
 use super::listener::Listener;
 use super::source::Source;
 use super::strays::Strays;
@@ -38,6 +39,9 @@ struct Script<'a, 'h> {
     strays: Strays,
     listeners: Vec<Listener>,
     listeners_made: usize,
+    keeper: Option<Keeper>,
+    /// Where the last subscriber to be killed had got to.
+    left_off: Option<Start>,
 }
 
 pub(super) fn run(
@@ -56,6 +60,8 @@ pub(super) fn run(
         strays: Strays::new(&network),
         listeners: Vec::new(),
         listeners_made: 0,
+        keeper: scenario.archive.map(|folder| Keeper::new(folder, &network)),
+        left_off: None,
         network,
     };
     let outcome = script.storm().and_then(|()| script.calm());
@@ -92,6 +98,7 @@ impl Script<'_, '_> {
             if !self.plan.is_lossless && self.network.chance(0.005) {
                 self.trouble_a_run()?;
             }
+            self.trouble_the_archive()?;
             let listener = self.index_below(50 * SUBSCRIBERS);
             self.listeners
                 .get_mut(listener)
@@ -138,9 +145,33 @@ impl Script<'_, '_> {
             2 => host.cut(self.millis(700)),
             3 | 4 => host.stall(self.millis(150)),
             5 => host.break_connections(),
-            _ if victim < self.listeners.len() => self.listeners.remove(victim).host.kill(),
+            _ if victim < self.listeners.len() => self.kill_listener(victim),
             _ => {}
         }
+    }
+
+    fn kill_listener(&mut self, victim: usize) {
+        let listener = self.listeners.remove(victim);
+        listener.host.kill();
+        self.left_off = listener.checker.left_off();
+    }
+
+    /// Also kills subscribers, so that many start late.
+    fn trouble_the_archive(&mut self) -> Outcome {
+        let (network, victim) = (&self.network, self.listeners.len().checked_sub(1));
+        let Some(keeper) = self.keeper.as_mut().filter(|_| network.chance(0.02)) else {
+            return Ok(());
+        };
+        let millis = Duration::from_millis(network.random(0..=150));
+        match (network.random(0..=7), victim) {
+            (0, _) => keeper.host.cut(millis),
+            (1, _) => keeper.host.stall(millis),
+            (2, _) => keeper.host.break_connections(),
+            (3 | 4, _) => keeper.crash(network, !self.plan.is_lossless)?,
+            (_, Some(victim)) => self.kill_listener(victim),
+            (_, None) => {}
+        }
+        Ok(())
     }
 
     /// Crashes a run, hands it over, overflows its inbox, or starts a second one by mistake.
@@ -184,7 +215,7 @@ impl Script<'_, '_> {
     }
 
     fn add_listener(&mut self) -> Outcome {
-        let listener = self.plan.listener(&self.network, self.listeners_made);
+        let listener = self.plan.listener(&self.network, self.listeners_made, self.left_off.take());
         self.listeners.push(listener.map_err(|error| error.to_string())?);
         self.listeners_made += 1;
         Ok(())
@@ -193,6 +224,7 @@ impl Script<'_, '_> {
     fn calm(&mut self) -> Outcome {
         self.network.set_faults(Faults::NONE);
         let listeners = self.listeners.iter().map(|listener| &listener.host);
+        let listeners = listeners.chain(self.keeper.iter().map(|keeper| &keeper.host));
         for host in listeners.chain(self.sources.iter().map(|source| &source.host)) {
             host.cut(Duration::ZERO);
             host.stall(Duration::ZERO);
@@ -261,6 +293,7 @@ impl Script<'_, '_> {
             let Some(run) = truth.get_mut(&source.id) else { continue };
             source.step(messages, run, network, payloads)?;
         }
+        self.keeper.iter_mut().try_for_each(|keeper| keeper.step(network, &self.plan))?;
         listeners.iter_mut().try_for_each(|listener| {
             let outcome = listener.step(network, truth, handler);
             outcome.map_err(|problem| format!("subscriber {} {problem}", listener.number))

@@ -46,6 +46,56 @@ fn a_thousand_seeds_keep_the_rule_and_account_for_each_sequence_once() {
     assert!(is_varied || seeds().count() < 1000, "the seeds have grown tame: {seen:?}");
 }
 
+fn with_archive(
+    seed: u64,
+    handler: impl FnMut(usize, SubscriberEvent<'_>),
+) -> Result<(), FeedViolation> {
+    let folder = tempfile::tempdir().unwrap();
+    FeedScenario::new(seed).archive(folder.path()).run(handler)
+}
+
+#[test]
+fn a_thousand_seeds_keep_the_rule_with_an_archive_that_crashes() {
+    let mut seen = BTreeMap::<_, u64>::new();
+    for seed in seeds() {
+        let mut was_archived = BTreeMap::new();
+        let outcome = with_archive(seed, |number, event| {
+            let before = was_archived.get(&number) == Some(&true);
+            let kind = match event {
+                SubscriberEvent::Message(message) => {
+                    let is_archived = message.origin == Origin::Archive;
+                    was_archived.insert(number, is_archived);
+                    match (before, is_archived) {
+                        (_, true) if message.payload.len() > 1024 => "long",
+                        (true, false) => "joined the live feed",
+                        (false, true) => "went to the archive",
+                        _ => return,
+                    }
+                }
+                SubscriberEvent::Started { first: 2.., .. } => "began part-way",
+                SubscriberEvent::RunMissed { .. } => "missed a run",
+                SubscriberEvent::Gap { .. } if before => "gap",
+                SubscriberEvent::Restarted { .. } if before => "earlier run",
+                SubscriberEvent::Refused { .. } if before => "refusal",
+                SubscriberEvent::Ended { .. } if before => "end",
+                _ => return,
+            };
+            *seen.entry(kind).or_default() += 1;
+        });
+        outcome.unwrap_or_else(|violation| panic!("{violation}"));
+    }
+    let is_varied = seen.len() == 9 && seen.values().all(|&count| count >= 20);
+    assert!(is_varied || seeds().count() < 1000, "the seeds have grown tame: {seen:?}");
+}
+
+#[test]
+fn the_checker_catches_a_planted_hole_between_the_archive_and_the_live_feed() {
+    PLANTED.set(Some(Site::Merge));
+    let mut failures = (0..20).filter_map(|seed| with_archive(seed, |_, _| {}).err());
+    assert!(failures.any(|it| it.problem.contains("was passed over in silence")));
+    PLANTED.set(None);
+}
+
 #[test]
 fn a_team_can_run_its_own_payloads_and_options() {
     let scenario = |seed, len| {

@@ -14,9 +14,9 @@ use crate::feed::wire::{Body, Control, KEYS_PER_PACKET, MAX_CONTROL, MAX_UNANSWE
 use crate::link::Disconnect;
 
 /// A service that says nothing for this long is dialled again.
-const SILENCE_LIMIT: Duration = Duration::from_secs(3);
+pub(in crate::feed::subscribe) const SILENCE_LIMIT: Duration = Duration::from_secs(3);
 /// How often a connection is read while nothing is expected on it.
-const IDLE_READ: Duration = Duration::from_millis(10);
+pub(in crate::feed::subscribe) const IDLE_READ: Duration = Duration::from_millis(10);
 const OUT_OF_TURN: Disconnect = Disconnect::Protocol("it sent what was not asked for");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

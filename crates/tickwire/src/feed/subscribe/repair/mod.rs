@@ -6,6 +6,7 @@ mod link;
 use std::time::Duration;
 
 use exchange::Exchange;
+pub(super) use exchange::{IDLE_READ, SILENCE_LIMIT};
 pub(super) use link::{RecoveryLink, dial};
 use zerocopy::little_endian::U64;
 
@@ -20,7 +21,7 @@ use crate::feed::wire::{Packet, Refusal, VERSION};
 use crate::memory::touched;
 
 /// How long to leave an endpoint alone after it turned out to be the wrong one.
-const PAUSE: Duration = Duration::from_secs(1);
+pub(super) const PAUSE: Duration = Duration::from_secs(1);
 /// How long a service may be of another run than the live one, as it is around a restart.
 const HANDOVER: Duration = Duration::from_secs(1);
 
@@ -176,7 +177,8 @@ impl Service {
             return exchange.found_nothing(now).map(|()| false).map_err(Error::Disconnected);
         };
         let (bytes, stream) = (&self.buffer[..len], follower.stamp().stream);
-        let packet = Packet::decode(bytes, stream).map_err(|it| explain(it, &self.name, stream))?;
+        let packet = Packet::decode(bytes, stream)
+            .map_err(|it| explain(it, &self.name, stream, "recovery service"))?;
         if let Some(via) = exchange.hear(&packet, follower).map_err(Error::Disconnected)? {
             follower.offer(bytes, via, None, out);
         }
@@ -208,15 +210,18 @@ impl Service {
 }
 
 #[cold]
-fn explain(refusal: Refusal, endpoint: &str, stream: u16) -> Error {
+pub(super) fn explain(
+    refusal: Refusal,
+    endpoint: &str,
+    stream: u16,
+    expected: &'static str,
+) -> Error {
     let peer = endpoint.to_owned();
     match refusal {
         Refusal::Version(theirs) => {
             Error::WireVersion { peer, ours: VERSION.into(), theirs: theirs.into() }
         }
         Refusal::OtherStream => FeedError::OtherStream { endpoint: peer, stream }.into(),
-        Refusal::Foreign | Refusal::Malformed => {
-            Error::NotTickwire { peer, expected: "recovery service" }
-        }
+        Refusal::Foreign | Refusal::Malformed => Error::NotTickwire { peer, expected },
     }
 }

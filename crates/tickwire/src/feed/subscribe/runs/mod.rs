@@ -71,7 +71,7 @@ pub(super) struct Run {
     heard_at: Time,
     join: Join,
     /// How many of its inbox's refusals have been dealt with.
-    refused: u64,
+    pub(super) refused: u64,
 }
 
 impl Run {
@@ -232,15 +232,16 @@ impl Runs {
     }
 
     /// Leaves the newcomers that are older than the followed run, since they are no takeover.
-    /// Returns the epoch of one that has published since the subscriber opened.
-    pub(super) fn pass_over_older(&mut self, now: Time) -> Option<u64> {
+    /// Returns the epoch of one that has published since the subscriber opened, or ever if it
+    /// `wants_all`.
+    pub(super) fn pass_over_older(&mut self, wants_all: bool, now: Time) -> Option<u64> {
         for run in &mut self.others {
             if matches!(run.standing, Standing::Confirmed { .. })
                 && run.pulse.is_older_than(&self.followed.pulse)
             {
                 let first = if self.start == Start::Beginning { 1 } else { run.join.first_due };
                 run.standing = Standing::Left { at: now, first };
-                if run.join.has_published {
+                if run.join.has_published || (wants_all && run.join.first_heard > 1) {
                     return Some(run.epoch());
                 }
             }
@@ -315,8 +316,10 @@ impl Runs {
         let mut left = std::mem::replace(&mut self.followed, self.others.remove(choice.index));
         if choice.confirmed_at.is_none() {
             let pulse = &self.followed.pulse;
-            let is_rivalry =
-                pulse.seems_older_than(&left.pulse) && pulse.overlaps(&left.pulse, OVERLAP);
+            // A run that lingers after its end is heard, but is no publisher.
+            let is_rivalry = pulse.seems_older_than(&left.pulse)
+                && pulse.overlaps(&left.pulse, OVERLAP)
+                && !left.pulse.has_ended();
             self.rivalry_until = if is_rivalry { now + left.pulse.patience() } else { Time::ZERO };
         }
         if self.phase != Phase::Waiting {
@@ -356,9 +359,8 @@ impl Runs {
     /// The live runs that have been publishing at the same time as the followed one.
     fn rivals(&self, now: Time) -> impl Iterator<Item = &Run> {
         let overlaps = |run: &Run| run.pulse.overlaps(&self.followed.pulse, OVERLAP);
-        self.others.iter().filter(move |run| {
-            self.phase == Phase::Live && run.has_proved_alive(now) && overlaps(run)
-        })
+        let is_live = self.phase == Phase::Live && !self.followed.pulse.has_ended();
+        self.others.iter().filter(move |run| is_live && run.has_proved_alive(now) && overlaps(run))
     }
 
     pub(super) fn has_newcomer(&self) -> bool {

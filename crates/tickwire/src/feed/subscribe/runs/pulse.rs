@@ -89,9 +89,10 @@ impl Pulse {
     }
 
     /// Until when a subscriber that has had every sequence below `head` is within the stale time,
-    /// if the newest heartbeat vouches for it.
+    /// if the newest heartbeat vouches for it. An end does not, since it may be a stray.
     pub(in crate::feed::subscribe) fn fresh_until(&self, head: u64) -> Option<Time> {
-        let (beat, ..) = self.newest.as_ref().filter(|(_, next, _)| *next <= head)?;
+        let (beat, ..) =
+            self.newest.as_ref().filter(|(beat, next, _)| *next <= head && !beat.ended)?;
         Some(self.alive_at() + self.patience().saturating_sub(beat.backlog))
     }
 

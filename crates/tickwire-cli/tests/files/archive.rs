@@ -1,0 +1,91 @@
+//! `tickwire archive` and `listen --archive`, over shared memory and loopback.
+
+use std::path::Path;
+
+use rustix::process::Signal;
+use serde_json::Value;
+use tickwire_tests::{free_port, shm_url, wait_until};
+
+use crate::program::{Running, folder_with, listen, numbered, run, start, table};
+
+fn archive(folder: &Path, arguments: &str) -> Running {
+    let archive = start(folder, &format!("archive {arguments} --dir day --json --idle yield"));
+    archive.wait_for("archiving");
+    archive
+}
+
+fn a_late_listener_gets_an_earlier_run_through_a_killed_archive(
+    feed: &str,
+    recovery: &str,
+    serve: &str,
+) {
+    let folder = folder_with(table(300));
+    let folder = folder.path();
+    let ticks = run(folder, "ticks ticks.csv --json").ok().events("tick");
+    let options = format!("{feed} --serve {serve} --recovery {recovery}");
+    let replay = format!(
+        "replay ticks.csv --to {feed} --recovery {recovery} --linger 600 --rate 2000 --idle yield"
+    );
+
+    let (first_life, first_run) = (archive(folder, &options), start(folder, &replay));
+    first_life.wait_for("\"ended\"");
+    wait_until("the disk", || run(folder, "ticks day --json").events("tick").len() == 300);
+    for killed in [first_run, first_life] {
+        killed.process.signal(Signal::KILL);
+        killed.finish();
+    }
+    let second_life = archive(folder, &options);
+    let late =
+        listen(folder, &format!("{feed} --archive {serve} --from-start --recovery {recovery}"));
+    late.wait_for("\"seq\":300");
+    let _second_run = start(folder, &replay);
+    let heard = late.finish().ok();
+    assert_eq!(heard.events("tick"), [numbered(ticks.clone()), numbered(ticks.clone())].concat());
+    assert_eq!(heard.events("summary")[0]["lost"], 0);
+
+    let id = heard.events("run")[0]["run"].as_str().unwrap().to_owned();
+    second_life.wait_for("\"ended\"");
+    let resumed =
+        listen(folder, &format!("{feed} --archive {serve} --after {id}:290")).finish().ok();
+    assert_eq!(resumed.events("tick"), heard.events("tick")[290..]);
+    second_life.process.signal(Signal::INT);
+    assert_eq!(second_life.finish().ok().events("summary")[0]["recorded"], 300);
+
+    let stored =
+        run(folder, "ticks day --json").says(0, &["the publisher restarted"]).events("tick");
+    let prices = |ticks: &[Value]| ticks.iter().map(|it| it["last"].clone()).collect::<Vec<_>>();
+    assert_eq!(prices(&stored), prices(&heard.events("tick")));
+    let replayed =
+        run(folder, &format!("replay day --to {} --speed max --json --idle yield", shm_url()));
+    assert_eq!(replayed.ok().events("replayed")[0]["sent"], 600);
+}
+
+#[test]
+fn over_shared_memory() {
+    a_late_listener_gets_an_earlier_run_through_a_killed_archive(
+        &shm_url(),
+        &shm_url(),
+        &shm_url(),
+    );
+}
+
+#[test]
+fn over_tcp() {
+    let [recovery, serve] = [(); 2].map(|()| format!("tcp://127.0.0.1:{}", free_port()));
+    a_late_listener_gets_an_earlier_run_through_a_killed_archive(&shm_url(), &recovery, &serve);
+}
+
+#[test]
+fn each_mistake_is_named() {
+    let (folder, feed) = (folder_with(""), shm_url());
+    let folder = folder.path();
+    let _running = archive(folder, &format!("{feed} --serve {}", shm_url()));
+    run(folder, &format!("archive {feed} --dir day --serve {}", shm_url()))
+        .says(1, &["day is in use"]);
+    run(folder, &format!("archive {feed} --dir ticks.csv --serve {}", shm_url()))
+        .says(1, &["ticks.csv"]);
+    run(folder, "ticks day").says(1, &["no files of an archive"]);
+    run(folder, &format!("listen {feed} --after 1:2")).says(2, &["--archive"]);
+    run(folder, &format!("listen {feed} --archive {feed} --from 09:00"))
+        .says(2, &["with its offset"]);
+}

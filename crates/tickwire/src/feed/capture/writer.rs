@@ -1,0 +1,209 @@
+//! Adds frames to an archive's folder: it rolls files, indexes them and removes old ones.
+//!
+//! It never changes a capture that an earlier life wrote, and readers see only finished writes. So
+//! a kill or a full disk leaves at worst part of a frame at the end of a file, which is ignored.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{FlockOperation, flock};
+use zerocopy::IntoBytes;
+
+use super::cursor::Cursor;
+use super::folder::{Catalog, Segment};
+use super::format::{HEAD_LEN, HEADER, Head, kind, number_in};
+use crate::Error;
+
+/// Retention removes whole files, so a file holds at most this share of what is kept.
+const FILES_KEPT: u32 = 8;
+/// An index has an entry for about this many bytes, which is also what a damaged head costs.
+const MAX_STRIDE: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::feed) struct Limits {
+    pub(in crate::feed) file_size: u64,
+    pub(in crate::feed) max_bytes: u64,
+    pub(in crate::feed) max_age: Duration,
+}
+
+/// The file that is being written.
+#[derive(Debug)]
+struct Open {
+    segment: Segment,
+    file: File,
+    index: File,
+    entries: u64,
+    /// Where the last entry points, and the entry for the present end.
+    indexed: u64,
+    end: Head,
+}
+
+impl Open {
+    fn index(&mut self) -> io::Result<()> {
+        if self.indexed < self.segment.len {
+            let at = self.entries * HEAD_LEN as u64;
+            self.index.write_all_at(self.end.sealed(&[]).as_bytes(), at)?;
+            (self.entries, self.indexed) = (self.entries + 1, self.segment.len);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::feed) struct Writer {
+    pub(in crate::feed) catalog: Catalog,
+    limits: Limits,
+    open: Option<Open>,
+    /// The size of all captures.
+    pub(in crate::feed) stored_bytes: u64,
+    /// The folder, locked for as long as this lives.
+    lock: File,
+}
+
+impl Writer {
+    pub(in crate::feed) fn open(folder: &Path, mut limits: Limits) -> Result<Self, Error> {
+        let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+        let lock = lock.and_then(|lock| {
+            flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
+            Ok(lock)
+        });
+        let lock = lock.map_err(|cause| match cause.kind() {
+            ErrorKind::WouldBlock => Error::InUse { url: folder.display().to_string() },
+            _ => Error::io(format!("open the folder {}", folder.display()), cause),
+        })?;
+        limits.file_size = limits.file_size.min(limits.max_bytes / u64::from(FILES_KEPT));
+        let catalog = Catalog::list(folder)?;
+        let stored_bytes = catalog.segments().iter().map(|segment| segment.len).sum();
+        Ok(Self { catalog, limits, open: None, stored_bytes, lock })
+    }
+
+    /// The last `count` runs, oldest first, each with its next sequence. Then the last time stored.
+    pub(in crate::feed) fn stored_runs(&self, count: usize) -> (Vec<(u64, u64)>, i64) {
+        let (mut runs, mut last_time) = (Vec::new(), 0);
+        let segments = self.catalog.segments().clone();
+        for segment in segments.into_iter().rev() {
+            if runs.len() < count && runs.iter().all(|&(run, _)| run != segment.run) {
+                let (next, time) = Cursor::end_of(&self.catalog, segment);
+                runs.insert(0, (segment.run, next));
+                last_time = time.max(last_time);
+            }
+        }
+        (runs, last_time)
+    }
+
+    /// Adds checksums to the frames from `done` on, and writes them. The first that it is ever
+    /// given is a run's. After an error, `done` says where to try again.
+    pub(in crate::feed) fn write(
+        &mut self,
+        frames: &mut [u8],
+        done: &mut usize,
+    ) -> Result<(), Error> {
+        self.try_write(frames, done).map_err(|cause| self.fault(cause))
+    }
+
+    fn try_write(&mut self, frames: &mut [u8], done: &mut usize) -> io::Result<()> {
+        let Limits { file_size, max_age, .. } = self.limits;
+        let stride = MAX_STRIDE.min(file_size / 8);
+        while let Some(head) = Head::first_of(&frames[*done..]) {
+            let (first, time) = (head.sequence.get(), head.received_ns.get());
+            let Some(open) = self.open.as_mut().filter(|_| head.kind != kind::RUN) else {
+                let (run, epoch) = (number_in(&frames[*done + HEAD_LEN..]), head.key.get());
+                self.roll(Segment { run, epoch, first, time, ..Segment::default() })?;
+                *done += head.frame_len();
+                continue;
+            };
+            let segment = open.segment;
+            if segment.len >= file_size || age(segment.time, time) > max_age / FILES_KEPT {
+                self.roll(Segment { first, time, ..segment })?;
+                continue;
+            }
+            let room = (open.indexed + stride).saturating_sub(segment.len);
+            let (len, last) = seal(&mut frames[*done..], room as usize);
+            open.file.write_all_at(&frames[*done..][..len], segment.len)?;
+            open.segment.len += len as u64;
+            open.end = Head::new(kind::INDEX, last.received_ns.get(), last.end(), open.segment.len);
+            (*done, self.stored_bytes) = (*done + len, self.stored_bytes + len as u64);
+            if let Some(newest) = self.catalog.segments().back_mut() {
+                newest.len = open.segment.len;
+            }
+            if len as u64 >= room {
+                open.index()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Begins a file, which is a capture by itself.
+    fn roll(&mut self, mut segment: Segment) -> io::Result<()> {
+        self.open.as_mut().map(Open::index).transpose()?;
+        segment.number = self.catalog.segments().back().map_or(1, |newest| newest.number + 1);
+        let mut start = HEADER.as_bytes().to_vec();
+        let head = Head::new(kind::RUN, segment.time, segment.first, segment.epoch);
+        head.append(&segment.run.to_le_bytes(), &mut start);
+        segment.len = start.len() as u64;
+        let index = File::create(self.catalog.index_path(&segment))?;
+        let file = File::create(self.catalog.path(&segment))?;
+        file.write_all_at(&start, 0)?;
+        self.catalog.segments().push_back(segment);
+        self.stored_bytes += segment.len;
+        self.open =
+            Some(Open { segment, file, index, entries: 0, indexed: segment.len, end: head });
+        Ok(())
+    }
+
+    /// Removes the oldest files while the limits ask for it. The newest always stays.
+    pub(in crate::feed) fn retain(&mut self, now: i64) -> Result<(), Error> {
+        loop {
+            let segments = self.catalog.segments();
+            let Some((&oldest, &second)) = segments.front().zip(segments.get(1)) else {
+                return Ok(());
+            };
+            drop(segments);
+            let Limits { max_bytes, max_age, .. } = self.limits;
+            if self.stored_bytes <= max_bytes && age(second.time, now) <= max_age {
+                return Ok(());
+            }
+            for path in [self.catalog.index_path(&oldest), self.catalog.path(&oldest)] {
+                match fs::remove_file(path) {
+                    Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                        return Err(self.fault(cause));
+                    }
+                    _ => {}
+                }
+            }
+            self.catalog.segments().pop_front();
+            self.stored_bytes -= oldest.len;
+        }
+    }
+
+    /// Finishes the index, and waits until the folder's file system has everything.
+    pub(in crate::feed) fn sync(&mut self) -> Result<(), Error> {
+        let indexed = self.open.as_mut().map(Open::index).transpose();
+        indexed.and_then(|_| Ok(rustix::fs::syncfs(&self.lock)?)).map_err(|cause| self.fault(cause))
+    }
+
+    fn fault(&self, cause: io::Error) -> Error {
+        Error::io(format!("write to the archive {}", self.catalog.folder().display()), cause)
+    }
+}
+
+fn age(since: i64, now: i64) -> Duration {
+    Duration::from_nanos(now.saturating_sub(since).max(0) as u64)
+}
+
+/// Adds checksums to at least one frame, until `room` is used or a run begins. Returns their length
+/// and the last head.
+fn seal(frames: &mut [u8], room: usize) -> (usize, Head) {
+    let (mut len, mut last) = (0, Head::default());
+    while let Some(head) = Head::first_of(&frames[len..]).filter(|head| head.kind != kind::RUN)
+        && len < room.max(1)
+    {
+        let (front, payload) = frames[len..][..head.frame_len()].split_at_mut(HEAD_LEN);
+        front.copy_from_slice(head.sealed(payload).as_bytes());
+        (len, last) = (len + head.frame_len(), head);
+    }
+    (len, last)
+}

@@ -1,0 +1,39 @@
+//! What an archive's service is sending one subscriber.
+
+use crate::feed::capture::{Catalog, Cursor};
+use crate::feed::wire::Place;
+
+#[derive(Debug)]
+pub(super) struct Playback {
+    /// The subscriber's number for its request.
+    pub(super) number: u64,
+    place: Place,
+    /// `None` until the archive has the run that was asked for.
+    cursor: Option<Cursor>,
+    /// The subscriber has been told that it has all that is stored.
+    is_level: bool,
+    frames: Vec<u8>,
+}
+
+impl Playback {
+    pub(super) fn new(number: u64, place: Place) -> Self {
+        Self { number, place, cursor: None, is_level: false, frames: Vec::new() }
+    }
+
+    /// The next frames, and whether they are the last so far, if there is anything to tell.
+    pub(super) fn read(&mut self, catalog: &Catalog) -> Option<(&[u8], bool)> {
+        if self.cursor.is_none() {
+            self.cursor = Cursor::seek(catalog, self.place);
+        }
+        self.frames.clear();
+        let is_level = !self.cursor.as_mut().is_some_and(|cursor| cursor.read(&mut self.frames));
+        let is_news = !self.frames.is_empty() || is_level != self.is_level;
+        self.is_level = is_level;
+        is_news.then_some((&self.frames, is_level))
+    }
+
+    /// How often damage has been met since the last call.
+    pub(super) fn take_damaged(&mut self) -> u64 {
+        self.cursor.as_mut().map_or(0, |cursor| std::mem::take(&mut cursor.damaged))
+    }
+}

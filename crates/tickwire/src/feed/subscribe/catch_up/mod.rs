@@ -1,0 +1,382 @@
+//! Catching up from an archive, beside the live machinery.
+//!
+//! The follower's events other than messages come here first. When one would skip something (a
+//! start, a gap or a change of run), the follower stands still while the archive supplies what lies
+//! between. It is then moved past what the caller has had, and goes on as any stalled one would.
+
+mod download;
+mod story;
+
+use std::time::Duration;
+
+use download::Download;
+use story::Story;
+
+use super::follower::Follower;
+use super::repair::RecoveryLink;
+use super::report::Handler;
+use super::runs::Phase;
+use super::{Start, SubscriberEvent};
+use crate::Error;
+use crate::clock::Time;
+use crate::feed::capture::format::{Head, kind, number_in};
+use crate::feed::wire::Place;
+use crate::feed::{Message, Origin, Tag, planted};
+
+/// The most frames that one poll takes, so that a key filter cannot make it long.
+const MAX_FRAMES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    /// The caller and the follower are at the same place.
+    Live,
+    /// No publisher is heard, so the caller gets whatever the archive has.
+    Tail,
+    /// The follower waits at `target` in its run, and the archive is asked for all before that.
+    Bridge { target: u64, wait_from: Time, was_level: bool },
+}
+
+/// Polls the links for the follower.
+pub(super) type PollLive<'a> = &'a mut dyn FnMut(&mut Follower, &mut Handler<'_>);
+
+#[derive(Debug)]
+pub(super) struct CatchUp {
+    download: Download,
+    story: Story,
+    mode: Mode,
+    /// Where to begin, unless that is with the live feed.
+    start: Option<Place>,
+    wait: Duration,
+    /// Runs before the live one may be owed to the caller.
+    owes_runs: bool,
+    /// The archive last kept the live feed waiting in vain, so it is not waited for again.
+    has_failed: bool,
+    /// What the caller has been told, and has not made up for.
+    has_lost: bool,
+    has_refusal: bool,
+}
+
+impl CatchUp {
+    pub(super) fn new(
+        (name, link): (String, Box<dyn RecoveryLink>),
+        stream: u16,
+        start: Start,
+        wait: Duration,
+    ) -> Self {
+        let earlier = match start {
+            Start::After { run, sequence } => Some((run, sequence + 1)),
+            _ => None,
+        };
+        let start = match start {
+            Start::Beginning => Some(Place::Time(i64::MIN)),
+            Start::Time(time) => Some(Place::Time(time.as_nanos())),
+            _ => earlier.map(|(run, next)| Place::Sequence { run, next }),
+        };
+        Self {
+            download: Download::new(name, link, stream),
+            story: Story::new(earlier),
+            mode: if start.is_some() { Mode::Tail } else { Mode::Live },
+            start,
+            wait,
+            owes_runs: start.is_some(),
+            has_failed: false,
+            has_lost: false,
+            has_refusal: false,
+        }
+    }
+
+    /// Whether the follower's messages can go straight to the caller.
+    pub(super) fn is_live(&self) -> bool {
+        self.mode == Mode::Live && self.story.events.is_empty()
+    }
+
+    /// The end of an earlier run, which only the archive has told of, is not the feed's end.
+    pub(super) fn has_ended(&self, follower: &Follower) -> bool {
+        let run = self.story.run.filter(|run| follower.runs.follows(run.id));
+        run.is_some_and(|run| run.has_ended) && self.story.events.is_empty()
+    }
+
+    pub(super) fn error(&self) -> Option<&Error> {
+        self.download.error.as_ref()
+    }
+
+    pub(super) fn clear_gaps(&mut self) {
+        (self.has_lost, self.has_refusal) = (false, false);
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        follower: &mut Follower,
+        live: PollLive<'_>,
+        out: &mut Handler<'_>,
+    ) {
+        self.download.tend(follower.now);
+        let (mut frames, mut is_live_empty) = (0, false);
+        loop {
+            if self.is_behind() {
+                follower.sequencer.report.verdict.set_behind(true);
+            }
+            if out.room > 0
+                && let Some(event) = self.story.events.pop_front()
+            {
+                self.tell(event, follower, out);
+            } else if !self.story.events.is_empty() {
+                break;
+            } else if !is_live_empty && !matches!(self.mode, Mode::Bridge { .. }) {
+                is_live_empty = !self.poll_live(follower, live, out);
+            } else if self.mode == Mode::Live || !self.replay(follower, &mut frames, out) {
+                break;
+            }
+        }
+        // A loss that has yet to be told of must go on showing.
+        if follower.sequencer.report.notices.is_empty() && self.story.events.is_empty() {
+            follower.set_losses(self.has_lost, self.has_refusal);
+            follower.sequencer.report.verdict.set_behind(self.is_behind());
+        }
+    }
+
+    fn is_behind(&self) -> bool {
+        self.mode != Mode::Live || self.story.run.is_some_and(|run| run.has_ended)
+    }
+
+    fn tell(
+        &mut self,
+        event: SubscriberEvent<'static>,
+        follower: &mut Follower,
+        out: &mut Handler<'_>,
+    ) {
+        match event {
+            SubscriberEvent::Gap { .. }
+            | SubscriberEvent::RunMissed { .. }
+            | SubscriberEvent::Restarted { unknown_from: Some(_), .. } => self.has_lost = true,
+            SubscriberEvent::Refused { .. } => self.has_refusal = true,
+            _ => {}
+        }
+        follower.add_losses(self.has_lost, self.has_refusal);
+        follower.sequencer.report.tell(event, out);
+    }
+
+    /// Polls the follower up to its first event that is no message. Returns whether there was one.
+    fn poll_live(
+        &mut self,
+        follower: &mut Follower,
+        live: PollLive<'_>,
+        out: &mut Handler<'_>,
+    ) -> bool {
+        let (is_live, room) = (self.mode == Mode::Live, out.room);
+        let callback = &mut |event: SubscriberEvent<'_>| {
+            // Otherwise these are of a run that the caller has had to its end.
+            if is_live {
+                out.room -= 1;
+                (out.callback)(event);
+            }
+        };
+        let mut inner = Handler { diverts: true, ..Handler::new(room, callback) };
+        live(follower, &mut inner);
+        let Handler { diverted, panic, .. } = inner;
+        if panic.is_some() {
+            (out.room, out.panic) = (0, panic);
+        }
+        let sequencer = &follower.sequencer;
+        if let Some(event) = diverted {
+            self.hear(event, follower);
+        } else if is_live
+            && follower.runs.phase == Phase::Stale
+            && sequencer.is_complete()
+            && sequencer.report.notices.is_empty()
+        {
+            self.story.reach(sequencer.tracker.head());
+            self.mode = Mode::Tail;
+        }
+        diverted.is_some()
+    }
+
+    fn hear(&mut self, event: SubscriberEvent<'static>, follower: &mut Follower) {
+        let (is_live, id) = (self.mode == Mode::Live, follower.runs.followed.id);
+        match event {
+            SubscriberEvent::Started { epoch, first, .. } if is_live => {
+                self.story.enter(id, epoch, first)
+            }
+            SubscriberEvent::Started { first, .. } => self.bridge(first, follower),
+            SubscriberEvent::Restarted { first, unknown_from, .. } => {
+                if is_live {
+                    self.story.reach(unknown_from.unwrap_or(0));
+                }
+                self.bridge(first, follower);
+            }
+            SubscriberEvent::Gap { first, count } => {
+                if is_live {
+                    self.story.reach(first);
+                }
+                self.bridge(first + count, follower);
+            }
+            SubscriberEvent::Ended { last } if is_live => {
+                self.story.reach(last + 1);
+                self.story.end();
+            }
+            SubscriberEvent::Resumed if !is_live => {
+                self.story.events.push_back(event);
+                self.bridge(0, follower);
+            }
+            SubscriberEvent::Refused { count } => {
+                self.story.refuse(id, count, follower.runs.followed.refused)
+            }
+            SubscriberEvent::Ended { .. } => {}
+            _ => self.story.events.push_back(event),
+        }
+    }
+
+    /// Stops the follower, which has accounted for its run below `target`.
+    fn bridge(&mut self, target: u64, follower: &mut Follower) {
+        let (id, epoch) = (follower.runs.followed.id, follower.runs.followed.epoch());
+        match self.story.left(id) {
+            // A run that lingers after its end has nothing more to give.
+            Some(run) if run.has_ended => {
+                self.mode = Mode::Tail;
+                return follower.sequencer.skip_to(run.next);
+            }
+            Some(_) if self.story.run.is_none() => self.story.enter(id, epoch, target),
+            _ => {}
+        }
+        let wait_from = self.download.down_since().unwrap_or(follower.now);
+        self.mode = Mode::Bridge { target, wait_from, was_level: false };
+    }
+
+    /// Takes frames from the archive, up to one that is no message. Returns whether to go on.
+    fn replay(
+        &mut self,
+        follower: &mut Follower,
+        frames: &mut usize,
+        out: &mut Handler<'_>,
+    ) -> bool {
+        let place = self.story.run.map(|run| Place::Sequence { run: run.id, next: run.next });
+        place.or(self.start).into_iter().for_each(|place| self.download.want(place));
+        let (now, before) = (follower.now, *frames);
+        let mut other = None;
+        while out.room > 0 && *frames < MAX_FRAMES {
+            let Some((head, payload)) = self.download.next(now) else {
+                self.note_progress(*frames > before, follower);
+                return self.merge_if_due(follower);
+            };
+            *frames += 1;
+            match &mut self.story.run {
+                Some(run) if head.kind == kind::MESSAGE && head.sequence.get() <= run.next => {
+                    if head.sequence.get() == run.next {
+                        run.next += 1;
+                        deliver(&head, payload, follower, out);
+                    }
+                }
+                _ => {
+                    other = Some((head, (!payload.is_empty()).then(|| number_in(payload))));
+                    break;
+                }
+            }
+        }
+        self.note_progress(*frames > before, follower);
+        other.map(|(head, number)| self.take(&head, number, follower)).is_some()
+    }
+
+    /// An archive that is level, and busy with another run than the live one, gets no more time.
+    fn note_progress(&mut self, has_frames: bool, follower: &Follower) {
+        let is_in_run = self.story.in_run(follower.runs.followed.id).is_some();
+        if let Mode::Bridge { wait_from, was_level, .. } = &mut self.mode
+            && has_frames
+            && (is_in_run || !*was_level)
+        {
+            *wait_from = follower.now;
+        }
+    }
+
+    /// Acts on a frame that is not the next message.
+    fn take(&mut self, head: &Head, number: Option<u64>, follower: &mut Follower) {
+        let (sequence, key, live) =
+            (head.sequence.get(), head.key.get(), follower.runs.followed.id);
+        let target = if let Mode::Bridge { target, .. } = self.mode { Some(target) } else { None };
+        // Where the follower waits, if that is in the caller's run.
+        let near = target.filter(|_| self.story.in_run(live).is_some());
+        let end = match head.kind.get() {
+            kind::RUN => {
+                let id = number.unwrap_or(0);
+                if near.is_some() && id != live && head.payload_type == 0 {
+                    return self.merge(follower);
+                }
+                let first = match self.story.run {
+                    None => sequence.max(1),
+                    Some(_) => target.filter(|_| id == live).unwrap_or(1).max(1),
+                };
+                self.story.enter(id, key, first);
+                self.owes_runs |= !follower.runs.follows(id);
+                sequence
+            }
+            kind::GAP => head.end(),
+            kind::RUN_ENDED => return self.story.end(),
+            kind::REFUSED => {
+                let id = self.story.run.map_or(0, |run| run.id);
+                return match number {
+                    Some(total) => self.story.refuse(id, key, total),
+                    None => self.story.events.push_back(SubscriberEvent::Refused { count: key }),
+                };
+            }
+            kind::RUN_MISSED => {
+                let epoch = (head.payload_type == 1).then_some(key);
+                return self.story.events.push_back(SubscriberEvent::RunMissed { epoch });
+            }
+            // A message out of its place is asked for again.
+            kind::MESSAGE => return self.download.stop(),
+            _ => return,
+        };
+        match (target, self.story.in_run(live)) {
+            // The live feed may have what the archive lacks.
+            (Some(target), Some(run)) if end > target.max(run.next) => self.merge(follower),
+            _ => self.story.lose_below(end),
+        }
+    }
+
+    /// With no frame to hand: goes back to the live feed if there is nothing to wait for.
+    fn merge_if_due(&mut self, follower: &mut Follower) -> bool {
+        let Mode::Bridge { target, wait_from, was_level } = &mut self.mode else { return false };
+        *was_level |= self.download.is_level();
+        let run = self.story.in_run(follower.runs.followed.id);
+        let has_arrived = run.is_some_and(|run| run.next >= *target);
+        let is_spent = self.download.is_level() || self.download.down_since().is_some();
+        let is_due = (is_spent && has_arrived)
+            || (self.download.is_level() && self.has_failed)
+            || follower.now >= *wait_from + self.wait;
+        if is_due {
+            self.has_failed = !has_arrived;
+            self.merge(follower);
+        }
+        is_due
+    }
+
+    /// Gives up what the archive has not supplied, and lets the follower go on from there.
+    fn merge(&mut self, follower: &mut Follower) {
+        let Mode::Bridge { target, .. } = self.mode else { return };
+        let followed = &follower.runs.followed;
+        if self.story.in_run(followed.id).is_none() {
+            self.story.enter(followed.id, followed.epoch(), target.max(1));
+            self.story
+                .events
+                .extend(self.owes_runs.then_some(SubscriberEvent::RunMissed { epoch: None }));
+        }
+        self.story.lose_below(target);
+        let next = self.story.run.map_or(target, |run| run.next);
+        follower.sequencer.skip_to(next + u64::from(planted::is_on(planted::Site::Merge)));
+        self.download.stop();
+        (self.mode, self.owes_runs) = (Mode::Live, false);
+    }
+}
+
+#[inline]
+fn deliver(head: &Head, payload: &[u8], follower: &mut Follower, out: &mut Handler<'_>) {
+    let is_wanted = follower.sequencer.wants_key(head.key.get());
+    let counters = &mut follower.sequencer.report.counters;
+    if !is_wanted {
+        return counters.filtered.add(1);
+    }
+    counters.delivered.add(1);
+    counters.from_archive.add(1);
+    let tag = Tag::new(head.payload_type.get(), head.key.get());
+    let message = Message::new(head.sequence.get(), tag, 0, payload);
+    out.emit(SubscriberEvent::Message(Message { origin: Origin::Archive, ..message }));
+}

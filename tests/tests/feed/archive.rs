@@ -1,0 +1,311 @@
+//! An archive: what it stores, what it serves, and what harm to its files costs.
+
+use std::fs;
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tickwire::feed::{
+    Archive, ArchiveBuilder, ArchiveReader, Delivery, Fault, Publisher, Start, Subscriber,
+    SubscriberBuilder, SubscriberEvent, Tag,
+};
+use tickwire::sim::SimReceiver;
+use tickwire_tests::{allocations_in, shm_url, wait_until};
+
+use crate::world::{World, sequences};
+
+/// A publisher that holds its last 16 messages, and an archive at "archive".
+struct Desk {
+    world: World,
+    archive: Option<Archive<SimReceiver>>,
+    folder: tempfile::TempDir,
+}
+
+impl Desk {
+    fn new(options: impl FnOnce(ArchiveBuilder) -> ArchiveBuilder) -> Self {
+        let world = World::with_repair(|it| it.history_size(16, 1 << 17));
+        let mut desk = Self { world, archive: None, folder: tempfile::tempdir().unwrap() };
+        desk.open(options);
+        desk
+    }
+
+    fn open(&mut self, options: impl FnOnce(ArchiveBuilder) -> ArchiveBuilder) {
+        let (network, host) = (&self.world.network, self.world.network.host());
+        let subscriber = Subscriber::builder().clock(network.clock()).hold_size(64, 1 << 16);
+        let builder = Archive::builder(&self.folder)
+            .subscriber(subscriber.recovery_over(host.dial("repair")));
+        let builder = options(builder.serve_over(host.listen("archive")));
+        self.archive = Some(builder.over(host.receiver("a")).unwrap());
+        self.run(130);
+    }
+
+    fn run(&mut self, millis: u64) {
+        for _ in 0..millis {
+            self.world.run(1);
+            self.archive.iter_mut().for_each(|it| _ = it.poll(1024, |_| {}).unwrap());
+        }
+    }
+
+    fn publish(&mut self, count: u64) {
+        for _ in 0..count {
+            self.world.publish(1);
+            self.run(1);
+        }
+        self.run(3);
+    }
+
+    /// Kills the publisher, and opens another.
+    fn restart(&mut self) {
+        let World { host, network, .. } = &self.world;
+        host.kill();
+        let builder =
+            Publisher::builder().clock(network.clock()).recovery_over(host.listen("repair"));
+        self.world.publisher = builder.history_size(16, 1 << 17).over(host.sender("a")).unwrap();
+        self.run(30);
+    }
+
+    /// Replaces the subscriber.
+    fn join(&mut self, options: impl FnOnce(SubscriberBuilder) -> SubscriberBuilder) {
+        self.world.members.clear();
+        self.world.join(|it, host| options(it.archive_over(host.dial("archive"))));
+    }
+
+    fn after(&mut self, millis: u64) -> String {
+        self.run(millis);
+        self.world.after(0)
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        self.world.members[0].subscriber.health().fault()
+    }
+
+    fn captures(&self) -> Vec<PathBuf> {
+        let paths = fs::read_dir(&self.folder).unwrap().map(|entry| entry.unwrap().path());
+        let mut paths: Vec<_> = paths.filter(|it| it.extension().unwrap() == "twc").collect();
+        paths.sort();
+        paths
+    }
+}
+
+#[test]
+fn a_late_joiner_gets_earlier_runs_in_order_and_then_the_live_feed() {
+    let mut desk = Desk::new(|it| it);
+    desk.publish(2);
+    desk.world.publisher.inbox().try_publish(Tag::RAW, &[0; 9999]).unwrap_err();
+    desk.run(20);
+    desk.world.publisher.end();
+    desk.run(20);
+    desk.restart();
+    desk.publish(3);
+    desk.restart();
+    desk.publish(1);
+    desk.join(|it| it.start(Start::Beginning));
+    let past =
+        "started(1) 1a 2a refused(1) ended(2) restarted(None) 1a 2a 3a restarted(Some(4)) 1a";
+    assert_eq!(desk.after(300), past);
+    assert_eq!(desk.fault(), Some(Fault::Gap));
+    desk.world.members[0].subscriber.clear_gaps();
+    desk.publish(2);
+    assert_eq!((desk.after(0).as_str(), desk.fault()), ("2 3", None));
+}
+
+#[test]
+fn it_is_not_green_until_it_has_caught_up_under_its_key_filter() {
+    let mut desk = Desk::new(|it| it.serve_rate(20_000, 20_000));
+    desk.publish(400);
+    desk.join(|it| it.start(Start::Beginning).keys([1]));
+    let mut words = desk.after(600);
+    assert!((20..80).contains(&sequences(&words).len()), "the cap allows 12,000 bytes: {words}");
+    assert_eq!(desk.fault(), Some(Fault::Stale));
+    desk.publish(100);
+    words = words + " " + &desk.after(1500);
+    assert!(sequences(&words).into_iter().eq((1..=500).step_by(4)), "{words}");
+    assert_eq!(desk.fault(), None);
+}
+
+#[test]
+fn a_subscriber_starts_at_a_time_or_where_it_left_off() {
+    let mut desk = Desk::new(|it| it.file_size(4096));
+    desk.publish(150);
+    let time = desk.world.network.clock().timestamp_now();
+    desk.publish(150);
+    desk.join(|it| it.start(Start::Time(time)));
+    assert!(sequences(&desk.after(300)).into_iter().eq(151..=300));
+    let name = desk.captures()[0].file_name().unwrap().to_str().unwrap().to_owned();
+    let run = name.split('_').nth(1).unwrap().parse().unwrap();
+    desk.restart();
+    desk.publish(1);
+    desk.join(|it| it.start(Start::After { run, sequence: 298 }));
+    assert_eq!(desk.after(300), "started(299) 299a 300a restarted(Some(301)) 1a");
+    desk.join(|it| it.start(Start::After { run: run + 1000, sequence: 5 }));
+    assert_eq!(desk.after(5300), "started(1) RunMissed { epoch: None } 1a");
+}
+
+#[test]
+fn it_answers_for_a_gap_and_for_the_tail_of_a_publisher_that_crashed() {
+    let mut desk = Desk::new(|it| it);
+    desk.join(|it| it);
+    desk.run(130);
+    desk.publish(1);
+    desk.after(0);
+    let cut = |desk: &mut Desk, count| {
+        desk.world.members[0].host.cut(Duration::from_secs(1));
+        desk.publish(count);
+        desk.world.members[0].host.cut(Duration::ZERO);
+    };
+    cut(&mut desk, 3);
+    assert_eq!((desk.after(200).as_str(), desk.fault()), ("down up 2a 3a 4a", None));
+    desk.world.members[0].host.cut(Duration::from_secs(1));
+    desk.publish(2);
+    desk.world.host.kill();
+    desk.world.members[0].host.cut(Duration::ZERO);
+    assert_eq!(desk.after(600), "down up stale(5) 5a 6a");
+    assert_eq!(desk.world.counters().lost, 0);
+}
+
+#[test]
+fn a_restarted_archive_fills_its_hole_where_it_can() {
+    let mut desk = Desk::new(|it| it);
+    for (missed, lost) in [(10, 0), (20, 4)] {
+        desk.publish(5);
+        desk.archive = None;
+        desk.publish(missed);
+        desk.open(|it| it);
+        let counters = desk.archive.as_ref().unwrap().monitor().counters();
+        assert_eq!((counters.recorded, counters.lost), (missed - lost, lost));
+    }
+    desk.join(|it| it.start(Start::Beginning));
+    let words = desk.after(300);
+    assert!(words.contains("20a gap(21+4) 25a"), "{words}");
+    assert!(sequences(&words).into_iter().eq((1..=20).chain(25..=40)));
+}
+
+#[test]
+fn damage_is_a_gap_with_its_exact_range() {
+    let mut desk = Desk::new(|it| it.file_size(4096));
+    desk.publish(300);
+    let files = desk.captures();
+    // A file starts with 64 bytes, each frame has 56, and an index entry follows every tenth.
+    let mut bytes = fs::read(&files[0]).unwrap();
+    bytes[64 + 2 * 56 + 45] ^= 1;
+    bytes[64 + 14 * 56 + 9] ^= 1;
+    fs::write(&files[0], bytes).unwrap();
+    fs::remove_file(&files[1]).unwrap();
+    desk.join(|it| it.start(Start::Beginning));
+    let words = desk.after(300);
+    let gaps: Vec<_> = words.split(' ').filter(|it| it.starts_with("gap")).collect();
+    assert_eq!(gaps, ["gap(3+1)", "gap(15+6)", "gap(73+72)"]);
+    assert_eq!((sequences(&words).len(), desk.fault()), (300 - 79, Some(Fault::Gap)));
+    assert!(desk.archive.unwrap().monitor().counters().damaged >= 3);
+}
+
+#[test]
+fn retention_is_by_size_or_age_and_what_it_removed_is_a_gap() {
+    let by_size: fn(ArchiveBuilder) -> ArchiveBuilder = |it| it.max_bytes(32 << 10);
+    for (options, kept) in
+        [(by_size, 500..585), (|it| it.max_age(Duration::from_secs(1)), 650..850)]
+    {
+        let mut desk = Desk::new(options);
+        desk.publish(1500);
+        desk.run(300);
+        desk.join(|it| it.start(Start::Beginning));
+        desk.run(20);
+        let (words, lost) = (desk.after(300), desk.world.counters().lost);
+        assert!(words.starts_with("started(1) gap(1+") && kept.contains(&(1500 - lost)), "{lost}");
+        assert!(sequences(&words).into_iter().eq(lost + 1..=1500));
+    }
+}
+
+#[test]
+fn with_its_archive_out_of_reach_a_subscriber_is_told_and_goes_live() {
+    let mut desk = Desk::new(|it| it);
+    desk.publish(2);
+    desk.world.join(|it, host| it.archive_over(host.dial("repair")).start(Start::Beginning));
+    assert_eq!(desk.after(5300), "started(1) RunMissed { epoch: None } gap(1+2)");
+    let error = desk.world.members[0].subscriber.archive_error().unwrap().to_string();
+    assert!(error.contains("is not a Tickwire archive"), "{error}");
+    desk.publish(1);
+    assert_eq!(desk.after(0), "3");
+}
+
+#[test]
+fn options_that_cannot_work_are_refused() {
+    let (url, with) = (shm_url(), || Subscriber::builder().archive(&shm_url()));
+    for (options, complaint) in [
+        (with().delivery(Delivery::NewestFirst), "`delivery`"),
+        (with().recovery(&url).start(Start::Snapshot), "no snapshot"),
+        (Subscriber::builder().start(Start::After { run: 1, sequence: 1 }), "set `archive`"),
+    ] {
+        assert!(options.open(&url).unwrap_err().to_string().contains(complaint));
+    }
+}
+
+#[test]
+fn a_later_version_is_refused_by_name() {
+    let mut desk = Desk::new(|it| it);
+    desk.publish(1);
+    let mut bytes = Vec::new();
+    ArchiveReader::open(&desk.folder, None).unwrap().read_to_end(&mut bytes).unwrap();
+    bytes[8] = 2;
+    fs::write(&desk.captures()[0], bytes).unwrap();
+    assert!(ArchiveReader::open(&desk.folder, None).unwrap_err().to_string().contains("version 2"));
+}
+
+#[test]
+fn without_an_archive_a_late_joiner_on_shared_memory_is_told_of_an_earlier_run() {
+    let url = shm_url();
+    let mut holder = None;
+    for has_predecessor in [false, true] {
+        let mut publisher = Publisher::open(&url).unwrap();
+        let mut late = Subscriber::builder().start(Start::Beginning).open(&url).unwrap();
+        let mut is_told = false;
+        wait_until("a verdict", || {
+            publisher.poll(8, |_| {}).unwrap();
+            late.poll(8, |event| is_told |= matches!(event, SubscriberEvent::RunMissed { .. }))
+                .unwrap();
+            is_told || late.health().fault().is_none()
+        });
+        assert_eq!(is_told, has_predecessor);
+        holder.get_or_insert(late);
+    }
+}
+
+#[test]
+fn a_frozen_reader_slows_nobody_and_catching_up_allocates_nothing() {
+    let ([feed, repair, serve], folder) =
+        ([(); 3].map(|()| shm_url()), tempfile::tempdir().unwrap());
+    let mut publisher = Publisher::builder().recovery(&repair).open(&feed).unwrap();
+    let options = Subscriber::builder().recovery(&repair).hold_time(tickwire_tests::PATIENCE);
+    let mut archive =
+        Archive::builder(&folder).subscriber(options).serve(&serve).open(&feed).unwrap();
+    let join = || {
+        let builder = Subscriber::builder().archive(&serve).archive_wait(tickwire_tests::PATIENCE);
+        builder.start(Start::Beginning).open(&feed).unwrap()
+    };
+    let (mut frozen, monitor) = (join(), archive.monitor());
+    wait_until("the request", || {
+        frozen.poll(1, |_| {}).unwrap();
+        archive.shares().iter().any(|share| share.requests > 0)
+    });
+    for sequence in 1..=100 {
+        publisher.try_publish(Tag::RAW, &[sequence as u8; 65_536]).unwrap();
+        wait_until("the archive", || {
+            publisher.poll(8, |_| {}).unwrap();
+            archive.poll(64, |_| {}).unwrap();
+            monitor.counters().recorded == sequence
+        });
+    }
+    let (mut late, mut next) = (join(), 1);
+    wait_until("the joiner", || {
+        publisher.poll(8, |_| {}).unwrap();
+        archive.poll(64, |_| {}).unwrap();
+        let check = |event: SubscriberEvent<'_>| {
+            if let SubscriberEvent::Message(message) = event {
+                assert!(message.sequence == next && message.payload == [next as u8; 65_536]);
+                next += 1;
+            }
+        };
+        assert_eq!(allocations_in(|| _ = late.poll(64, check).unwrap()), 0);
+        next == 101 && late.health().fault().is_none()
+    });
+}

@@ -73,18 +73,14 @@ impl Drop for Serving {
 }
 
 /// Opens a control endpoint, over a link of any kind, and starts its thread.
-pub(crate) struct Listen(Box<dyn FnOnce(Access) -> Result<Serving, Error> + Send + Sync>);
+pub(crate) struct Listen(Box<dyn FnOnce(Access) -> Result<Serving, Error> + Send>);
 
 impl Listen {
     pub(crate) fn new<L>(open: impl FnOnce() -> Result<L, Error> + Send + 'static) -> Self
     where
         L: Connector + Send + 'static,
     {
-        // The lock is never taken. It lets a builder be shared, as it can with no listener in it.
-        let open = std::sync::Mutex::new(open);
-        Self(Box::new(move |access| {
-            serve(open.into_inner().unwrap_or_else(|it| it.into_inner())()?, access)
-        }))
+        Self(Box::new(move |access| serve(open()?, access)))
     }
 
     pub(crate) fn start(self, access: Access) -> Result<Serving, Error> {

@@ -9,7 +9,6 @@ use crate::link::AnyConnector;
 use crate::market::{CancelOrder, ReplaceOrder};
 use crate::order::control::{Command, Denial, Page, Verb};
 use crate::order::protocol::{Incoming, Outgoing, Signer};
-use crate::order::stored::{Encoder, Stored};
 use crate::order::transport::{ClientTransport, Header, Service, kind};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -336,11 +335,4 @@ fn bad_commands_and_an_operator_who_never_reads_change_nothing_and_hold_up_nobod
     slow.send(&Verb::Orders.into());
     assert_eq!(desk.operate(Operator::open_orders).len(), 2000);
     assert_eq!((desk.commands(), desk.ask(buy(1, 90))), (vec![], "accepted 0/1".into()));
-}
-
-#[test]
-fn a_command_has_the_bytes_that_the_docs_give() {
-    let command = Command { account: Some(account()), ..Verb::Halt.into() };
-    let expected = [&b"\x10\x018001"[..], &[0; 12], &[0, 0]].concat();
-    assert_eq!(Encoder::bytes_of(|out| command.put(out)), expected);
 }

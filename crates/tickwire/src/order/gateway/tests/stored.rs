@@ -7,9 +7,11 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::logins::Raw;
 use super::*;
 use crate::market::{ReportKind, TradingDay};
+use crate::order::control::{Command, Page};
 use crate::order::journal::Record;
 use crate::order::protocol::{Acceptance, Void};
 use crate::order::protocol::{Claim, Grant};
+use crate::order::stored::{Encoder, Stored};
 use crate::order::transport::{Header, kind};
 
 const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/orders");
@@ -134,4 +136,42 @@ fn the_stored_order_is_traded_and_the_other_frames_have_their_fields() {
     let entry = JournalEntry::of(Record::from_body(&record[32..]).unwrap(), "a").unwrap();
     assert!(record.starts_with(b"a\0") && entry.sequence == 3);
     assert!(matches!(entry.item, JournalItem::Request { id: 1, sent: true, request: Some(_), .. }));
+}
+
+/// A message of one part, which must be written again with the same bytes.
+fn message<T: Stored>(name: &str, kind: u8) -> T {
+    let (is_last, bytes) = frame(name, kind);
+    let message = T::take(&mut &bytes[..]).unwrap();
+    assert_eq!((is_last, Encoder::bytes_of(|out| message.put(out))), (1, bytes));
+    message
+}
+
+#[test]
+fn the_stored_state_command_and_page_have_their_fields() {
+    let state: TradingState = message("state", kind::STATE);
+    assert_eq!((state.sequence, state.trading_day, state.is_venue_ready()), (1000, day(15), true));
+    let it = state.orders[0];
+    assert_eq!(
+        (it.session(), it.id, it.reference, it.order, it.filled),
+        ("a", 300, 7, buy(5, 90), 2)
+    );
+    assert_eq!([it.in_doubt, it.cancel_requested, it.is_held], [false, true, false]);
+    assert_eq!(state.positions, [held([2, 4, 0, 0])]);
+    assert_eq!(message::<Command>("command", kind::COMMAND).to_string(), "halt 8001");
+
+    let page: Page = message("page", kind::PAGE);
+    let status = GatewayStatus {
+        sequence: 1000,
+        last_checkpoint: Some(900),
+        trading_day: day(15),
+        is_halted: true,
+        is_venue_ready: false,
+        held: 2,
+        cancels_left: 3,
+        restricted: vec![(account(), AccountMode::ReduceOnly)],
+    };
+    assert_eq!((page.status, page.positions, page.orders), (status, state.positions, state.orders));
+    let (session, usage) = (page.sessions[0], page.usage[0]);
+    assert_eq!([session.last_id, session.last_report, session.acknowledged], [300, 990, 980]);
+    assert_eq!((usage.limit, usage.used, usage.max), (Metered::Position, 9, 50));
 }

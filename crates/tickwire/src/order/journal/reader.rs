@@ -133,7 +133,7 @@ impl JournalReader {
     /// A gateway that is running may be caught in the middle of a record, which looks torn.
     ///
     /// # Errors
-    /// [`OrderError::JournalDamaged`] if a bad record has good ones after it.
+    /// [`JournalDamaged`](crate::order::OrderError::JournalDamaged) if a bad record has good ones after it.
     pub fn check_end(&mut self) -> Result<Option<TornTail>, Error> {
         let beyond = self.cursor.look_beyond()?;
         if self.cursor.has_next()? {

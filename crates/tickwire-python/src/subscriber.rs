@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use tickwire::clock::Timestamp;
 use tickwire::feed::{self, Delivery, Fault, Health, Origin, Start, SubscriberEvent};
 use tickwire::link::LinkEvent;
 use tickwire::market::Instrument;
@@ -18,6 +19,27 @@ const STARTS: &[(&str, Start)] =
     &[("live", Start::Live), ("beginning", Start::Beginning), ("snapshot", Start::Snapshot)];
 const DELIVERIES: &[(&str, Delivery)] =
     &[("in_order", Delivery::InOrder), ("newest_first", Delivery::NewestFirst)];
+
+/// Where a subscriber is asked to begin.
+#[derive(FromPyObject)]
+enum Place {
+    #[pyo3(annotation = "str")]
+    Named(String),
+    #[pyo3(annotation = "int")]
+    TimeNs(i64),
+    #[pyo3(annotation = "tuple[int, int]")]
+    After(u64, u64),
+}
+
+impl Place {
+    fn start(self) -> PyResult<Start> {
+        match self {
+            Self::Named(name) => one_of("start", &name, STARTS),
+            Self::TimeNs(nanos) => Ok(Start::Time(Timestamp::from_nanos(nanos))),
+            Self::After(run, sequence) => Ok(Start::After { run, sequence }),
+        }
+    }
+}
 
 /// Follows a feed, and accounts for each of its messages. Its publisher may start later.
 #[pyclass(frozen, extends = Endpoint, module = "tickwire")]
@@ -42,7 +64,8 @@ impl Subscriber {
 impl Subscriber {
     #[new]
     #[pyo3(signature = (
-        url, *, line_b = None, recovery = None, start = "live", instruments = None, keys = None,
+        url, *, line_b = None, recovery = None, archive = None, archive_wait = None,
+        start = None, instruments = None, keys = None,
         stream = 0, delivery = "in_order", hold_time = None, hold_size = None, gaps = "raise",
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
@@ -51,7 +74,9 @@ impl Subscriber {
         url: &str,
         line_b: Option<&str>,
         recovery: Option<Texts>,
-        start: &str,
+        archive: Option<&str>,
+        archive_wait: Option<f64>,
+        start: Option<Place>,
         instruments: Option<Texts>,
         mut keys: Option<Vec<u64>>,
         stream: u16,
@@ -63,13 +88,19 @@ impl Subscriber {
         let raises_gaps = one_of("gaps", gaps, &[("raise", true), ("yield", false)])?;
         let mut builder = feed::Subscriber::builder()
             .stream(stream)
-            .start(one_of("start", start, STARTS)?)
+            .start(start.map_or(Ok(Start::Live), Place::start)?)
             .delivery(one_of("delivery", delivery, DELIVERIES)?);
         if let Some(url) = line_b {
             builder = builder.line_b(url);
         }
         for url in recovery.into_iter().flat_map(Vec::<String>::from) {
             builder = builder.recovery(&url);
+        }
+        if let Some(url) = archive {
+            builder = builder.archive(url);
+        }
+        if let Some(time) = archive_wait {
+            builder = builder.archive_wait(seconds("archive_wait", time)?);
         }
         if let Some(names) = instruments {
             let keys = keys.get_or_insert_default();
@@ -111,6 +142,12 @@ impl Subscriber {
     /// Asks the recovery service for a snapshot, which comes as later events.
     fn request_snapshot(&self) -> PyResult<()> {
         self.with(feed::Subscriber::request_snapshot)?.or_raise()
+    }
+
+    /// Why the archive is not connected, if an attempt has failed.
+    #[getter]
+    fn archive_error(&self) -> PyResult<Option<String>> {
+        self.with(|subscriber| subscriber.archive_error().map(ToString::to_string))
     }
 
     /// Why the recovery service is not connected, if an attempt has failed.

@@ -46,7 +46,9 @@ class Subscriber(Endpoint):
         *,
         line_b: str | None = None,
         recovery: str | Sequence[str] | None = None,
-        start: Literal["live", "beginning", "snapshot"] = "live",
+        archive: str | None = None,
+        archive_wait: float | None = None,
+        start: Literal["live", "beginning", "snapshot"] | int | tuple[int, int] | None = None,
         instruments: str | Sequence[str] | None = None,
         keys: Sequence[int] | None = None,
         stream: int = 0,
@@ -57,6 +59,8 @@ class Subscriber(Endpoint):
     ) -> Self: ...
     @property
     def fault(self) -> Literal["gap", "stale", "source_down", "two_publishers"] | None: ...
+    @property
+    def archive_error(self) -> str | None: ...
     @property
     def recovery_error(self) -> str | None: ...
     def clear_gaps(self) -> None: ...

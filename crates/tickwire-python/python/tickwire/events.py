@@ -61,7 +61,7 @@ class Message:
     key: int
     payload: bytes
     sent_ns: int | None
-    #: "live", "repair" or "snapshot".
+    #: "live", "repair", "snapshot" or "archive".
     origin: str
     #: Whether newest-first delivery has already given a later message with this key.
     is_superseded: bool

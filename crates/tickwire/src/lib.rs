@@ -56,8 +56,9 @@
 //!
 //! | Feature | What it adds |
 //! |---|---|
-//! | `rdma` (default) | `rdma://` endpoints. Building needs cmake, a C compiler and libclang, and the verbs libraries are loaded at run time. Without it the crate is pure Rust. |
-//! | `rdma-sys` | The same, linked through the `rdma-sys` crate. Turn the default features off. |
+//! | `gateway` (default) | Sessions, the gateway, its journal and its risk gate. Feeds and plain requests do not need it. |
+//! | `rdma` (default) | `rdma://` endpoints. The verbs libraries are loaded at run time, so a build needs only Rust and a linker. |
+//! | `rdma-sys` | The same, linked through the `rdma-sys` crate. Turn the default features off, and name `gateway` if you use it. |
 //! | `toml` | Risk limits from a file. |
 
 #![forbid(unsafe_code)]

@@ -73,37 +73,62 @@
 //! # Ok::<(), tickwire::Error>(())
 //! ```
 
+#[cfg(feature = "gateway")]
 mod control;
+#[cfg(feature = "gateway")]
 mod drop_copy;
+#[cfg(feature = "gateway")]
 mod engine;
 mod error;
+#[cfg(feature = "gateway")]
 mod gateway;
+#[cfg(feature = "gateway")]
 pub(crate) mod journal;
+#[cfg(feature = "gateway")]
 pub(crate) mod planted;
+#[cfg(feature = "gateway")]
 mod position;
+#[cfg(feature = "gateway")]
 mod protocol;
+#[cfg(feature = "gateway")]
 mod record;
+#[cfg(feature = "gateway")]
 mod risk;
 mod rpc;
+#[cfg(feature = "gateway")]
 mod session;
+#[cfg(feature = "gateway")]
 mod state;
+#[cfg(feature = "gateway")]
 mod stored;
+#[cfg_attr(not(feature = "gateway"), allow(dead_code, reason = "sessions use more of it"))]
 mod transport;
+#[cfg(feature = "gateway")]
 mod venue;
 
+#[cfg(feature = "gateway")]
 pub use control::{GatewayStatus, LimitUse, Metered, Operator, OperatorBuilder, SessionStatus};
+#[cfg(feature = "gateway")]
 pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
+#[cfg(feature = "gateway")]
 pub use engine::{GatewayCounters, LimitsUsed};
 pub use error::OrderError;
+#[cfg(feature = "gateway")]
 pub use gateway::{Gateway, GatewayBuilder, GatewayEvent, Recovery};
+#[cfg(feature = "gateway")]
 pub use journal::{Durability, JournalEntry, JournalItem, JournalReader, Retention, TornTail};
+#[cfg(feature = "gateway")]
 pub use position::Position;
+#[cfg(feature = "gateway")]
 pub use protocol::{Access, Key, Outcome, TradingState, WorkingOrder};
+#[cfg(feature = "gateway")]
 pub use risk::{AccountMode, Bounds, Limits, Loosened, Proposal, RiskControl};
 pub use rpc::{
     Client, ClientBuilder, ClientCounters, ClientEvent, Requester, Responder, Server,
     ServerBuilder, ServerCounters, ServerEvent, Ticket,
 };
+#[cfg(feature = "gateway")]
 pub use session::{Session, SessionBuilder, SessionCounters, SessionEvent, Trader};
 pub use transport::ClientId;
+#[cfg(feature = "gateway")]
 pub use venue::{Answer, Answers, Fill, OpenOrder, PaperVenue, Submission, Venue};

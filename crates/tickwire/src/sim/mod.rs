@@ -5,7 +5,7 @@
 
 mod feed;
 mod network;
-#[cfg(test)]
+#[cfg(all(test, feature = "gateway"))]
 mod orders;
 
 pub use feed::{FeedScenario, FeedViolation};

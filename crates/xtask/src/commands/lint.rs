@@ -35,6 +35,10 @@ pub(crate) fn run() -> Result<ExitCode> {
     summary.step("rustfmt and clippy, fuzz targets", fuzz_targets);
     // Without the tests, so that no crate leans on a feature that only a test turns on.
     summary.step("cargo check", || process::run(cargo("check").arg("--workspace")));
+    summary.step("clippy, feeds and plain requests alone", || {
+        let mut clippy = Binding::None.cargo("clippy");
+        process::run(clippy.args(["--package", "tickwire", "--", "--deny", "warnings"]))
+    });
     let name = format!("cargo check, Rust {VERSION}");
     match process::find("micromamba") {
         Some(micromamba) => _ = summary.step(&name, || check_with_oldest_rust(&micromamba)),

@@ -18,13 +18,13 @@ fn until(mut done: impl FnMut() -> bool) {
 }
 
 /// An endpoint, and a clock for each side, so that time can pass for one alone.
-struct Desk {
+struct Fixture {
     url: String,
     client_time: ManualClock,
     server_time: ManualClock,
 }
 
-impl Desk {
+impl Fixture {
     fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let serial = NEXT.fetch_add(1, Ordering::Relaxed);
@@ -118,7 +118,7 @@ fn raw_send(connection: &mut AnyConnection, frame: &[u8]) {
 
 #[test]
 fn answers_are_matched_by_id_in_any_order() {
-    let (mut client, mut server, id) = Desk::new().pair(Client::builder());
+    let (mut client, mut server, id) = Fixture::new().pair(Client::builder());
     let ids = [b"a", b"b", b"c"].map(|payload| client.try_request(payload).unwrap());
     assert_eq!(ids, [1, 2, 3]);
     let held = tickets(&mut server);
@@ -133,7 +133,7 @@ fn answers_are_matched_by_id_in_any_order() {
 
 #[test]
 fn one_slow_answer_holds_up_no_other_request() {
-    let (mut client, mut server, _) = Desk::new().pair(Client::builder().max_in_flight(2));
+    let (mut client, mut server, _) = Fixture::new().pair(Client::builder().max_in_flight(2));
     client.try_request(b"slow").unwrap();
     let slow = tickets(&mut server)[0];
     let mut last = 1;
@@ -150,7 +150,7 @@ fn one_slow_answer_holds_up_no_other_request() {
 
 #[test]
 fn each_request_has_its_own_deadline_and_a_late_answer_is_marked() {
-    let desk = Desk::new();
+    let desk = Fixture::new();
     let (mut client, mut server, _) = desk.pair(Client::builder());
     client.try_request(b"patient").unwrap();
     client.set_timeout(Duration::from_micros(50));
@@ -165,7 +165,7 @@ fn each_request_has_its_own_deadline_and_a_late_answer_is_marked() {
 
 #[test]
 fn a_lost_connection_names_what_is_in_doubt_and_nothing_is_resent() {
-    let desk = Desk::new();
+    let desk = Fixture::new();
     let (mut client, mut server, _) = desk.pair(Client::builder());
     (1..=3).for_each(|id| assert_eq!(client.try_request(b"x"), Ok(id)));
     let held = tickets(&mut server);
@@ -194,7 +194,7 @@ fn a_lost_connection_names_what_is_in_doubt_and_nothing_is_resent() {
 
 #[test]
 fn keepalives_hold_an_idle_connection_and_find_a_frozen_peer_by_its_own_interval() {
-    let desk = Desk::new();
+    let desk = Fixture::new();
     let mut client = desk.client(Client::builder().keepalive(Duration::from_millis(100)));
     let mut server = desk.server(Server::builder().keepalive(Duration::from_secs(1)));
     desk.connect(&mut client, &mut server);
@@ -228,7 +228,7 @@ fn keepalives_hold_an_idle_connection_and_find_a_frozen_peer_by_its_own_interval
 
 #[test]
 fn replies_wait_in_order_for_a_client_that_is_not_reading() {
-    let (mut client, mut server, id) = Desk::new().pair(Client::builder());
+    let (mut client, mut server, id) = Fixture::new().pair(Client::builder());
     client.try_request(b"x").unwrap();
     let ticket = tickets(&mut server)[0];
     let stamp =
@@ -260,7 +260,7 @@ fn a_server_that_is_foreign_or_newer_is_named() {
         (&b"HTTP/1.1 400 Bad Request"[..], "is not a Tickwire order server"),
         (&newer, "speaks wire version 2 and this build speaks 1"),
     ] {
-        let desk = Desk::new();
+        let desk = Fixture::new();
         let mut listener = AnyConnector::listen(&desk.url).unwrap();
         let mut client = desk.client(Client::builder());
         let mut connection = raw_connection(&mut listener, || ());
@@ -272,7 +272,7 @@ fn a_server_that_is_foreign_or_newer_is_named() {
 
 #[test]
 fn foreign_and_silent_clients_leave_the_server_serving() {
-    let desk = Desk::new();
+    let desk = Fixture::new();
     let (mut client, mut server, _) = desk.pair(Client::builder());
     let mut diallers = [(); 2].map(|()| AnyConnector::dial(&desk.url).unwrap());
     let mut strangers = diallers.each_mut().map(|dialler| raw_connection(dialler, || ()));
@@ -289,7 +289,7 @@ fn foreign_and_silent_clients_leave_the_server_serving() {
 
 #[test]
 fn a_full_server_and_an_absent_one_are_named() {
-    let desk = Desk::new();
+    let desk = Fixture::new();
     let mut first = desk.client(Client::builder().keepalive(HOUR));
     let absent = first.wait_connected(Duration::from_millis(20)).unwrap_err();
     assert!(matches!(
@@ -308,7 +308,7 @@ fn a_full_server_and_an_absent_one_are_named() {
 
 #[test]
 fn options_out_of_range_are_refused() {
-    let url = Desk::new().url;
+    let url = Fixture::new().url;
     let error = Client::builder().max_in_flight(0).open(&url).unwrap_err().to_string();
     assert!(error.contains("`max_in_flight`: 0 is outside 1 to 1048576"), "{error}");
     let error = Server::builder().keepalive(Duration::ZERO).open(&url).unwrap_err().to_string();

@@ -1,38 +1,48 @@
-//! Answers orders with execution reports, on plain requests and responses.
+//! A gateway with a risk gate, a journal and a venue of its own, which fills each order at once.
 //!
-//! `cargo run --release --bin order_gateway -- shm://orders`
+//! `cargo run --release --bin order_gateway -- shm://orders journal`, and then
+//! `tickwire orders shm://orders --count 10`
 
-use anyhow::{Context, Result};
-use tickwire::market::{Execution, Instruction, Report, ReportKind, Request};
-use tickwire::order::{Server, ServerEvent};
+use anyhow::{Result, bail};
+use tickwire::market::Instruction;
+use tickwire::order::{Answer, Answers, Bounds, Fill, Gateway, GatewayEvent, Limits};
+use tickwire::order::{Submission, Venue};
 
-const MOST_LOTS: u32 = 100;
+#[derive(Default)]
+struct Broker {
+    is_logged_in: bool,
+}
 
-/// `None` for anything but a new order.
-fn judge(id: u64, payload: &[u8]) -> Option<Execution<'static>> {
-    let Instruction::New(order) = Request::decode(payload).ok()??.instruction else { return None };
-    let report = |kind| Execution::from(Report::new(kind, id, &order));
-    Some(match order.quantity {
-        1..=MOST_LOTS => report(ReportKind::ACCEPTED),
-        _ => report(ReportKind::REJECTED).with_reason("the quantity is not from 1 to 100"),
-    })
+impl Venue for Broker {
+    /// The request has passed the risk gate, and is in the journal.
+    fn submit(&mut self, job: &Submission<'_>, answers: &mut Answers<'_>) {
+        match &job.request.instruction {
+            Instruction::New(order) if !order.price.is_absent() => {
+                let fill = Fill::of(order, job.sequence.into(), order.quantity, order.price);
+                answers.give(Answer::accepted(job.reference, job.sequence.into()));
+                answers.give(Answer::fill(job.reference, fill));
+            }
+            _ => answers.give(job.refusal(0, "this broker takes only new limit orders")),
+        }
+    }
+
+    fn poll(&mut self, answers: &mut Answers<'_>) {
+        if !std::mem::replace(&mut self.is_logged_in, true) {
+            // This broker has no orders that work, and no positions of its own to list.
+            answers.give(Answer::ready().without_positions());
+        }
+    }
 }
 
 fn main() -> Result<()> {
-    let url = std::env::args().nth(1).context("usage: order_gateway ENDPOINT")?;
-    let mut server = Server::open(&url)?;
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [url, journal] = &arguments[..] else { bail!("usage: order_gateway ENDPOINT JOURNAL") };
+    let limits = Limits::new().account("paper".parse()?, Bounds::new().max_order_size(100));
+    let mut gateway = Gateway::open(url, journal, limits, Broker::default())?;
     loop {
-        server.poll(16, |event, responder| {
-            let ServerEvent::Request { ticket, payload, .. } = event else {
-                return println!("{event:?}");
-            };
-            let replied = judge(ticket.id(), payload).is_some_and(|report| {
-                let fill = |buffer: &mut [u8]| _ = report.encode(buffer);
-                responder.try_reply_with(ticket, report.encoded_len(), fill).is_ok()
-            });
-            if !replied {
-                // The client then learns that its request is in doubt.
-                responder.disconnect(ticket.client());
+        gateway.poll(16, |event| {
+            if !matches!(event, GatewayEvent::Request { .. }) {
+                println!("{event:?}");
             }
         })?;
     }

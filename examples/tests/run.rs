@@ -4,10 +4,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-use tickwire::market::{
-    Account, Execution, Instrument, NewOrder, Price, ReportKind, Request, Side,
-};
-use tickwire::order::{Client, ClientEvent};
+use tickwire::market::{NewOrder, Price, ReportKind, Side};
+use tickwire::order::{Session, SessionEvent};
 use tickwire_tests::{PATIENCE, Process, shm_url, wait_for};
 
 /// The examples spin, so one pair runs at a time.
@@ -50,27 +48,27 @@ fn pingpong_counts_its_round_trips() {
 }
 
 #[test]
-fn the_gateway_accepts_a_small_order_and_rejects_a_large_one() {
-    let (_cores, url) = (CORES.lock(), shm_url());
-    let gateway = start(env!("CARGO_BIN_EXE_order_gateway"), &[&url]);
-    let mut client = Client::open(&url).unwrap();
-    client.wait_connected(PATIENCE).unwrap();
-    for (lots, expected) in [(100, ReportKind::ACCEPTED), (101, ReportKind::REJECTED)] {
-        let (instrument, price) = (Instrument::new("m2409").unwrap(), Price::from_int(3600));
-        let order =
-            Request::from(NewOrder::limit(Account::default(), instrument, Side::BUY, lots, price));
-        client.try_request_with(order.encoded_len(), |it| _ = order.encode(it)).unwrap();
-        let kind = wait_for("a report", || {
-            let mut kind = None;
-            let polled = client.poll(1, |event, _| {
-                if let ClientEvent::Response { payload, .. } = event {
-                    kind = Execution::decode(payload).unwrap().map(|it| it.report.kind);
-                }
-            });
-            polled.map(|_| kind).unwrap()
-        });
-        assert_eq!(kind, expected);
+fn the_gateway_fills_a_small_order_and_rejects_a_large_one() {
+    let (_cores, url, journal) = (CORES.lock(), shm_url(), tempfile::tempdir().unwrap());
+    let arguments = [&url, journal.path().to_str().unwrap()];
+    let gateway = start(env!("CARGO_BIN_EXE_order_gateway"), &arguments);
+    let mut session = Session::open(&url, "test").unwrap();
+    session.wait_ready(PATIENCE, |_, _| {}).unwrap();
+    for lots in [100, 101] {
+        let (account, instrument) = ("paper".parse().unwrap(), "m2409".parse().unwrap());
+        let order = NewOrder::limit(account, instrument, Side::BUY, lots, Price::from_int(3600));
+        session.try_send(order).unwrap();
     }
+    let mut kinds = Vec::new();
+    wait_for("three reports", || {
+        let polled = session.poll(1, |event, _| {
+            if let SessionEvent::Report { execution, .. } = event {
+                kinds.push(execution.report.kind);
+            }
+        });
+        polled.map(|_| (kinds.len() == 3).then_some(())).unwrap()
+    });
+    assert_eq!(kinds, [ReportKind::ACCEPTED, ReportKind::FILL, ReportKind::REJECTED]);
     // A successor that opens and closes removes what the killed gateway left.
     drop(gateway);
     tickwire::order::Server::open(&url).unwrap();

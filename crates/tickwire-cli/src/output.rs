@@ -68,7 +68,7 @@ impl Output {
         text: impl Display,
     ) -> io::Result<()> {
         #[derive(Serialize)]
-        struct Line<'a, T> {
+        struct JsonLine<'a, T> {
             event: &'a str,
             #[serde(flatten)]
             fields: T,
@@ -76,7 +76,7 @@ impl Output {
         if !self.is_json() {
             return writeln!(self, "{text}");
         }
-        serde_json::to_writer(&mut *self, &Line { event, fields })?;
+        serde_json::to_writer(&mut *self, &JsonLine { event, fields })?;
         self.write_all(b"\n")
     }
 

@@ -96,14 +96,16 @@ pub(crate) fn tick_to_order(bench: &Bench) -> Result<()> {
     }
     let mut tick = Tick::new(Instrument::new("ru1901")?);
     tick.levels.fill(Level::new(Price::from_int(12295), 140, Price::from_int(12300), 74));
-    let (exchange, strategy) = (Exchange::open(&url(), &url())?, Strategy::open(&url(), &url())?);
+    let (ticks, journal) = (vec![tick; 20_000], tempfile::tempdir()?);
+    let exchange = Exchange::open(&url(), &url(), journal.path(), &ticks)?;
+    let strategy = Strategy::open(&url(), &url())?;
     let report = Report::start(&Files::default(), [strategy.series(), exchange.series()].concat())?;
-    let (ticks, placement) = (vec![tick; 20_000], Placement::new(Some(bench.cores[0]), Idle::Spin));
+    let (placement, stop) =
+        (Placement::new(Some(bench.cores[0]), Idle::Spin), AtomicBool::new(false));
     // On a thread, since the programs that this one starts inherit its pinning.
-    let running = std::thread::spawn(move || {
-        demo::run(Some(exchange), Some(strategy), &ticks, 2e4, placement, &AtomicBool::new(false))
-    });
-    let (sent, seen) = running.join().expect("the demo does not panic")?;
+    let run = || demo::run(Some(exchange), Some(strategy), 2e4, placement, &stop);
+    let ran = std::thread::scope(|scope| scope.spawn(run).join());
+    let (sent, seen) = ran.expect("the demo does not panic")?;
     for stalls in [sent.map(|it| it.stalls), seen.map(|it| it.stalls)].iter().flatten() {
         eprintln!("  {stalls:?}");
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
 use tickwire::market::Tick;
 use tickwire_drill::demo::{self, Exchange, Placement, Stalls, Strategy};
 use tickwire_replay::Generator;
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// The gateway's endpoint. The default is private shared memory.
     #[arg(long, value_name = "ENDPOINT")]
     orders: Option<String>,
+    /// Keep the gateway's journal in this new or empty folder. By default it is deleted.
+    #[arg(long, value_name = "DIR")]
+    journal: Option<PathBuf>,
     /// Run one side only, to put the two on different hosts.
     #[arg(long, value_enum, requires_all = ["feed", "orders"])]
     role: Option<Role>,
@@ -66,12 +70,18 @@ impl Args {
         if self.file.is_some() && !plays(Role::Exchange) {
             return Err(WrongCall("the exchange reads the file, not the strategy".into()).into());
         }
+        if self.journal.is_some() && !plays(Role::Exchange) {
+            return Err(
+                WrongCall("the exchange writes the journal, not the strategy".into()).into()
+            );
+        }
         let ticks = if plays(Role::Exchange) { self.ticks(rate, out)? } else { vec![] };
         out.text(format_args!("The feed is {feed}, and orders go to {orders}."))?;
         std::io::Write::flush(out)?;
 
         let stop = stop_flag()?;
-        let exchange = plays(Role::Exchange).then(|| Exchange::open(feed, orders));
+        let journal = plays(Role::Exchange).then(|| self.journal()).transpose()?;
+        let exchange = journal.as_ref().map(|(it, _)| Exchange::open(feed, orders, it, &ticks));
         let exchange = exchange.transpose().map_err(plain)?;
         let strategy = plays(Role::Strategy).then(|| Strategy::open(feed, orders));
         let strategy = strategy.transpose().map_err(plain)?;
@@ -79,17 +89,21 @@ impl Args {
         let series = series.chain(exchange.iter().flat_map(Exchange::series));
         let report = self.files.start(series.collect())?;
         let placement = Placement::new(self.spin.core, self.spin.idle());
-        let (sent, seen) =
-            demo::run(exchange, strategy, &ticks, rate, placement, &stop).map_err(plain)?;
+        let (sent, seen) = demo::run(exchange, strategy, rate, placement, &stop).map_err(plain)?;
 
         if let Some(it) = sent {
-            let text =
-                format!("The exchange sent {} ticks and took {} orders.", it.ticks, it.orders);
+            let text = format!(
+                "The exchange sent {} ticks and took {} orders through its risk gate and journal.",
+                it.ticks, it.orders
+            );
             out.event(
                 "exchange",
                 serde_json::json!({"ticks": it.ticks, "orders": it.orders}),
                 text,
             )?;
+        }
+        if let Some(folder) = self.journal.as_ref().map(|it| it.display()) {
+            out.text(format_args!("Read the gateway's journal with: tickwire journal {folder}"))?;
         }
         if let Some(it) = seen {
             let (delivered, lost, reports) = (it.delivered, it.lost, it.reports);
@@ -110,6 +124,22 @@ impl Args {
             out.text("Between hosts, feed_one_way is only as good as their clocks agree.")?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// The journal's folder, with the handle that deletes it if it is not to be kept.
+    fn journal(&self) -> anyhow::Result<(PathBuf, Option<TempDir>)> {
+        let Some(folder) = &self.journal else {
+            let made = TempDir::with_prefix("tickwire-demo-");
+            let folder = made.context("cannot make a folder for the journal: give --journal")?;
+            return Ok((folder.path().to_owned(), Some(folder)));
+        };
+        // A real gateway's journal must never get the demo's orders.
+        ensure!(
+            !std::fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()),
+            "{} is not empty: give the demo's journal a new folder",
+            folder.display()
+        );
+        Ok((folder.clone(), None))
     }
 
     fn ticks(&self, rate: f64, out: &mut Output) -> anyhow::Result<Vec<Tick>> {

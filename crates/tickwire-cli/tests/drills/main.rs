@@ -51,6 +51,22 @@ fn the_demo_says_that_its_ticks_are_generated_and_times_each_one() {
 }
 
 #[test]
+fn the_demo_keeps_its_journal_only_when_asked_and_never_adds_to_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |line: &str| {
+        finish(Process::spawn(tickwire(line).current_dir(&folder).env("TMPDIR", folder.path())))
+    };
+    assert_eq!(run("demo --count 20 --idle yield").0, Some(0));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+
+    assert_eq!(run("demo --count 20 --idle yield --journal kept").0, Some(0));
+    let (status, _, err) = run("demo --count 20 --idle yield --journal kept");
+    assert!(status == Some(1) && err.contains("kept is not empty"), "{err}");
+    let (_, entries, _) = run("journal kept --json");
+    assert_eq!(entries.matches(r#""kind":"accepted""#).count(), 20, "{entries}");
+}
+
+#[test]
 fn pingpong_may_start_before_its_server_which_ends_with_it() {
     for pace in ["", "--rate 20000 --size 1000"] {
         let url = shm_url();

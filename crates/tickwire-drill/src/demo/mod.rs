@@ -1,19 +1,20 @@
 //! The whole job in two loops: an exchange sends ticks, and a strategy answers each with an order.
+//! The order goes through a real gateway: a session, the risk gate, the journal and a venue.
 //!
 //! | Latency | From | To | Clocks |
 //! |---|---|---|---|
 //! | `feed_one_way` | a tick is due | the strategy has it | two, so hosts need PTP |
-//! | `order_round_trip` | the order is sent | its report is back | one |
-//! | `tick_to_order` | a tick is due | the gateway has its order | one |
+//! | `order_round_trip` | the order is sent | its outcome is back | one |
+//! | `tick_to_order` | a tick is due | its order is journalled, and the venue has it | one |
 
 mod exchange;
 mod stalls;
 mod strategy;
+mod venue;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tickwire::market::Tick;
 use tickwire::thread::{self, Idle};
 
 pub use exchange::{Exchange, ExchangeTotals};
@@ -44,11 +45,10 @@ impl Placement {
 ///
 /// # Errors
 /// A core cannot be had, a side does not come within a minute or leaves early, the feed does not
-/// reach the strategy, or an order is wrong or unanswered.
+/// reach the strategy, or an order is wrong or not accepted.
 pub fn run(
-    exchange: Option<Exchange>,
+    exchange: Option<Exchange<'_>>,
     strategy: Option<Strategy>,
-    ticks: &[Tick],
     rate: f64,
     placement: Placement,
     stop: &AtomicBool,
@@ -60,7 +60,7 @@ pub fn run(
     std::thread::scope(|scope| {
         let trade = |it: Strategy| placement.pin(loops - 1).and_then(|()| it.run(idle, stop));
         let trading = scope.spawn(move || strategy.map(trade).transpose().inspect_err(halt));
-        let serve = |it: Exchange| placement.pin(0).and_then(|()| it.run(ticks, rate, idle, stop));
+        let serve = |it: Exchange<'_>| placement.pin(0).and_then(|()| it.run(rate, idle, stop));
         let sent = exchange.map(serve).transpose().inspect_err(halt);
         let seen = trading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Ok((sent?, seen?))

@@ -5,11 +5,10 @@
 //! take it away. A directory opens only for reading, so all these locks are shared ones: a process
 //! takes a byte for itself by locking it and then finding that nobody else has.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -44,7 +43,7 @@ impl Lease {
     pub fn own(path: &Path) -> io::Result<Option<Self>> {
         let lease = Self::idle(path)?;
         let is_taken = lease.in_gate(GATE_LIMIT, || {
-            let is_free = !lease.has_other_owner() && !is_owned_by_release_0_1(path);
+            let is_free = !lease.has_other_owner();
             is_free.then(|| lease.set(Byte::Owner, libc::F_RDLCK)).transpose()
         })?;
         Ok(is_taken.map(|()| lease))
@@ -106,7 +105,6 @@ impl Drop for Lease {
             let _ = self.in_gate(GATE_LIMIT / 50, || {
                 if !is_used(&self.directory, &self.path) {
                     let _ = fs::remove_file(sibling(&self.path, "new"));
-                    let _ = fs::remove_file(sibling(&self.path, "lock"));
                     fs::remove_file(&self.path)?;
                 }
                 Ok(())
@@ -118,7 +116,6 @@ impl Drop for Lease {
 /// Whether a live process owns `path`.
 pub fn is_owned(path: &Path) -> bool {
     open_directory(path).is_ok_and(|directory| is_held(&directory, path, Byte::Owner))
-        || is_owned_by_release_0_1(path)
 }
 
 /// Removes the files in `directory` whose names start with one of `prefixes` and have no lease,
@@ -135,13 +132,6 @@ pub fn sweep(directory: &Path, prefixes: &[&str]) {
 
 fn is_used(directory: &File, path: &Path) -> bool {
     [Byte::Owner, Byte::Readers].into_iter().any(|byte| is_held(directory, path, byte))
-        || is_owned_by_release_0_1(path)
-}
-
-/// That release locks a file beside the path. Its running endpoints must not be swept away.
-fn is_owned_by_release_0_1(path: &Path) -> bool {
-    let lock = options().open(sibling(path, "lock"));
-    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// `~` is in no segment's name, so a sibling is never another segment.
@@ -149,13 +139,6 @@ pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.extend(["~".as_ref(), std::ffi::OsStr::new(suffix)]);
     name.into()
-}
-
-/// Anyone can put a link or a pipe in the directory, so neither is followed or waited on.
-pub(crate) fn options() -> OpenOptions {
-    let mut options = File::options();
-    options.read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    options
 }
 
 fn open_directory(path: &Path) -> io::Result<CloseOnFork<File>> {
@@ -237,14 +220,12 @@ mod tests {
     #[test]
     fn a_sweep_takes_only_what_is_ours_and_abandoned() {
         let folder = tempfile::tempdir().unwrap();
-        let kept = ["other", "t.old", "t.old~lock", "t.owned", "t.owned~new", "t.read"];
-        for name in kept.iter().chain(&["t.dead", "t.dead~lock", "t.draft~new"]) {
+        let kept = ["other", "t.owned", "t.owned~new", "t.read"];
+        for name in kept.iter().chain(&["t.dead", "t.draft~new"]) {
             fs::write(folder.path().join(name), "").unwrap();
         }
         let at = |name| folder.path().join(name);
         let _leases = (Lease::own(&at("t.owned")), Lease::share(&at("t.read")));
-        let old = File::open(at("t.old~lock")).unwrap();
-        old.lock().unwrap();
         sweep(folder.path(), &["t."]);
         let names = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.collect();

@@ -1,15 +1,15 @@
 //! Segments of shared memory: how one is put under a name, and who may open it.
 
 use std::ffi::CString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown};
 use std::path::Path;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 
 use crate::Words;
-use crate::lease::{self, Lease, options, sibling};
+use crate::lease::{self, Lease, sibling};
 
 /// Where named segments live.
 pub const DIRECTORY: &str = "/dev/shm";
@@ -173,6 +173,13 @@ pub fn group_id(name: &str) -> Option<u32> {
         libc::getgrnam_r(name.as_ptr(), group.as_mut_ptr(), buffer, len, &raw mut found);
         found.as_ref().map(|group| group.gr_gid)
     }
+}
+
+/// Anyone can put a link or a pipe in the directory, so neither is followed or waited on.
+fn options() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options
 }
 
 #[cfg(test)]

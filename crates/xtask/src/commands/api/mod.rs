@@ -12,6 +12,9 @@ use xtask::process;
 
 use super::summary::Summary;
 
+/// These are published only because others need them. The C library's interface is its header.
+const INTERNAL: [&str; 3] = ["tickwire-c", "tickwire-drill", "tickwire-shm"];
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Rewrite the listings to match the code
@@ -33,7 +36,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     write_rustdoc_json()?;
 
     let mut summary = Summary::new(true);
-    for package in &workspace.published {
+    for package in workspace.published.iter().filter(|it| !INTERNAL.contains(&&*it.name)) {
         let file = format!("api/{}.txt", package.name);
         summary.step(&file, || {
             let listing = if package.is_library {
@@ -63,8 +66,8 @@ fn settle(file: &Path, listing: &str, update: bool) -> Result<()> {
     let kept = fs::read_to_string(file).unwrap_or_default();
     ensure!(
         kept == listing,
-        "the public API has changed. Lines may be added, with `cargo xtask api --update`. \
-         A line that is gone breaks users:\n{}{}",
+        "the public API has changed: record it with `cargo xtask api --update`. If a line that is \
+         gone breaks a program that follows the docs, put the upgrade step in CHANGELOG.md:\n{}{}",
         only_in(&kept, listing, "-"),
         only_in(listing, &kept, "+"),
     );

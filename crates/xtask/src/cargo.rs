@@ -181,9 +181,9 @@ pub fn tickwire_among(artifacts: &[Artifact]) -> Option<&Path> {
 }
 
 /// Builds the `tickwire` program and returns its path.
-pub fn tickwire(binding: Binding, release: bool) -> Result<PathBuf> {
+pub fn tickwire(binding: Binding, profile: &str) -> Result<PathBuf> {
     let mut command = binding.cargo("build");
-    command.args(["--package", "tickwire-cli"]).args(release.then_some("--release"));
+    command.args(["--package", "tickwire-cli", "--profile", profile]);
     let artifacts = build(&mut command)?;
     Ok(tickwire_among(&artifacts).context("cargo built no program named tickwire")?.to_owned())
 }

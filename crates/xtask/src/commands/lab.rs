@@ -44,7 +44,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         Some(program) => program.clone(),
         None => {
             args.binding.needs().install()?;
-            cargo::tickwire(args.binding, args.release)?
+            cargo::tickwire(args.binding, if args.release { "release" } else { "dev" })?
         }
     };
     let here = std::env::current_dir()?;

@@ -12,7 +12,8 @@ use tickwire_bench_verbs::ours::{self, Feed};
 use tickwire_harness::{Ratio, Target};
 use tickwire_verbs::{Device, GidKind, Interface};
 
-use crate::{perftest, rounds};
+use crate::perftest::{self, Host};
+use crate::rounds;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Each row's name, its two contenders, and its multiple of `--rounds`. perftest is slow to start.
@@ -53,17 +54,6 @@ pub(crate) struct Options {
     /// Round trips in each run.
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(10..10_000_000))]
     count: u64,
-}
-
-/// What perftest must be told, so that it uses the same port and path.
-#[derive(Debug)]
-pub(crate) struct Host {
-    pub(crate) device: String,
-    pub(crate) port: u8,
-    pub(crate) roce_gid_index: Option<u32>,
-    pub(crate) service_level: u8,
-    pub(crate) pkey_index: u16,
-    pub(crate) perftest_port: u16,
 }
 
 /// One host's part.

@@ -6,7 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::pair::Host;
+/// What perftest must be told, so that it uses the same port and path.
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub(crate) device: String,
+    pub(crate) port: u8,
+    pub(crate) roce_gid_index: Option<u32>,
+    pub(crate) service_level: u8,
+    pub(crate) pkey_index: u16,
+    pub(crate) perftest_port: u16,
+}
 
 /// How long a client goes on trying a server that is still starting.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::status::{Failed, invalid};
+use super::text::Text;
 
 /// The argument `name`, unless it is null.
 #[inline(always)]
@@ -130,4 +131,23 @@ pub(crate) unsafe fn array<'a, T>(
     }
     // SAFETY: the caller promises it.
     Ok(unsafe { std::slice::from_raw_parts(first, count) })
+}
+
+/// Writes a short value and a NUL to the caller's buffer.
+///
+/// # Safety
+/// `buffer` is null, or has room for `capacity` bytes.
+pub(crate) unsafe fn copy_text(
+    value: impl std::fmt::Display,
+    buffer: *mut c_char,
+    capacity: usize,
+) -> Result<(), Failed> {
+    let text = Text::<64>::of(value);
+    let needed = text.as_str().len() + 1;
+    if buffer.is_null() || capacity < needed {
+        return Err(invalid(format_args!("the buffer must have room for {needed} bytes")));
+    }
+    // SAFETY: the caller's buffer has room for them, and cannot overlap a local.
+    unsafe { buffer.copy_from_nonoverlapping(text.as_ptr(), needed) };
+    Ok(())
 }

@@ -6,8 +6,10 @@ mod handle;
 mod status;
 mod text;
 
-pub(crate) use arguments::{CText, array, choice, configure, given, put, tw_bytes, tw_text};
+pub(crate) use arguments::{
+    CText, array, choice, configure, copy_text, given, put, tw_bytes, tw_text,
+};
 pub(crate) use growing::{Growing, read, read_array, read_options, write};
 pub(crate) use handle::{Handle, create, free, free_shared};
 pub(crate) use status::{Failed, call, fail, invalid, last_error, tw_status};
-pub(crate) use text::{EventText, NO_TEXT, copy_text};
+pub(crate) use text::{EventText, NO_TEXT};

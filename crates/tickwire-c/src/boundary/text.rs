@@ -3,8 +3,6 @@
 use std::ffi::c_char;
 use std::fmt::{self, Display, Write};
 
-use super::status::{Failed, invalid};
-
 /// The text of an event that comes too often to be given words.
 pub(crate) const NO_TEXT: *const c_char = c"".as_ptr();
 
@@ -50,25 +48,6 @@ impl<const N: usize> Write for Text<N> {
         self.len += len;
         if len == text.len() { Ok(()) } else { Err(fmt::Error) }
     }
-}
-
-/// Writes a short value and a NUL to the caller's buffer.
-///
-/// # Safety
-/// `buffer` is null, or has room for `capacity` bytes.
-pub(crate) unsafe fn copy_text(
-    value: impl Display,
-    buffer: *mut c_char,
-    capacity: usize,
-) -> Result<(), Failed> {
-    let text = Text::<64>::of(value);
-    let needed = text.len + 1;
-    if buffer.is_null() || capacity < needed {
-        return Err(invalid(format_args!("the buffer must have room for {needed} bytes")));
-    }
-    // SAFETY: the caller's buffer has room for them, and cannot overlap a local.
-    unsafe { buffer.copy_from_nonoverlapping(text.as_ptr(), needed) };
-    Ok(())
 }
 
 #[cfg(test)]

@@ -162,7 +162,7 @@ impl Session<'_> {
         self.summary.step("pytest", || {
             let program = match first.and_then(|suite| cargo::tickwire_among(&suite.artifacts)) {
                 Some(program) => program.to_owned(),
-                None => cargo::tickwire(Binding::Default, false)?,
+                None => cargo::tickwire(Binding::Default, "dev")?,
             };
             python.test(&program, self.samples.as_deref(), self.args.filter.as_deref())
         });

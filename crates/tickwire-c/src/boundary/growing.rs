@@ -149,7 +149,8 @@ mod tests {
 
     #[test]
     fn a_result_fills_exactly_the_callers_size() {
-        for (size, expected) in [(16usize, [16, 7, 9, 9]), (24, [24, 7, 8, 9]), (32, [32, 7, 8, 0])] {
+        for (size, expected) in [(16usize, [16, 7, 9, 9]), (24, [24, 7, 8, 9]), (32, [32, 7, 8, 0])]
+        {
             let (mut words, value) = ([size, 9, 9, 9], Grown { size: 24, first: 7, added: 8 });
             // SAFETY: the array has at least `size` bytes.
             unsafe { write(words.as_mut_ptr().cast(), value, "it") }.unwrap();

@@ -7,26 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::planted;
 use crate::clock::{SharedClock, Time};
-
-/// Why a feed is not fit to trade on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Fault {
-    /// Messages are missing, or were lost and nothing has made up for them.
-    #[error("the feed has a gap")]
-    Gap,
-    /// The feed has not been heard yet, has fallen silent or has ended, or its subscriber is
-    /// further behind than the stale time, is catching up from an archive, is not being polled
-    /// or is gone.
-    #[error("the feed is stale")]
-    Stale,
-    /// The publisher says that its source is down.
-    #[error("the feed's source is down")]
-    SourceDown,
-    /// Two live publishers are sending on the feed's stream.
-    #[error("the feed has two publishers")]
-    TwoPublishers,
-}
+use crate::error::Fault;
 
 /// Each fault is stored as its index here.
 const FAULTS: [Fault; 4] = [Fault::Gap, Fault::Stale, Fault::SourceDown, Fault::TwoPublishers];

@@ -26,9 +26,9 @@
 mod archive;
 #[doc(hidden)]
 pub mod capture;
-mod error;
 mod health;
 mod message;
+mod options;
 pub(crate) mod planted;
 mod publish;
 mod recovery;
@@ -42,11 +42,11 @@ mod words;
 
 use std::time::Duration;
 
+pub use crate::error::{Fault, FeedError};
 pub use archive::{Archive, ArchiveBuilder, ArchiveCounters};
 #[doc(inline)]
 pub use capture::ArchiveReader;
-pub use error::FeedError;
-pub use health::{Fault, Health};
+pub use health::Health;
 pub use message::{Message, Origin, Source, Tag};
 pub use publish::{Inbox, Publisher, PublisherBuilder, PublisherCounters, PublisherEvent};
 pub use recovery::{RepairShare, RepairShares, Snapshot, Snapshots};

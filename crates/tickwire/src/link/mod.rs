@@ -13,6 +13,7 @@ mod traits;
 mod url;
 
 pub use any::{AnyConnection, AnyConnector, AnyReceiver, AnySender};
-pub use rdma::{PeerFault, RdmaError};
-pub use status::{Disconnect, LinkEvent, Losses, Peer};
+pub use status::{LinkEvent, Losses};
 pub use traits::{Connection, Connector, Receiver, Sender};
+
+pub use crate::error::{Disconnect, Peer, PeerFault, RdmaError};

@@ -79,7 +79,6 @@ mod control;
 mod drop_copy;
 #[cfg(feature = "gateway")]
 mod engine;
-mod error;
 #[cfg(feature = "gateway")]
 mod gateway;
 #[cfg(feature = "gateway")]
@@ -112,7 +111,6 @@ pub use control::{GatewayStatus, LimitUse, Metered, Operator, OperatorBuilder, S
 pub use drop_copy::{DropCopy, DropCopyBuilder, DropCopyEvent};
 #[cfg(feature = "gateway")]
 pub use engine::{GatewayCounters, LimitsUsed};
-pub use error::OrderError;
 #[cfg(feature = "gateway")]
 pub use gateway::{Gateway, GatewayBuilder, GatewayEvent, Recovery};
 #[cfg(feature = "gateway")]
@@ -132,3 +130,5 @@ pub use session::{Session, SessionBuilder, SessionCounters, SessionEvent, Trader
 pub use transport::ClientId;
 #[cfg(feature = "gateway")]
 pub use venue::{Answer, Answers, Fill, OpenOrder, PaperVenue, Submission, Venue};
+
+pub use crate::error::OrderError;

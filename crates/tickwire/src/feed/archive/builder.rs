@@ -8,7 +8,7 @@ use super::spool::{DiskCounters, Spool};
 use super::{Archive, LiveCounters};
 use crate::Error;
 use crate::feed::capture::{Limits, Writer};
-use crate::feed::error::check;
+use crate::feed::options::check;
 use crate::feed::recovery::{Serve, Server, ServiceCounters, Supply, serve};
 use crate::feed::wire::{ARCHIVE_RUN, Stamp};
 use crate::feed::{Endpoint, Subscriber, SubscriberBuilder};

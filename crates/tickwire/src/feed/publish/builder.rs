@@ -8,7 +8,7 @@ use super::report::LiveCounters;
 use super::{Beacon, Publisher, Rivals, inbox};
 use crate::Error;
 use crate::clock::{Clock, Time};
-use crate::feed::error::{check, check_size, needs_recovery};
+use crate::feed::options::{check, check_size, needs_recovery};
 use crate::feed::recovery::{Serve, Settings, Store, serve};
 use crate::feed::wire::{HAS_OWN_EPOCH, INTERVALS, MAX_PACKET, MIN_PACKET, Stamp};
 use crate::feed::{Endpoint, MAX_MESSAGE_LEN, Snapshots};
@@ -96,6 +96,7 @@ impl PublisherBuilder {
     }
 
     /// Keeps a history, and serves repairs and snapshots at `url` from a thread of its own.
+    #[doc(alias = "NAK", alias = "retransmit")]
     pub fn recovery(mut self, url: &str) -> Self {
         self.recovery = Some(Endpoint::Url(url.to_owned()));
         self

@@ -15,8 +15,8 @@ use super::{Follower, ShortPath, Subscriber};
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::Endpoint;
-use crate::feed::error::{check, check_size, needs_recovery, not_with_archive};
 use crate::feed::health::Verdict;
+use crate::feed::options::{check, check_size, needs_recovery, not_with_archive};
 use crate::feed::wire::{MAX_KEYS, VERSION};
 use crate::link::{AnyConnector, AnyReceiver, Connector, Receiver};
 use crate::stats::Board;
@@ -104,6 +104,7 @@ impl SubscriberBuilder {
 
     /// Gets repairs and snapshots from the publisher's service at `url`, which may start later.
     /// Call it again for each standby, up to four times in all.
+    #[doc(alias = "NAK", alias = "retransmit")]
     pub fn recovery(mut self, url: &str) -> Self {
         self.recovery.push(Endpoint::Url(url.to_owned()));
         self

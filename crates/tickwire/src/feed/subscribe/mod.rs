@@ -38,7 +38,7 @@ use report::Handler;
 use runs::Phase;
 use short_path::{Route, ShortPath};
 
-use super::error::{needs_recovery, not_with_archive};
+use super::options::{needs_recovery, not_with_archive};
 use super::{Health, Message, Origin, wire};
 use crate::Error;
 use crate::clock::Time;

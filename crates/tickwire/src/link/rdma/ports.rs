@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use tickwire_verbs::{Device, DeviceEvent, Interface, LinkLayer, PKey, Path, PortInfo, PortState};
 
-use super::RdmaError;
 use super::wanted::{Wanted, is_gid_of};
+use crate::error::RdmaError;
 
 /// One port of an open device.
 #[derive(Clone, Debug)]

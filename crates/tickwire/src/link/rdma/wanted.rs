@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use tickwire_verbs::{Datapath, GidEntry, GidKind, LinkLayer, PKey, ServiceLevel};
 
-use super::RdmaError;
 use crate::Error;
+use crate::error::RdmaError;
 use crate::link::url::Url;
 
 /// How the URL names its partition.

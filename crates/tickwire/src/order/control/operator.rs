@@ -7,9 +7,9 @@ use super::messages::{Command, Denial, MAX_LIMITS_LEN, MAX_PAGE_LEN, Page, Verb}
 use super::{GatewayStatus, LimitUse, SessionStatus};
 use crate::Error;
 use crate::clock::Clock;
+use crate::error::OrderError;
 use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::market::{Account, TradingDay};
-use crate::order::error::OrderError;
 use crate::order::position::Position;
 use crate::order::protocol::{Incoming, Key, Outgoing, Refusal, Signer, WorkingOrder};
 use crate::order::risk::{AccountMode, Limits, Loosened, decode_limits, encode_limits};

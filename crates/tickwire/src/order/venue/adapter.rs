@@ -58,6 +58,7 @@ pub trait Venue {
     ///
     /// The default is `unique`, a rising number below 2^63. A journal never gives one twice, and
     /// each journal starts them at a random place.
+    #[doc(alias = "ClOrdID", alias = "OrderRef")]
     #[inline]
     fn reference(&mut self, unique: u64) -> u128 {
         unique.into()

@@ -9,8 +9,8 @@ use tickwire_verbs::{LinkLayer, PostError, Role, UdReceiver, UdSender};
 
 use self::group::{Group, Joined};
 use self::rejoiner::{News, Rejoiner};
-use super::RdmaError;
 use crate::clock::Time;
+use crate::error::RdmaError;
 use crate::link::url::Url;
 use crate::link::{LinkEvent, Losses, Receiver, Sender};
 use crate::{Error, SendError};

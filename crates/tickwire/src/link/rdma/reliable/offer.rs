@@ -7,8 +7,8 @@ use tickwire_verbs::{LinkLayer, PKey, RcAddress};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::error::PeerFault;
 use crate::link::RdmaError;
-use crate::link::rdma::PeerFault;
 use crate::link::rdma::ports::Chosen;
 
 pub(super) const DEPTHS: RangeInclusive<u32> = 4..=8192;

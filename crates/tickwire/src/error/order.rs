@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::link::Peer;
+use super::link::Peer;
 use crate::market::TradingDay;
 
 /// A fault of the order layer.

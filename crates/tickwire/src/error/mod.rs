@@ -1,11 +1,20 @@
 //! The two error types: one for set-up and faults, one for a send that did not happen.
+//!
+//! Every layer's faults are defined here, below all of them, and each layer exports its own.
+
+mod feed;
+mod link;
+mod order;
+mod rdma;
 
 use std::io;
 
-use crate::feed::FeedError;
-use crate::link::{Disconnect, RdmaError};
+pub use feed::{Fault, FeedError};
+pub use link::{Disconnect, Peer};
+pub use order::OrderError;
+pub use rdma::{PeerFault, RdmaError};
+
 use crate::market::MarketError;
-use crate::order::OrderError;
 
 /// Why an endpoint could not be opened, or cannot go on.
 ///
@@ -130,5 +139,5 @@ pub enum SendError {
     Closed,
     /// A feed that guards the session is not fit to trade on. Cancels can still be sent.
     #[error("{0}, so the session sends no new orders")]
-    Guarded(crate::feed::Fault),
+    Guarded(Fault),
 }

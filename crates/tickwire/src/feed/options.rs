@@ -1,38 +1,9 @@
-//! Faults of the feed layer.
+//! Checks of the builders' options.
 
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
 use crate::Error;
-
-/// A fault of the feed layer.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum FeedError {
-    /// [`Publisher::close`](super::Publisher::close) ran out of time.
-    #[error(
-        "the link had no room to announce the end of the feed, so subscribers will see it go \
-         stale: check the link"
-    )]
-    #[non_exhaustive]
-    EndNotAnnounced,
-    /// A subscriber's recovery endpoint belongs to another feed.
-    #[error("{endpoint} repairs another stream than {stream}: check the recovery endpoint")]
-    #[non_exhaustive]
-    OtherStream {
-        /// The recovery endpoint.
-        endpoint: String,
-        /// The subscriber's stream.
-        stream: u16,
-    },
-    /// A subscriber's recovery endpoint has its stream, but belongs to another publisher.
-    #[error("{endpoint} repairs another publisher than the one heard: check the recovery endpoint")]
-    #[non_exhaustive]
-    OtherPublisher {
-        /// The recovery endpoint.
-        endpoint: String,
-    },
-}
 
 /// Refuses a builder's option that is outside its limits.
 pub(super) fn check<T: PartialOrd + Debug>(

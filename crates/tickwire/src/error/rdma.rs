@@ -247,7 +247,7 @@ impl RdmaError {
 
     /// Not a `From`, which would make the verbs crate part of the public API.
     #[cfg(any(feature = "rdma", feature = "rdma-sys"))]
-    pub(super) fn of_verbs(error: tickwire_verbs::Error) -> Self {
+    pub(crate) fn of_verbs(error: tickwire_verbs::Error) -> Self {
         use tickwire_verbs::Error as Verbs;
         match error {
             Verbs::NoLibrary => Self::NoLibrary,

@@ -124,7 +124,10 @@ impl Cursor {
             if let Some(entry) = self.catalog.index(&left).last() {
                 self.lose_below(entry.sequence.get(), entry.received_ns.get(), out);
             }
-            if matches!(self.sought, Some(Place::Sequence { .. })) {
+            // Only a time that is known to lie beyond this run passes over it in silence.
+            let is_whole = segment.number == left.number + 1;
+            let is_beyond = |wanted| segment.time < wanted || (is_whole && self.time < wanted);
+            if !matches!(self.sought, Some(Place::Time(wanted)) if is_beyond(wanted)) {
                 self.begin(out);
             }
             (self.next, self.time) = (segment.first, segment.time);

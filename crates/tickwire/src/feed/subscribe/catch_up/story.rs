@@ -83,12 +83,11 @@ impl Story {
         }
     }
 
-    /// Tells of `count` more refusals in a run, as far as its `total` is news.
-    pub(super) fn refuse(&mut self, id: u64, mut count: u64, total: u64) {
-        if let Some(run) = self.run.iter_mut().chain(&mut self.left).find(|run| run.id == id) {
-            count = count.min(total.saturating_sub(run.refused));
-            run.refused = run.refused.max(total);
+    /// Tells of `count` more refusals in a run, if it is the present one and its `total` is news.
+    pub(super) fn refuse(&mut self, id: u64, count: u64, total: u64) {
+        if let Some(run) = self.run.as_mut().filter(|run| run.id == id && run.refused < total) {
+            let count = count.min(total - std::mem::replace(&mut run.refused, total));
+            self.events.push_back(SubscriberEvent::Refused { count });
         }
-        self.events.extend((count > 0).then_some(SubscriberEvent::Refused { count }));
     }
 }

@@ -37,6 +37,9 @@ pub(in crate::feed::subscribe) struct Pulse {
     newest: Option<(Beat<'static>, u64, Opening)>,
     /// The number of a heartbeat that leapt ahead.
     leap: Option<u64>,
+    /// The newest heartbeat's own lower bound on the opening, and the best that two have agreed on.
+    /// A stray copy of an old heartbeat claims too late an opening, so one alone is not kept.
+    afters: (i64, i64),
 }
 
 fn nanos(time: Duration) -> i64 {
@@ -48,6 +51,7 @@ impl Pulse {
     pub(super) fn hear(&mut self, beat: &Beat<'_>, next: u64, arrival: Arrival) -> bool {
         let less_age = |time: Time| (time.as_nanos() as i64).saturating_sub(nanos(beat.age));
         let mut opening = Opening { after: less_age(arrival.after), by: less_age(arrival.by) };
+        let mut afters = (opening.after, i64::MIN);
         if let Some((last, _, known)) = self.newest {
             if beat.number <= last.number
                 || (beat.number - last.number > MAX_LEAP
@@ -56,9 +60,11 @@ impl Pulse {
                 return false;
             }
             let drift = nanos(beat.age.saturating_sub(last.age)) / DRIFT;
-            opening.after = opening.after.max(known.after);
+            afters.1 = self.afters.1.max(self.afters.0.min(opening.after));
+            opening.after = opening.after.max(afters.1);
             opening.by = opening.by.min(known.by.saturating_add(drift));
         }
+        self.afters = afters;
         (self.newest, self.leap) = (Some((Beat { marks: &[], ..*beat }, next, opening)), None);
         true
     }

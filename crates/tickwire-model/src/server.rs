@@ -139,6 +139,9 @@ fn open(
     options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
     let pipe = options.open(format!("/proc/{process}/fd/{fd}"))?;
     if minor == wire::CM_MINOR {
+        if !world.setup.hosts[host].has_rdma_cm {
+            return Err(io::Error::from_raw_os_error(libc::ENOENT));
+        }
         world.channels.insert(file, Channel { host, memory, pipe, events: Default::default() });
         return Ok(());
     }

@@ -42,6 +42,8 @@ pub struct Host {
     pub devices: Vec<Device>,
     /// How many bytes one process may pin, in registered memory and in queues.
     pub memlock: u64,
+    /// Without this, opening rdma_cm gives ENOENT, as when `rdma_ucm` is not loaded.
+    pub has_rdma_cm: bool,
 }
 
 /// One card.
@@ -116,7 +118,11 @@ pub struct PortId {
 impl Setup {
     /// Hosts with one [`Device::new`] each, so host `n` has the address `127.0.0.(n + 1)`.
     pub fn new(link: Link, hosts: usize) -> Self {
-        let host = |host| Host { devices: vec![Device::new(link, host, 0)], memlock: u64::MAX };
+        let host = |host| Host {
+            devices: vec![Device::new(link, host, 0)],
+            memlock: u64::MAX,
+            has_rdma_cm: true,
+        };
         Self {
             hosts: (0..hosts).map(host).collect(),
             groups: Vec::new(),

@@ -11,6 +11,8 @@ use crate::device::{name_of, never_block};
 use crate::error::{Error, check, created};
 use crate::sys::{self, rdma_cm_event_type as Kind, rdma_cm_mc_join_flags as Join};
 
+const OPEN_CHANNEL: &str = "rdma_create_event_channel";
+
 /// What a member does in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -46,7 +48,7 @@ impl Interface {
         };
         // SAFETY: the call takes no argument.
         let channel = unsafe { sys::rdma_create_event_channel() };
-        let channel = created("rdma_create_event_channel", channel).map_err(explain)?;
+        let channel = created(OPEN_CHANNEL, channel).map_err(blame_module).map_err(explain)?;
         let mut this = Self { channel, id: null_mut() };
         never_block(this.fd())?;
         let (mut local, space) = (socket_address(address), sys::rdma_port_space::RDMA_PS_UDP);
@@ -220,6 +222,16 @@ impl fmt::Debug for Membership {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Membership").field(&self.group).field(&self.interface).finish()
     }
+}
+
+/// librdmacm says only ENOENT when its device file is missing.
+fn blame_module(error: Error) -> Error {
+    if error.errno() != Some(libc::ENOENT) {
+        return error;
+    }
+    let advice = "there is no /dev/infiniband/rdma_cm: run `modprobe rdma_ucm`, or pass that device \
+                  into the container";
+    Error::Verb { verb: OPEN_CHANNEL, cause: io::Error::new(io::ErrorKind::NotFound, advice) }
 }
 
 fn socket_address(address: Ipv4Addr) -> libc::sockaddr_in {

@@ -1,4 +1,4 @@
-//! Depths, pinned memory, and a card with no multicast.
+//! Depths, pinned memory, and a card or a host with no multicast.
 
 use tickwire::Error;
 use tickwire::clock::Time;
@@ -76,6 +76,16 @@ fn two_default_subscribers_open_and_join_again_within_the_usual_memlock_limit() 
         }
         publish(&mut AnySender::open(&group(1, "depth=4")).unwrap(), 1, 16);
         assert_eq!(next_packet(&mut lines[0]), patterned(1, 16));
+    });
+}
+
+#[test]
+#[ignore = "needs libmlx5: run `cargo xtask test model`"]
+fn a_feed_names_the_missing_rdma_cm_device() {
+    on_each_datapath(Setup::new(Link::Roce, 1), |fabric| {
+        fabric.change(|setup| setup.hosts[0].has_rdma_cm = false);
+        let error = AnyReceiver::open(&group(1, "")).unwrap_err().to_string();
+        assert!(error.contains("run `modprobe rdma_ucm`"), "{error}");
     });
 }
 

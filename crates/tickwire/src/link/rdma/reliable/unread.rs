@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::io::Read;
 
+use crate::memory::reserved;
+
 /// What is kept of a message besides its bytes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Head {
@@ -12,7 +14,7 @@ pub(super) struct Head {
     pub(super) ticks: u64,
 }
 
-/// The memory is reserved at the start, and first touched when it is needed.
+/// Its pages are mapped when it is made, since it fills on the polling thread.
 #[derive(Debug)]
 pub(super) struct Unread {
     heads: VecDeque<Head>,
@@ -22,8 +24,8 @@ pub(super) struct Unread {
 
 impl Unread {
     pub(super) fn new(limit: usize, max_len: usize) -> Self {
-        let bytes = VecDeque::with_capacity(limit * max_len);
-        Self { heads: VecDeque::with_capacity(limit), bytes, limit }
+        let heads = reserved(limit, Head { len: 1, kind: 1, ticks: 1 }).into();
+        Self { heads, bytes: reserved(limit * max_len, 0xff).into(), limit }
     }
 
     #[inline]
@@ -49,9 +51,30 @@ impl Unread {
             self.bytes.drain(..head.len);
         }
         if self.is_empty() {
-            // Starting from the front again keeps to the pages that have been touched.
+            // Starting from the front again keeps to the lines that are in the cache.
             self.bytes.clear();
         }
         Some(head)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The calling thread's minor faults, which are the tenth field of its `stat`.
+    fn page_faults() -> u64 {
+        let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+        stat.rsplit_once(") ").unwrap().1.split(' ').nth(7).unwrap().parse().unwrap()
+    }
+
+    #[test]
+    fn filling_it_for_the_first_time_faults_none_of_its_thousand_pages() {
+        let (mut unread, message) = (Unread::new(1000, 4096), [7; 4096]);
+        let before = page_faults();
+        assert!((0..1000).all(|_| unread.push(&message, 0, 0)));
+        // Reading the count, and running this code for the first time, may fault a few.
+        assert!(page_faults() - before < 100);
+        assert!(!unread.push(&message, 0, 0));
     }
 }

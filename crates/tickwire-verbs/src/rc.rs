@@ -18,8 +18,8 @@ pub struct UnconnectedRc {
 }
 
 impl UnconnectedRc {
-    /// Makes a queue pair with `depth` receive buffers of `max_len` bytes. Unsignalled sends hold
-    /// up to half of the send queue, so that has twice as many slots if the device can hold them.
+    /// Makes a queue pair with `depth` receive buffers of `max_len` bytes. The send queue gets
+    /// twice that many slots if the device can hold them, since unsignalled sends hold up to half.
     ///
     /// # Errors
     /// A value is out of range for the device, the memlock limit is too low, the direct path does

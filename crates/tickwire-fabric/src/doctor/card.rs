@@ -61,9 +61,10 @@ impl Card<'_> {
         let far = show_cores(chosen.difference(&local));
         Ok(match far.is_empty() {
             true => pass(found),
-            false => {
-                warn(format!("{found}, and cores {far} are not"), "choose cores on the card's node")
-            }
+            false => warn(
+                format!("{found}, and cores {far} are not on it"),
+                "choose cores on the card's node",
+            ),
         })
     }
 

@@ -29,7 +29,8 @@ pub(super) fn queues(
     let slots = (shape.send_depth + shape.receive_depth) as usize;
     let is_timed = device.clock().is_some();
     let (resources, granted) = match attempt(device, datapath, shape, is_timed) {
-        // A card that keeps only real time refuses the queue pair, not the completion queue.
+        // A card that cannot stamp completions with its free-running clock still makes the completion
+        // queue, and refuses only the queue pair that would use it.
         Err(error) if is_timed && error.errno() == Some(libc::EOPNOTSUPP) => {
             attempt(device, datapath, shape, false)
         }
@@ -49,7 +50,7 @@ fn attempt(
     is_timed: bool,
 ) -> Result<(Resources, Shape), Error> {
     let (mut made, may_extend) = (Resources::empty(device), datapath != Datapath::Classic);
-    // Only the direct path cannot do without: it must have a doorbell register to itself.
+    // A thread domain is optional, except that the direct path needs its private doorbell register.
     if may_extend
         && let Err(error) = thread_domain(&mut made)
         && datapath == Datapath::Mlx5

@@ -32,7 +32,7 @@ pub struct Received<'a> {
 enum Source {
     Direct,
     Extended,
-    /// The gathered ones, the classic call, or nowhere after a failure.
+    /// `gathered` while that holds any, and then `ibv_poll_cq`. After a failure, `gathered` alone.
     Other,
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct ReceiveQueue {
     /// The payload of the buffer that the next completion is for.
     next: *mut u8,
     stride: usize,
-    /// There whenever the source is `Direct`.
+    /// It is `Some` whenever the source is `Direct`.
     direct: Option<(ReceiveRing, CompletionRing)>,
     poller: Poller,
     /// What `left` was at the last repost. So `batch - left` buffers are spent.

@@ -39,7 +39,7 @@ pub(crate) struct SendQueue {
     run_end: u64,
     /// Whether this run is one send that asks for a completion.
     is_signalled: bool,
-    /// There whenever the method is one of the two direct ones.
+    /// It is `Some` whenever the method is one of the two direct ones.
     direct: Option<(SendRing, CompletionRing)>,
     poster: Poster,
     poller: Poller,
@@ -142,7 +142,8 @@ impl SendQueue {
         Ok(())
     }
 
-    /// It takes the message's parts one by one, so that they stay in registers for the other ways.
+    /// Posts by a method that is not inlined. It takes no [`Outgoing`], because passing one would
+    /// put the message on the stack for the inlined methods too.
     ///
     /// # Safety
     /// The run has a slot left, and `UD` is the queue pair's kind.

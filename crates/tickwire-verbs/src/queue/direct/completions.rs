@@ -8,7 +8,7 @@ use crate::sys::{self, ibv_wc_status as Status};
 
 /// The card writes each entry's last byte last. Its lowest bit is that of the lap number.
 pub(in crate::queue) struct CompletionRing {
-    /// It may be `end` until the next [`turn`](Self::turn).
+    /// It may be one past the last entry, until the next [`turn`](Self::turn).
     next: *mut sys::mlx5_cqe64,
     lap: u32,
     start: *mut sys::mlx5_cqe64,
@@ -23,7 +23,9 @@ impl CompletionRing {
     pub(super) unsafe fn new(queue: &sys::mlx5dv_cq) -> Self {
         let (start, len) = (queue.buf.cast::<sys::mlx5_cqe64>(), queue.cqe_cnt as usize);
         for index in 0..len {
-            // SAFETY: the entry is in the ring. Marking it as of lap -1 spares a test of its opcode.
+            // libmlx5 marks an empty entry by its opcode. Setting the owner bit too, as if the entry
+            // were from the lap before the first, lets a poll test that bit alone.
+            // SAFETY: the entry is in the ring, and no request has been posted yet.
             unsafe { (*start.add(index)).op_own |= sys::MLX5_CQE_OWNER_MASK as u8 };
         }
         Self { next: start, lap: 0, start, len, record: queue.dbrec }

@@ -40,7 +40,7 @@ pub(in crate::queue) struct SendRing {
     next: *mut Block,
     /// Blocks posted so far. The card keeps the low 16 bits.
     counter: u32,
-    /// These four are kept in the form that an entry holds them in.
+    // These four are big-endian and in position already, so an entry takes them as they are.
     queue_pair: u32,
     flags: u32,
     key: u32,

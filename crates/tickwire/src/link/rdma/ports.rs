@@ -138,7 +138,8 @@ struct Fit<'a> {
 /// The index of the port to use. When none would work, it is the port that was most likely meant,
 /// so that the caller's error describes that port and not a management card.
 fn best_fit(ports: &[Fit], local: Option<IpAddr>) -> Result<usize, RdmaError> {
-    // An address that the URL gives binds. That of the TCP socket may be a management card's.
+    // `local` decides alone. The TCP socket's address may be a management card's, so it decides only
+    // for a port that has the P_Key.
     if let Some(at) = ports.iter().position(|it| it.has_address && (it.has_pkey || local.is_some()))
     {
         return Ok(at);

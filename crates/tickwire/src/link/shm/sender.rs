@@ -34,7 +34,8 @@ pub(crate) struct ShmSender {
 /// What crosses between the sender and the thread that watches its file.
 #[derive(Debug)]
 struct Shared {
-    /// Raised before the new file has its name, so whoever finds it there misses no later packet.
+    /// Whether `new` holds a file. It is raised before that file gets its name, so a reader that
+    /// opens the file by name misses no packet sent after that.
     has_new: AtomicBool,
     new: ArrayQueue<RingFile>,
     /// A file that the sender has left, for the watching thread to unmap.
@@ -125,7 +126,8 @@ impl Sender for ShmSender {
     fn maintain(&mut self, now: Time) -> Option<LinkEvent> {
         let writer = &mut self.file.writer;
         let (position, then) = std::mem::replace(&mut self.tended, (writer.position(), now));
-        // Above a byte a nanosecond, room counts for more than the time to wake a reader.
+        // Padding gets a record to a waiting reader sooner, but takes room. So it stops above a byte
+        // a nanosecond, where readers are limited by memory.
         writer.set_padding(
             writer.position().wrapping_sub(position) <= now.since(then).as_nanos() as u64,
         );

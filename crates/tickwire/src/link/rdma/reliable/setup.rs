@@ -71,7 +71,7 @@ impl Side {
     /// Makes a queue pair and drops it, so that a fault of this host is reported on opening.
     fn rehearse(&mut self, hint: Option<IpAddr>) -> Result<(), RdmaError> {
         match self.watcher.choose(hint).and_then(|chosen| self.queue_pair(&chosen)) {
-            // The address of each connection may yet settle these.
+            // A listener on every address chooses again for each client, by the address it dialled.
             Err(RdmaError::AmbiguousPort { .. } | RdmaError::NoGid { .. }) if hint.is_none() => {
                 Ok(())
             }

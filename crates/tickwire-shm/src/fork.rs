@@ -5,7 +5,8 @@
 
 use std::cell::Cell;
 use std::io;
-use std::ops::Deref;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -81,6 +82,13 @@ pub struct CloseOnFork<T: AsFd> {
 }
 
 impl<T: AsFd> CloseOnFork<T> {
+    /// Takes something that is open already. A child that was forked before now still holds it.
+    pub fn new(inner: T) -> Self {
+        let origin = Origin::here();
+        descriptors().push(inner.as_fd().as_raw_fd());
+        Self { inner: Some(inner), origin }
+    }
+
     /// Takes what `open` makes. Any fork waits for `open`, so it must not block or come back here.
     ///
     /// # Errors
@@ -115,5 +123,49 @@ impl<T: AsFd> Drop for CloseOnFork<T> {
         descriptors.retain(|&descriptor| descriptor != own);
         // Closed under the lock, so that no fork finds it open and unlisted.
         self.inner = None;
+    }
+}
+
+/// A value that a forked child never drops, because that would destroy it for the parent too.
+#[derive(Debug)]
+pub struct LeakOnFork<T> {
+    inner: ManuallyDrop<T>,
+    origin: Origin,
+}
+
+impl<T> LeakOnFork<T> {
+    /// Ties `inner` to this process.
+    pub fn new(inner: T) -> Self {
+        Self { inner: ManuallyDrop::new(inner), origin: Origin::here() }
+    }
+
+    /// Whether the caller is a forked child.
+    pub fn is_inherited(&self) -> bool {
+        self.origin.is_inherited()
+    }
+}
+
+impl<T> Deref for LeakOnFork<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+impl<T> DerefMut for LeakOnFork<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+}
+
+impl<T> Drop for LeakOnFork<T> {
+    fn drop(&mut self) {
+        if !self.is_inherited() {
+            // SAFETY: this runs once, and nothing uses the value afterwards.
+            unsafe { ManuallyDrop::drop(&mut self.inner) };
+        }
     }
 }

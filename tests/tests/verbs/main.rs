@@ -16,6 +16,7 @@ mod rdma {
 mod model {
     mod datapaths;
     mod faults;
+    mod fork;
     mod limits;
     mod times;
 }

@@ -109,6 +109,12 @@ pub mod ibv_transport_type {
     pub const IBV_TRANSPORT_USNIC_UDP: Type = 3;
     pub const IBV_TRANSPORT_UNSPECIFIED: Type = 4;
 }
+pub mod ibv_fork_status {
+    pub type Type = libc::c_uint;
+    pub const IBV_FORK_DISABLED: Type = 0;
+    pub const IBV_FORK_ENABLED: Type = 1;
+    pub const IBV_FORK_UNNEEDED: Type = 2;
+}
 pub mod ibv_atomic_cap {
     pub type Type = libc::c_uint;
     pub const IBV_ATOMIC_NONE: Type = 0;
@@ -1528,6 +1534,12 @@ unsafe extern "C" {
 }
 unsafe extern "C" {
     pub fn ibv_detach_mcast(qp: *mut ibv_qp, gid: *const ibv_gid, lid: u16) -> libc::c_int;
+}
+unsafe extern "C" {
+    pub fn ibv_fork_init() -> libc::c_int;
+}
+unsafe extern "C" {
+    pub fn ibv_is_fork_initialized() -> ibv_fork_status::Type;
 }
 #[repr(C)]
 #[derive(Copy, Clone)]

@@ -3,7 +3,7 @@
 //! A function whose library or symbol is missing sets `errno` to `ELIBACC` and reports failure in
 //! its own way. The compiler checks each signature against the generated declaration.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use super::generated;
@@ -23,7 +23,8 @@ macro_rules! failed {
     )*};
 }
 
-failed!(() => (), c_int => -1, isize => -1, bool => false, *const c_char => std::ptr::null());
+failed!(() => (), c_int => -1, c_uint => 0, isize => -1, bool => false);
+failed!(*const c_char => std::ptr::null());
 
 impl<T> Failed for *mut T {
     const FAILED: Self = std::ptr::null_mut();
@@ -65,6 +66,7 @@ macro_rules! library {
 #[cfg(feature = "dlopen")]
 library! {
     c"libibverbs.so.1"
+    fn ibv_fork_init() -> c_int;
     fn ibv_get_device_list(count: *mut c_int) -> *mut *mut ibv_device;
     fn ibv_free_device_list(list: *mut *mut ibv_device);
     fn ibv_get_device_name(device: *mut ibv_device) -> *const c_char;
@@ -112,6 +114,13 @@ library! {
     fn rdma_leave_multicast(id: *mut rdma_cm_id, address: *mut libc::sockaddr) -> c_int;
     fn rdma_get_cm_event(channel: *mut rdma_event_channel, event: *mut *mut rdma_cm_event) -> c_int;
     fn rdma_ack_cm_event(event: *mut rdma_cm_event) -> c_int;
+}
+
+// The `rdma-sys` build finds this one at run time too, since it is newer than rdma-core 32. Without
+// it the answer is 0, which is `IBV_FORK_DISABLED`.
+library! {
+    c"libibverbs.so.1"
+    fn ibv_is_fork_initialized() -> ibv_fork_status::Type;
 }
 
 // The `rdma-sys` build loads this one at run time too, since only hosts with a ConnectX have it.

@@ -66,7 +66,7 @@ fn disconnect(cause: &io::Error) -> Disconnect {
 impl TcpConnection {
     pub(super) fn new(stream: TcpStream, peer: SocketAddr) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        let stream = CloseOnFork::open(|| Ok(stream))?;
+        let stream = CloseOnFork::new(stream);
         let (input, output) = (Buffer::new(), Buffer::new());
         Ok(Self { stream, peer, input, output, write_fault: None, ended: None })
     }

@@ -5,6 +5,7 @@ mod rejoiner;
 
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
+use tickwire_shm::fork::LeakOnFork;
 use tickwire_verbs::{LinkLayer, PostError, Role, UdReceiver, UdSender};
 
 use self::group::{Group, Joined};
@@ -29,8 +30,8 @@ const DRAIN_CALLS: u32 = 100;
 /// The publisher's end.
 #[derive(Debug)]
 pub(crate) struct RdmaSender {
-    queue: UdSender,
-    rejoiner: Rejoiner<UdSender>,
+    queue: LeakOnFork<UdSender>,
+    rejoiner: Rejoiner<LeakOnFork<UdSender>>,
 }
 
 impl RdmaSender {
@@ -55,6 +56,7 @@ impl RdmaSender {
             }
             let depth = depth.unwrap_or(SEND_DEPTH);
             UdSender::new(&chosen.port.device, &chosen.path, membership, depth, max_len)
+                .map(LeakOnFork::new)
                 .map_err(RdmaError::of_verbs)
         };
         Ok(Self { queue: build(&joined)?, rejoiner: Rejoiner::start(group, joined, build)? })
@@ -92,12 +94,12 @@ impl Sender for RdmaSender {
 /// A subscriber's end.
 #[derive(Debug)]
 pub(crate) struct RdmaReceiver {
-    queue: UdReceiver,
+    queue: LeakOnFork<UdReceiver>,
     /// The next queue pair, and how many more calls it waits for this one's last packets.
-    successor: Option<(UdReceiver, u32)>,
-    /// The count of the queue pairs that have been replaced.
+    successor: Option<(LeakOnFork<UdReceiver>, u32)>,
+    /// How often the queue pairs that this one replaced were found with no buffer.
     earlier_dry: u64,
-    rejoiner: Rejoiner<UdReceiver>,
+    rejoiner: Rejoiner<LeakOnFork<UdReceiver>>,
 }
 
 impl RdmaReceiver {
@@ -107,6 +109,7 @@ impl RdmaReceiver {
         let depth = depth.unwrap_or_else(|| default_receive_depth(url.text));
         let build = move |Joined { chosen, membership }: &Joined| {
             UdReceiver::new(&chosen.port.device, &chosen.path, membership, depth)
+                .map(LeakOnFork::new)
                 .map_err(RdmaError::of_verbs)
         };
         let joined = group.join()?;

@@ -20,7 +20,7 @@ use crate::thread::BackgroundThread;
 /// How often the thread looks for a failed queue pair, and tries a join that was refused.
 const STEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
-/// A change of state. The two alternate.
+/// A change of state. `Down` and `Up` alternate.
 #[derive(Debug)]
 pub(super) enum News<Q> {
     Down(&'static str),
@@ -57,8 +57,7 @@ impl<Q: Send + 'static> Rejoiner<Q> {
         let (news, replaced) = (ArrayQueue::new(2), ArrayQueue::new(2));
         let shared = Arc::new(Shared { news, replaced, failed: AtomicBool::new(false) });
         let worker = Worker { group, shared: shared.clone(), stopped };
-        let stop =
-            CloseOnFork::open(|| Ok(stop)).map_err(|cause| Error::io("keep a socket", cause))?;
+        let stop = CloseOnFork::new(stop);
         let thread =
             BackgroundThread::spawn("tickwire-fabric", move || _ = worker.run(joined, build))?;
         Ok(Self { shared, is_down: false, stop, _thread: thread })

@@ -13,6 +13,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tickwire_shm::fork::LeakOnFork;
 use tickwire_verbs::{PostError, RcQueuePair, Received};
 
 use super::unread::Unread;
@@ -44,12 +45,12 @@ enum Closing {
 /// One end of an RC connection.
 #[derive(Debug)]
 pub(crate) struct RdmaConnection {
-    queue: RcQueuePair,
+    queue: LeakOnFork<RcQueuePair>,
     /// Messages that the peer has receives for.
     credits: usize,
     /// Receives that have been posted again since the peer was last told.
     owed: u32,
-    /// More than half of the peer's window.
+    /// An update is due once this many are owed, which is more than half of the peer's credits.
     update_at: u32,
     /// The card's time for the message that was last returned.
     ticks: u64,
@@ -75,7 +76,7 @@ impl RdmaConnection {
     ) -> Self {
         Self {
             unread: Unread::new(depth as usize - 1, queue.max_len()),
-            queue,
+            queue: LeakOnFork::new(queue),
             ticks: 0,
             depth,
             credits: peer_depth as usize - 1,
@@ -300,7 +301,7 @@ fn copy(to: &mut [u8], from: &[u8]) {
 impl Drop for RdmaConnection {
     /// Destroying a queue pair discards what it has not sent. A retired one has had its time.
     fn drop(&mut self) {
-        if self.closing == Closing::No {
+        if self.closing == Closing::No && !self.queue.is_inherited() {
             let start = Instant::now();
             while !self.flush() && start.elapsed() < LINGER {
                 std::thread::sleep(Duration::from_micros(200));

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tickwire_shm::fork::CloseOnFork;
 use tickwire_verbs::{Device, DeviceEvent};
 
 use crate::link::rdma::ports::{Chosen, Ports, device_away};
@@ -24,7 +25,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(10);
 pub(super) struct Liveness {
     /// Padded away from the reference counts, which the set-up thread writes at each check.
     end: CachePadded<OnceLock<Disconnect>>,
-    socket: TcpStream,
+    socket: CloseOnFork<TcpStream>,
     chosen: Chosen,
 }
 
@@ -36,7 +37,7 @@ impl Liveness {
 
     /// Reads a socket that has news, and says whether it is still worth polling.
     fn read(&self) -> bool {
-        match (&self.socket).read(&mut [0; 64]) {
+        match (&*self.socket).read(&mut [0; 64]) {
             Ok(0) => {
                 let _ = self.end.set(Disconnect::Closed);
                 false
@@ -94,7 +95,7 @@ impl Watcher {
         // Events that were read during the handshake have passed this connection by.
         let end = chosen.ended_since().map(Disconnect::Fabric);
         let end = CachePadded::new(end.map_or_else(OnceLock::new, OnceLock::from));
-        let liveness = Arc::new(Liveness { end, socket, chosen });
+        let liveness = Arc::new(Liveness { end, socket: CloseOnFork::new(socket), chosen });
         self.watched.push((Arc::downgrade(&liveness), is_polled));
         liveness
     }
@@ -113,7 +114,7 @@ impl Watcher {
         self.read_events(&live);
         let polled = live.iter().filter(|(_, is_polled)| *is_polled);
         let mut sockets: Vec<_> =
-            polled.map(|(it, _)| PollFd::new(&it.socket, PollFlags::IN)).collect();
+            polled.map(|(it, _)| PollFd::new(&*it.socket, PollFlags::IN)).collect();
         let _ = poll(&mut sockets, Some(&Timespec::default()));
         let is_quiet: Vec<_> = sockets.iter().map(|it| it.revents().is_empty()).collect();
         let polled = live.iter_mut().filter(|(_, is_polled)| *is_polled);

@@ -153,8 +153,11 @@ impl Endpoint {
     }
 
     /// Closes it. A second call does nothing.
-    fn close(&self, py: Python<'_>) {
-        py.detach(|| self.0.close(true));
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        // In a `finally` or an `except`, it is as if that exception had left a `with` block.
+        let is_handled = py.import("sys")?.call_method0("exc_info")?.get_item(0)?.is_none();
+        py.detach(|| self.0.close(is_handled));
+        Ok(())
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pyo3::exceptions::PyTimeoutError;
+use pyo3::exceptions::{PyTimeoutError, PyTypeError};
 use pyo3::prelude::*;
 use tickwire::market::{CancelOrder, Execution, NewOrder, OrderType, ReplaceOrder, Request, Rule};
 use tickwire::order::{self, Key, OrderError, Position, SessionEvent, TradingState, WorkingOrder};
@@ -88,6 +88,11 @@ impl Session {
         handler: &Bound<'_, PyAny>,
         timeout: f64,
     ) -> PyResult<()> {
+        if !handler.is_callable() {
+            // To find that out by calling it would use up an event.
+            let problem = format!("the handler must be callable, and is {}", handler.repr()?);
+            return Err(PyTypeError::new_err(problem));
+        }
         let (py, session, limit) = (this.py(), this.get(), seconds("timeout", timeout)?);
         let mut hand_over = || {
             while !session.is_ready()? {

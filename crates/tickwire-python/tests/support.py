@@ -1,6 +1,7 @@
 """What several test files use."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -38,6 +39,22 @@ def next_of(endpoint, kind):
 def messages(subscriber):
     """Every message up to the feed's end."""
     return [event for event in subscriber.events(WAIT) if isinstance(event, Message)]
+
+
+def log_on(connection):
+    """Answers a FIX logon as BROKER, and then the test request that makes the venue ready."""
+    connection.settimeout(WAIT)
+    heard = ""
+    script = [(r"\|35=A\|", "A", "98=0|108=30|"), (r"\|112=(.+?)\|", "0", "112={}|")]
+    for seq, (awaited, kind, fields) in enumerate(script, 1):
+        while not (found := re.search(awaited, heard)):
+            chunk = connection.recv(4096)
+            assert chunk, heard
+            heard += chunk.decode().replace("\x01", "|")
+        now = time.strftime("%Y%m%d-%H:%M:%S", time.gmtime())
+        body = f"35={kind}|49=BROKER|56=DESK|34={seq}|52={now}|" + fields.format(*found.groups())
+        message = f"8=FIX.4.4|9={len(body)}|{body}".replace("|", "\x01").encode()
+        connection.sendall(message + b"10=%03d\x01" % (sum(message) % 256))
 
 
 def interrupt(script, *arguments):

@@ -3,7 +3,10 @@
 import datetime
 import gzip
 import json
+import os
+import shutil
 import struct
+import warnings
 from decimal import Decimal
 
 import pandas
@@ -15,6 +18,8 @@ from support import CRATES, HEADER, REAL_FILE, WAIT, table_text, wait_until
 import tickwire
 
 CONSUMERS = [pyarrow.table, polars.DataFrame, pandas.DataFrame.from_arrow]
+CAPTURE = CRATES / "tickwire-replay/tests/stored/capture-v1.twc"
+JOURNALS = CRATES / "tickwire/tests/stored/orders"
 
 
 @pytest.fixture
@@ -99,9 +104,46 @@ def test_a_bad_row_is_an_error_or_else_a_warning(file):
     path = file(table_text(5) + "20240614,rb2410,09:01:00,0,oops\n")
     with pytest.raises(tickwire.Error, match=r"ticks\.csv, line 7"):
         tickwire.read(path)
-    with pytest.warns(tickwire.TickwireWarning, match="skipped") as warnings:
+    with pytest.warns(tickwire.TickwireWarning, match="skipped") as given:
         assert len(rows_of(path, skip_bad=True)) == 5
-    assert "line 7" in str(warnings[0].message)
+    assert "line 7" in str(given[0].message)
+
+
+def test_each_file_of_a_loop_gives_its_own_warnings(tmp_path):
+    with warnings.catch_warnings(record=True) as given:
+        warnings.simplefilter("default")
+        for day in ["monday", "tuesday"]:
+            table, capture = tmp_path / f"{day}.csv", tmp_path / f"{day}.twc"
+            table.write_text(table_text(5) + "20240614,rb2410,09:01:00,0,oops\n")
+            tickwire.read(table, skip_bad=True)
+            tickwire.read(shutil.copy(CAPTURE, capture))
+    for words in ["were skipped", "lacks messages"]:
+        [first, second] = [str(it.message) for it in given if words in str(it.message)]
+        assert ("monday" in first, "tuesday" in second) == (True, True)
+
+
+def test_a_pipe_has_only_one_consumer():
+    source, sink = os.pipe()
+    with open(sink, "w") as pipe:
+        pipe.write(table_text(3))
+    with open(source):
+        reader = tickwire.read(f"/dev/fd/{source}")
+        assert len(pyarrow.table(reader)) == 3
+        with pytest.raises(tickwire.Error, match="only one consumer"):
+            pyarrow.table(reader)
+
+
+def test_a_field_can_be_in_no_column(file):
+    path = file(HEADER.strip() + ",BidPrice1\n20240614,rb2410,09:00:00,0,9,7.5\n")
+    assert [rows_of(path, columns=it)[0]["bid"] for it in [{}, {"bid": None}]] == [7.5, None]
+
+
+@pytest.mark.filterwarnings("ignore::tickwire.TickwireWarning")
+@pytest.mark.parametrize(("path", "name"), [(CAPTURE, "key"), (JOURNALS / "journal", "id")])
+def test_pandas_keeps_ids_as_integers_beside_nulls(path, name):
+    column = pandas.DataFrame.from_arrow(tickwire.read(path))[name]
+    assert (column.dtype, column.hasnans) == (pandas.UInt64Dtype(), True)
+    assert list(column.dropna()) == [row[name] for row in rows_of(path) if row[name] is not None]
 
 
 def test_a_table_with_no_rows_has_its_columns(file):
@@ -186,7 +228,7 @@ def test_a_packet_is_a_row_with_its_payload(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::tickwire.TickwireWarning")
 def test_a_stored_capture_gives_its_messages_and_losses(program):
-    path = CRATES / "tickwire-replay/tests/stored/capture-v1.twc"
+    path = CAPTURE
     with pytest.warns(tickwire.TickwireWarning, match="lacks messages"):
         rows = rows_of(path)
     lost = [row for row in rows if row["event"] == "lost"]
@@ -212,7 +254,7 @@ def test_a_recorded_tick_has_its_capture_time(program, url, tmp_path):
 
 @pytest.mark.parametrize("name", ["journal", "busy-journal"])
 def test_a_stored_journal_reads_as_the_program_prints_it(program, name):
-    folder = CRATES / "tickwire/tests/stored/orders" / name
+    folder = JOURNALS / name
     assert_same(rows_of(folder), program.events("entry", "journal", folder))
     assert polars.DataFrame(tickwire.read(folder)).height == len(rows_of(folder))
     with pytest.raises(tickwire.OptionError, match="is a journal"):

@@ -1,10 +1,12 @@
 """Sessions, against the program's gateway and its paper venue, which bids 99 and offers 101."""
 
+import contextlib
+import socket
 from decimal import Decimal
 
 import pyarrow
 import pytest
-from support import WAIT, next_of
+from support import CRATES, WAIT, log_on, next_of
 
 import tickwire
 from tickwire import Session, events
@@ -106,13 +108,15 @@ def test_a_bad_order_is_not_sent(session):
     assert session.counters()["requests"] == 0
 
 
+@pytest.mark.parametrize("block", [lambda it: it, contextlib.closing], ids=["with", "finally"])
 @pytest.mark.parametrize("fails", [False, True])
-def test_a_report_whose_handler_failed_comes_again(gateway, url, fails):
-    session = Session(url, "desk", **PATIENT)
-    session.wait_ready(lambda _: None, WAIT)
-    session.order("paper", "ru1901", "buy", 1, 100)
-    report = next_of(session, events.Report)
-    session.__exit__(KeyError if fails else None, None, None)
+def test_a_report_whose_handler_failed_comes_again(gateway, url, fails, block):
+    with contextlib.suppress(KeyError), block(Session(url, "desk", **PATIENT)) as session:
+        session.wait_ready(lambda _: None, WAIT)
+        session.order("paper", "ru1901", "buy", 1, 100)
+        report = next_of(session, events.Report)
+        if fails:
+            raise KeyError
     assert [it.seq for it in missed_reports(url)] == ([report.seq] if fails else [])
     assert [it.seq for it in missed_reports(url, resume_after=0)] == [report.seq]
 
@@ -133,6 +137,33 @@ def test_a_gateway_that_stops_is_an_event(session, gateway):
     gateway.terminate()
     assert next_of(session, events.Disconnected).cause
     assert not session.is_ready
+
+
+def test_a_venue_that_comes_and_goes_is_an_event(program, url, tmp_path):
+    changes = (events.VenueDown, events.VenueReady, events.Unknown)
+    with socket.create_server(("127.0.0.1", 0)) as broker, Session(url, "desk", **PATIENT) as it:
+        broker.settimeout(WAIT)
+        (tmp_path / "fix.cfg").write_text(
+            "[SESSION]\nBeginString=FIX.4.4\nSenderCompID=DESK\nTargetCompID=BROKER\n"
+            f"SocketConnectHost=127.0.0.1\nSocketConnectPort={broker.getsockname()[1]}\n"
+            f"LogonTimeout={WAIT}\n"
+        )
+        options = ["--journal", tmp_path / "j", "--fix", tmp_path / "fix.cfg", "--idle", "yield"]
+        program.start(
+            "gateway", url, "--config", CRATES.parent / "examples/c/limits.toml", *options
+        )
+        assert next_of(it, changes) == events.VenueDown()
+        next_of(it, events.Ready)
+        assert (it.is_ready, it.is_venue_ready) == (True, False)
+        with broker.accept()[0] as connection:
+            log_on(connection)
+            assert (next_of(it, changes), it.is_venue_ready) == (events.VenueReady(), True)
+        assert (next_of(it, changes), it.is_venue_ready) == (events.VenueDown(), False)
+
+
+def test_a_time_out_in_the_handlers_place_is_refused_at_once(url):
+    with Session(url, "desk") as session, pytest.raises(TypeError, match="callable, and is 5"):
+        session.wait_ready(5)
 
 
 def test_with_no_gateway_nothing_is_sent(url):

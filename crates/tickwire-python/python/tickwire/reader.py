@@ -2,11 +2,12 @@
 
 import datetime
 import os
+import pathlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from ._native import open_stream
-from .errors import OptionError
+from .errors import Error, OptionError
 
 _Path = str | os.PathLike[str]
 _Flag = tuple[str, str, str]
@@ -22,7 +23,12 @@ class Reader:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A capsule with an `ArrowArrayStream`. Any other schema is left to the consumer."""
-        return self._unused.pop(os.getpid(), None) or open_stream(*self._arguments)
+        if stream := self._unused.pop(os.getpid(), None):
+            return stream
+        for name in self._arguments[0]:
+            if name == "-" or pathlib.Path(name).is_fifo():
+                raise Error(f"{name} is a pipe, so only one consumer can read it")
+        return open_stream(*self._arguments)
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_unused": {}}
@@ -38,7 +44,7 @@ def read(
     instrument: str | Iterable[str] | None = None,
     date: str | datetime.date | None = None,
     tz: str | None = None,
-    columns: Mapping[str, str | int] | None = None,
+    columns: Mapping[str, str | int | None] | None = None,
     night: Mapping[str, str] | Mapping[datetime.date, datetime.date] | None = None,
     rows: Mapping[str, str | Iterable[str]] | None = None,
     subsecond: Literal["fraction", "millis", "micros", "nanos"] | None = None,
@@ -86,7 +92,7 @@ def read(
 def _flags(name: str, key: str, value: object) -> Iterator[_Flag]:
     if isinstance(value, Mapping):
         for inner_key, item in value.items():
-            yield from _flags(name, str(inner_key), item)
+            yield from _flags(name, str(inner_key), "" if item is None else item)
     elif isinstance(value, Iterable) and not isinstance(value, str):
         items = list(value)
         if not items:

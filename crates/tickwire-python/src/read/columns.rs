@@ -1,5 +1,6 @@
 //! Turns rows into a batch, one column at a time.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::types::{Date32Type, Decimal128Type, TimestampNanosecondType};
@@ -7,7 +8,7 @@ use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, Int64Array, PrimitiveArray,
     RecordBatch, StringArray, UInt64Array,
 };
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field, Schema};
 use pyo3::PyResult;
 use tickwire::market::{Amount, Price, TradingDay};
 
@@ -17,10 +18,19 @@ use crate::object::date_of;
 const PLACES: i8 = 9;
 const EPOCH: jiff::civil::Date = jiff::civil::date(1970, 1, 1);
 
+/// Asks pandas to keep ids as integers. It would round those of a column with a null to floats.
+fn pandas_types(fields: &[Field]) -> String {
+    let ids = fields.iter().filter(|field| field.data_type() == &DataType::UInt64);
+    let kind = r#""pandas_type":"uint64","numpy_type":"UInt64","metadata":null"#;
+    let entry = |name| format!(r#"{{"name":"{name}","field_name":"{name}",{kind}}}"#);
+    let columns: Vec<_> = ids.map(Field::name).map(entry).collect();
+    format!(r#"{{"index_columns":[],"columns":[{}]}}"#, columns.join(","))
+}
+
 /// Each method adds a column, whose cell is null in the rows where `cell` gives `None`.
 pub(super) struct Columns<'a, R> {
     rows: &'a [R],
-    columns: Vec<(String, ArrayRef, bool)>,
+    columns: Vec<(Field, ArrayRef)>,
 }
 
 impl<'a, R> Columns<'a, R> {
@@ -29,12 +39,14 @@ impl<'a, R> Columns<'a, R> {
     }
 
     pub(super) fn finish(self) -> PyResult<RecordBatch> {
-        RecordBatch::try_from_iter_with_nullable(self.columns)
+        let (fields, arrays): (Vec<_>, Vec<_>) = self.columns.into_iter().unzip();
+        let metadata = HashMap::from([("pandas".to_owned(), pandas_types(&fields))]);
+        RecordBatch::try_new(Schema::new_with_metadata(fields, metadata).into(), arrays)
             .map_err(|error| Error::new_err(error.to_string()))
     }
 
     fn add(&mut self, name: &str, array: impl Array + 'static) {
-        self.columns.push((name.into(), Arc::new(array), true));
+        self.columns.push((Field::new(name, array.data_type().clone(), true), Arc::new(array)));
     }
 
     fn array<T: ArrowPrimitiveType>(

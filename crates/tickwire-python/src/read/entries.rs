@@ -153,12 +153,15 @@ pub(super) fn chunks(folder: &Path, mut journal: JournalReader) -> Chunks {
     {
         notes.push(format!("the entries start after {}, which is not there", file.display()));
     }
+    let name = folder.display().to_string();
     Box::new(move || {
         let mut rows = Vec::new();
         journal.poll(BATCH_ROWS, |entry| rows.push(Row::of(entry))).or_raise()?;
         let is_last = rows.len() < BATCH_ROWS;
         if is_last && let Some(tail) = journal.check_end().or_raise()? {
-            notes.push(format!("the entries are followed by {tail}, which a gateway will cut"));
+            notes.push(format!(
+                "{name}: the entries are followed by {tail}, which a gateway will cut"
+            ));
         }
         let notes = std::mem::take(&mut notes);
         Ok(Chunk { build: Box::new(move || batch(&rows)), notes, is_last })

@@ -50,5 +50,5 @@ fn open(paths: &[PathBuf], flags: &[Flag], depth: usize) -> PyResult<Chunks> {
             }
         }
     }
-    Ok(records::chunks(flags::builder(flags)?.open_all(paths).or_raise()?, depth))
+    Ok(records::chunks(paths, flags::builder(flags)?.open_all(paths).or_raise()?, depth))
 }

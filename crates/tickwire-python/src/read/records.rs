@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::path::PathBuf;
 
 use arrow_array::RecordBatch;
 use pyo3::PyResult;
@@ -58,7 +59,9 @@ impl Row {
     }
 }
 
-pub(super) fn chunks(mut reader: Reader, depth: usize) -> Chunks {
+pub(super) fn chunks(paths: &[PathBuf], mut reader: Reader, depth: usize) -> Chunks {
+    let others = if paths.len() > 1 { " and the files merged with it" } else { "" };
+    let name = format!("{}{others}", paths[0].display());
     let (status, mut has_loss) = (reader.status(), false);
     Box::new(move || {
         let (mut rows, mut bytes, mut is_last) = (Vec::with_capacity(BATCH_ROWS), 0, false);
@@ -75,10 +78,10 @@ pub(super) fn chunks(mut reader: Reader, depth: usize) -> Chunks {
         }
         let mut notes = status.take_notes();
         if has_loss && !had_loss {
-            notes.push("the recording lacks messages: see the rows whose event is \"lost\"".into());
+            notes.push(format!("{name}: the recording lacks messages: see the \"lost\" rows"));
         }
         if is_last && status.skipped() > 0 {
-            notes.push(format!("bad rows that were skipped: {}", status.skipped()));
+            notes.push(format!("{name}: bad rows that were skipped: {}", status.skipped()));
         }
         Ok(Chunk { build: Box::new(move || batch(&rows, depth)), notes, is_last })
     })

@@ -21,7 +21,8 @@ pub(super) const BATCH_ROWS: usize = 16_384;
 /// The rows of one batch.
 pub(super) struct Chunk {
     pub(super) build: Box<dyn FnOnce() -> PyResult<RecordBatch> + Send>,
-    /// What the reader assumed or left out, to be given as warnings.
+    /// What the reader assumed or left out, to be given as warnings. Each names its file, because
+    /// Python shows the same text only once.
     pub(super) notes: Vec<String>,
     pub(super) is_last: bool,
 }

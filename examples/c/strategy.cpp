@@ -4,6 +4,7 @@
 //   strategy shm://ticks shm://gateway [KEY_FILE]
 
 #include <iostream>
+#include <set>
 #include <thread>
 #include <tickwire.hpp>
 
@@ -33,7 +34,7 @@ public:
         const auto on_session = [this](const tw_session_event &event) { hear(event); };
         session_.wait_ready(std::chrono::seconds(120), on_session);
         std::cout << "ready" << std::endl;
-        while (!feed_.has_ended() || session_.in_flight() > 0) {
+        while (!feed_.has_ended() || !unsettled_.empty()) {
             if (feed_.poll(64, on_feed) + session_.poll(64, on_session) == 0) {
                 std::cout.flush();
                 std::this_thread::yield(); // With a core of its own, it would spin instead.
@@ -68,6 +69,7 @@ private:
                                            buys ? TW_SIDE_BUY : TW_SIDE_SELL, 1, limit);
         order.time_in_force = TW_TIME_IN_FORCE_IOC;
         if (const auto sent = session_.send(order)) {
+            unsettled_.insert(sent.id);
             std::cout << "order " << sent.id << (buys ? " buy " : " sell ") << price_text(limit)
                       << '\n';
         } else {
@@ -78,9 +80,11 @@ private:
     void hear(const tw_session_event &event) {
         if (event.kind == TW_SESSION_REPORT) {
             count(*event.report);
+            if (event.report->open == 0) unsettled_.erase(event.report->order_id);
         } else if (event.kind != TW_SESSION_OUTCOME) {
             std::cerr << event.text << '\n';
         } else if (event.outcome != TW_OUTCOME_ACCEPTED) {
+            unsettled_.erase(event.id);
             std::cout << "failed " << event.id << ' ' << event.outcome << '\n';
         }
     }
@@ -97,6 +101,8 @@ private:
     tickwire::Subscriber feed_;
     tickwire::Session session_;
     tw_price last_ = TW_PRICE_ABSENT;
+    // Orders that may still fill. An order is no longer in flight once it has been accepted.
+    std::set<uint64_t> unsettled_;
     // Lots bought less lots sold.
     int64_t traded_ = 0;
 };

@@ -694,7 +694,7 @@ typedef struct tw_publisher_options {
   bool no_latency;
 } tw_publisher_options;
 
-// Writes all `len` bytes of a message in place. It must not call the publisher.
+// Writes all `len` bytes of a message in place. It must not call the handle that sends it.
 typedef void (*tw_writer)(void *context, void *buffer, size_t len);
 
 // A publisher's event. A field that its kind does not name is 0.
@@ -756,6 +756,9 @@ typedef struct tw_message {
   uint16_t payload_type;
   // With `newest_first`, whether a later message with the same key has been delivered.
   bool is_superseded;
+  // When the card received it, in nanoseconds since 1970 in UTC, or 0 if the link does not say or
+  // the message did not come live.
+  int64_t received_ns;
 } tw_message;
 
 // A subscriber's event. A field that its kind does not name is 0 or null.
@@ -935,6 +938,8 @@ typedef struct tw_client_options {
   size_t max_in_flight;
   // Does not record each round trip, which saves two clock readings.
   bool no_latency;
+  // How often a poll shows that this side is alive. The peer drops it after six silent intervals.
+  uint64_t keepalive_ns;
 } tw_client_options;
 
 // A client's event. A field that its kind does not name is 0.
@@ -946,7 +951,7 @@ typedef struct tw_client_event {
   const char *text;
 } tw_client_event;
 
-// Takes a client's event. It may call `tw_client_request` and `tw_client_in_flight`.
+// Takes a client's event. It may send requests, and call `tw_client_in_flight`.
 typedef void (*tw_client_handler)(void *context, const tw_client_event *event);
 
 // An order, cancel or replace for a venue to send.
@@ -1059,6 +1064,8 @@ typedef struct tw_recovery {
 typedef struct tw_server_options {
   size_t size;
   size_t max_clients;
+  // How often a poll shows that this side is alive. The peer drops it after six silent intervals.
+  uint64_t keepalive_ns;
 } tw_server_options;
 
 // What is needed to answer one request, at once or later.
@@ -1078,7 +1085,7 @@ typedef struct tw_server_event {
   const char *text;
 } tw_server_event;
 
-// Takes a server's event. It may call `tw_server_reply`, `tw_server_send` and `tw_server_disconnect`.
+// Takes a server's event. It may reply, send and disconnect.
 typedef void (*tw_server_handler)(void *context, const tw_server_event *event);
 
 // A session's options. Zero or null keeps a default.
@@ -1096,6 +1103,8 @@ typedef struct tw_session_options {
   bool cancel_on_disconnect;
   // Does not record the time from each request to its outcome.
   bool no_latency;
+  // How often a poll shows that this side is alive. The peer drops it after six silent intervals.
+  uint64_t keepalive_ns;
 } tw_session_options;
 
 // One change to an order. It describes the order too, so it can be read with no earlier report.
@@ -1215,6 +1224,16 @@ tw_status tw_publisher_publish(tw_publisher *publisher,
                                tw_bytes payload,
                                uint64_t *sequence);
 
+// As `tw_publisher_publish`, with latency that counts from `due_ns`, so that a late send shows.
+// That is a time as `tw_now_ns` gives it, and subscribers get it as `sent_ns`.
+TW_MUST_USE
+tw_status tw_publisher_publish_due(tw_publisher *publisher,
+                                   uint16_t payload_type,
+                                   uint64_t key,
+                                   tw_bytes payload,
+                                   int64_t due_ns,
+                                   uint64_t *sequence);
+
 // As `tw_publisher_publish`, with a payload that `writer` writes straight into the link.
 TW_MUST_USE
 tw_status tw_publisher_publish_with(tw_publisher *publisher,
@@ -1292,6 +1311,13 @@ tw_status tw_subscriber_clear_gaps(tw_subscriber *subscriber);
 
 // Asks the recovery service for a snapshot, which comes as events of later polls.
 tw_status tw_subscriber_request_snapshot(tw_subscriber *subscriber);
+
+// Gives `TW_UNREACHABLE` if the recovery service is not connected and an attempt has failed.
+// `tw_last_error` then says why.
+tw_status tw_subscriber_recovery_error(tw_subscriber *subscriber);
+
+// As `tw_subscriber_recovery_error`, for the archive.
+tw_status tw_subscriber_archive_error(tw_subscriber *subscriber);
 
 // Makes a handle that tells any thread whether this feed is fit to trade on.
 tw_status tw_subscriber_health(tw_subscriber *subscriber, tw_health **out);
@@ -1461,6 +1487,14 @@ tw_status tw_client_request(tw_client *client,
                             tw_bytes payload,
                             uint64_t *id);
 
+// As `tw_client_request`, with a payload that `writer` writes in place.
+TW_MUST_USE
+tw_status tw_client_request_with(tw_client *client,
+                                 size_t len,
+                                 tw_writer writer,
+                                 void *context,
+                                 uint64_t *id);
+
 // Connects, sends keepalives and delivers up to `limit` events. `count`, which may be null, gets
 // how many there were.
 TW_MUST_USE
@@ -1581,6 +1615,14 @@ tw_status tw_server_reply(tw_server *server,
                           tw_ticket ticket,
                           tw_bytes payload);
 
+// As `tw_server_reply`, with a payload that `writer` writes in place.
+TW_MUST_USE
+tw_status tw_server_reply_with(tw_server *server,
+                               tw_ticket ticket,
+                               size_t len,
+                               tw_writer writer,
+                               void *context);
+
 // Sends a client a message that answers no request. It never overtakes a reply.
 TW_MUST_USE
 tw_status tw_server_send(tw_server *server,
@@ -1656,7 +1698,11 @@ tw_status tw_session_is_venue_ready(tw_session *session, bool *is_ready);
 // Makes a monitor of the session, whose latency is from a request to its outcome.
 tw_status tw_session_monitor(tw_session *session, tw_monitor **out);
 
-// Logs out, and frees the session.
+// As `tw_session_free`, for a program that may not have dealt with its last reports. They are not
+// acknowledged, so they come again at the next login.
+tw_status tw_session_abandon(tw_session *session);
+
+// Acknowledges the reports that were delivered, logs out, and frees the session.
 tw_status tw_session_free(tw_session *session);
 
 // Visits the positions that are not flat, in every account that is open to the session.

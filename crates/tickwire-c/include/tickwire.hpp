@@ -148,6 +148,25 @@ bool visit(Visitor &visitor, Function function, Arguments... arguments) {
     return status == TW_OK;
 }
 
+// Calls a C function that takes a writer. That cannot throw, since its message then goes out.
+template <class Writer, class Call> Sent write(Writer &writer, Call call) {
+    static_assert(std::is_nothrow_invocable_v<Writer &, void *, size_t>, "mark it noexcept");
+    Callback<Writer> callback(writer);
+    const tw_writer function = callback.with_pair;
+    return call(function, &callback);
+}
+
+inline std::optional<std::string> setback(tw_status status) {
+    if (status == TW_UNREACHABLE) return tw_last_error();
+    check(status);
+    return std::nullopt;
+}
+
+// An exception may have kept the program from dealing with its last reports.
+inline tw_status end_session(tw_session *session) noexcept {
+    return std::uncaught_exceptions() > 0 ? tw_session_abandon(session) : tw_session_free(session);
+}
+
 inline uint64_t nanos(std::chrono::nanoseconds time) noexcept {
     return time.count() < 0 ? 0 : static_cast<uint64_t>(time.count());
 }
@@ -309,15 +328,18 @@ public:
     Sent publish(const tw_tick &tick) {
         return detail::send(tw_publisher_publish_tick, raw(), &tick);
     }
+    Sent publish_due(int64_t due_ns, std::string_view payload, uint16_t type = TW_PAYLOAD_RAW,
+                     uint64_t key = 0) {
+        return detail::send(tw_publisher_publish_due, raw(), type, key, bytes(payload), due_ns);
+    }
 
     // Calls writer(void *buffer, size_t len), which cannot throw, since the message then goes out.
     template <class Writer>
     Sent publish_with(size_t len, Writer &&writer, uint16_t type = TW_PAYLOAD_RAW,
                       uint64_t key = 0) {
-        static_assert(std::is_nothrow_invocable_v<Writer &, void *, size_t>, "mark it noexcept");
-        detail::Callback<Writer> callback(writer);
-        const tw_writer write = callback.with_pair;
-        return detail::send(tw_publisher_publish_with, raw(), type, key, len, write, &callback);
+        return detail::write(writer, [&](tw_writer write, void *context) {
+            return detail::send(tw_publisher_publish_with, raw(), type, key, len, write, context);
+        });
     }
 
     // Calls handler(const tw_publisher_event &) up to `limit` times, and returns how many.
@@ -354,6 +376,13 @@ public:
     bool has_ended() const { return detail::get<bool>(tw_subscriber_has_ended, raw()); }
     void clear_gaps() { check(tw_subscriber_clear_gaps(raw())); }
     void request_snapshot() { check(tw_subscriber_request_snapshot(raw())); }
+    // Why the service is not connected, if an attempt has failed.
+    std::optional<std::string> recovery_error() const {
+        return detail::setback(tw_subscriber_recovery_error(raw()));
+    }
+    std::optional<std::string> archive_error() const {
+        return detail::setback(tw_subscriber_archive_error(raw()));
+    }
     Health health() const { return Health(detail::get<tw_health *>(tw_subscriber_health, raw())); }
     Monitor monitor() const {
         return Monitor(detail::get<tw_monitor *>(tw_subscriber_monitor, raw()));
@@ -371,6 +400,12 @@ public:
     }
     Sent request(std::string_view payload) {
         return detail::send(tw_client_request, raw(), bytes(payload));
+    }
+    // The writer is as for Publisher::publish_with.
+    template <class Writer> Sent request_with(size_t len, Writer &&writer) {
+        return detail::write(writer, [&](tw_writer write, void *context) {
+            return detail::send(tw_client_request_with, raw(), len, write, context);
+        });
     }
 
     // Calls handler(const tw_client_event &) up to `limit` times, and returns how many.
@@ -396,6 +431,12 @@ public:
     Sent reply(tw_ticket ticket, std::string_view payload) {
         return detail::sent(tw_server_reply(raw(), ticket, bytes(payload)));
     }
+    // The writer is as for Publisher::publish_with.
+    template <class Writer> Sent reply_with(tw_ticket ticket, size_t len, Writer &&writer) {
+        return detail::write(writer, [&](tw_writer write, void *context) {
+            return detail::sent(tw_server_reply_with(raw(), ticket, len, write, context));
+        });
+    }
     Sent send(uint64_t client, std::string_view payload) {
         return detail::sent(tw_server_send(raw(), client, bytes(payload)));
     }
@@ -403,7 +444,8 @@ public:
     Monitor monitor() const { return Monitor(detail::get<tw_monitor *>(tw_server_monitor, raw())); }
 };
 
-class Session : public detail::Handle<tw_session, tw_session_free> {
+// If an exception destroys it, its last reports come again at the next login.
+class Session : public detail::Handle<tw_session, detail::end_session> {
 public:
     Session(const std::string &url, const std::string &name,
             const tw_session_options &options = make<tw_session_options>())

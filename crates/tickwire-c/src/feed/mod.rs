@@ -6,5 +6,7 @@ mod publisher;
 mod source;
 mod subscriber;
 mod subscriber_event;
+mod utc;
 
 pub(crate) use health::tw_health;
+pub(crate) use publisher::{filler, tw_writer};

@@ -4,20 +4,22 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+use tickwire::clock::Clock;
 use tickwire::feed::{Publisher, PublisherEvent, Snapshot, Snapshots, Tag};
 use tickwire::link::LinkEvent;
 
 use super::inbox::tw_inbox;
 use super::source::{line_out, source_in};
+use super::utc::time_of;
 use crate::boundary::{
-    CText, EventText, Growing, Handle, call, choice, configure, create, free, given, put,
-    read_options, tw_bytes, tw_status,
+    CText, EventText, Failed, Growing, Handle, call, choice, configure, create, free, given,
+    invalid, put, read_options, tw_bytes, tw_status,
 };
 use crate::market::tw_tick;
 use crate::monitor::tw_monitor;
 
 /// Numbers messages and sends them to every subscriber, without ever waiting for one.
-pub struct tw_publisher(Handle<Publisher, Snapshot>);
+pub struct tw_publisher(Handle<Publisher, Snapshot>, Clock);
 
 /// Snapshots are the last message of each key and payload type.
 pub const TW_SNAPSHOTS_LAST_OF_EACH_KEY: u32 = 1;
@@ -93,8 +95,18 @@ pub struct tw_publisher_event {
 pub type tw_publisher_handler =
     Option<extern "C" fn(context: *mut c_void, event: &tw_publisher_event)>;
 
-/// Writes all `len` bytes of a message in place. It must not call the publisher.
+/// Writes all `len` bytes of a message in place. It must not call the handle that sends it.
 pub type tw_writer = Option<extern "C" fn(context: *mut c_void, buffer: *mut c_void, len: usize)>;
+
+/// A writer as the library's sends take it.
+#[inline(always)]
+pub(crate) fn filler(
+    writer: tw_writer,
+    context: *mut c_void,
+) -> Result<impl Fn(&mut [u8]) + Copy, Failed> {
+    let writer = given(writer, "writer")?;
+    Ok(move |buffer: &mut [u8]| writer(context, buffer.as_mut_ptr().cast(), buffer.len()))
+}
 
 /// Opens the feed at `url`. `options` may be null.
 #[unsafe(no_mangle)]
@@ -127,7 +139,7 @@ pub unsafe extern "C" fn tw_publisher_open(
             it.inbox_max_len != 0 => inbox_max_len(it.inbox_max_len),
             it.snapshots != 0 => snapshots(choice("snapshots", it.snapshots, &kinds)?),
         });
-        Ok(tw_publisher(Handle::new(builder.open(url.get("url")?)?)))
+        Ok(tw_publisher(Handle::new(builder.open(url.get("url")?)?), Clock::new()))
     })
 }
 
@@ -149,6 +161,28 @@ pub extern "C" fn tw_publisher_publish(
     })
 }
 
+/// As `tw_publisher_publish`, with latency that counts from `due_ns`, so that a late send shows.
+/// That is a time as `tw_now_ns` gives it, and subscribers get it as `sent_ns`.
+#[unsafe(no_mangle)]
+#[must_use]
+pub extern "C" fn tw_publisher_publish_due(
+    publisher: Option<&tw_publisher>,
+    payload_type: u16,
+    key: u64,
+    payload: tw_bytes,
+    due_ns: i64,
+    sequence: Option<&mut MaybeUninit<u64>>,
+) -> tw_status {
+    call(|| {
+        let tw_publisher(publisher, clock) = given(publisher, "publisher")?;
+        let too_early = || invalid(format_args!("`due_ns` is {due_ns}, before this host started"));
+        let due = time_of(clock, due_ns).ok_or_else(too_early)?;
+        let (tag, payload) = (Tag::new(payload_type, key).with_due(due), payload.get("payload")?);
+        put(sequence, publisher.with(|it| it.try_publish(tag, payload))??);
+        Ok(())
+    })
+}
+
 /// As `tw_publisher_publish`, with a payload that `writer` writes straight into the link.
 #[unsafe(no_mangle)]
 #[must_use]
@@ -162,8 +196,7 @@ pub extern "C" fn tw_publisher_publish_with(
     sequence: Option<&mut MaybeUninit<u64>>,
 ) -> tw_status {
     call(|| {
-        let (tag, writer) = (Tag::new(payload_type, key), given(writer, "writer")?);
-        let fill = |buffer: &mut [u8]| writer(context, buffer.as_mut_ptr().cast(), buffer.len());
+        let (tag, fill) = (Tag::new(payload_type, key), filler(writer, context)?);
         let publisher = &given(publisher, "publisher")?.0;
         put(sequence, publisher.with(|it| it.try_publish_with(tag, len, fill))??);
         Ok(())
@@ -243,9 +276,9 @@ fn convert(event: &PublisherEvent<'_>) -> (tw_publisher_event, EventText) {
 fn with_snapshot<R>(
     publisher: Option<&tw_publisher>,
     work: impl FnOnce(&mut Snapshot) -> R,
-) -> Result<R, crate::boundary::Failed> {
+) -> Result<R, Failed> {
     let result = given(publisher, "publisher")?.0.either(|_| None, |it| Some(work(it)))?;
-    result.ok_or_else(|| crate::boundary::invalid("no snapshot is wanted: wait for the event"))
+    result.ok_or_else(|| invalid("no snapshot is wanted: wait for the event"))
 }
 
 /// Adds a message to the snapshot that is wanted. After a failure, do not complete it.

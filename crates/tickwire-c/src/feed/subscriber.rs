@@ -4,19 +4,20 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use tickwire::clock::Timestamp;
+use tickwire::Error;
+use tickwire::clock::{Clock, Timestamp};
 use tickwire::feed::{Delivery, Start, Subscriber};
 
 use super::health::tw_health;
 use super::subscriber_event::{deliver, tw_subscriber_event};
 use crate::boundary::{
-    CText, Growing, Handle, array, call, choice, configure, create, free, given, put, read_options,
-    tw_status,
+    CText, Growing, Handle, array, call, choice, configure, create, fail, free, given, invalid,
+    put, read_options, tw_status,
 };
 use crate::monitor::tw_monitor;
 
 /// Follows a feed, and accounts for each of its sequences exactly once.
-pub struct tw_subscriber(Handle<Subscriber>);
+pub struct tw_subscriber(Handle<Subscriber>, Clock);
 
 /// Start at sequence 1. What the publisher's history cannot supply is a gap. With an archive, start
 /// at its first run.
@@ -85,6 +86,14 @@ pub unsafe extern "C" fn tw_subscriber_open(
             let recovery = array(it.recovery, it.recovery_count, "recovery")?;
             (it, keys, recovery)
         };
+        // To start live instead would leave out, unseen, the messages that were asked for.
+        if it.start_time_ns != 0 && it.start != TW_START_TIME {
+            return Err(invalid("`start_time_ns` needs a `start` of TW_START_TIME"));
+        } else if it.after_run | it.after_sequence != 0 && it.start != TW_START_AFTER {
+            return Err(invalid(
+                "`after_run` and `after_sequence` need a `start` of TW_START_AFTER",
+            ));
+        }
         let starts = [
             Start::Live,
             Start::Beginning,
@@ -106,7 +115,7 @@ pub unsafe extern "C" fn tw_subscriber_open(
         for url in recovery {
             builder = builder.recovery(url.get("recovery")?);
         }
-        Ok(tw_subscriber(Handle::new(builder.open(url.get("url")?)?)))
+        Ok(tw_subscriber(Handle::new(builder.open(url.get("url")?)?), Clock::new()))
     })
 }
 
@@ -122,8 +131,10 @@ pub extern "C" fn tw_subscriber_poll(
 ) -> tw_status {
     call(|| {
         let (subscriber, handler) = (given(subscriber, "subscriber")?, given(handler, "handler")?);
-        let poll = |it: &mut Subscriber| it.poll(limit, |event| deliver(event, handler, context));
-        put(count, subscriber.0.with(poll)??);
+        let tw_subscriber(subscriber, clock) = subscriber;
+        let poll =
+            |it: &mut Subscriber| it.poll(limit, |event| deliver(event, clock, handler, context));
+        put(count, subscriber.with(poll)??);
         Ok(())
     })
 }
@@ -151,6 +162,27 @@ pub extern "C" fn tw_subscriber_clear_gaps(subscriber: Option<&tw_subscriber>) -
 #[unsafe(no_mangle)]
 pub extern "C" fn tw_subscriber_request_snapshot(subscriber: Option<&tw_subscriber>) -> tw_status {
     call(|| Ok(given(subscriber, "subscriber")?.0.with(Subscriber::request_snapshot)??))
+}
+
+fn setback(
+    subscriber: Option<&tw_subscriber>,
+    error: fn(&Subscriber) -> Option<&Error>,
+) -> tw_status {
+    let failure = |it: &mut Subscriber| error(it).map(|it| fail(tw_status::TW_UNREACHABLE, it));
+    call(|| given(subscriber, "subscriber")?.0.with(failure)?.map_or(Ok(()), Err))
+}
+
+/// Gives `TW_UNREACHABLE` if the recovery service is not connected and an attempt has failed.
+/// `tw_last_error` then says why.
+#[unsafe(no_mangle)]
+pub extern "C" fn tw_subscriber_recovery_error(subscriber: Option<&tw_subscriber>) -> tw_status {
+    setback(subscriber, Subscriber::recovery_error)
+}
+
+/// As `tw_subscriber_recovery_error`, for the archive.
+#[unsafe(no_mangle)]
+pub extern "C" fn tw_subscriber_archive_error(subscriber: Option<&tw_subscriber>) -> tw_status {
+    setback(subscriber, Subscriber::archive_error)
 }
 
 /// Makes a handle that tells any thread whether this feed is fit to trade on.

@@ -2,10 +2,12 @@
 
 use std::ffi::{c_char, c_void};
 
+use tickwire::clock::Clock;
 use tickwire::feed::{Message, Origin, SubscriberEvent};
 use tickwire::link::LinkEvent;
 
 use super::source::{line_out, source_out};
+use super::utc::utc_of;
 use crate::boundary::{EventText, NO_TEXT, tw_bytes};
 
 /// How a message reached its subscriber.
@@ -37,6 +39,9 @@ pub struct tw_message {
     payload_type: u16,
     /// With `newest_first`, whether a later message with the same key has been delivered.
     is_superseded: bool,
+    /// When the card received it, in nanoseconds since 1970 in UTC, or 0 if the link does not say or
+    /// the message did not come live.
+    received_ns: i64,
 }
 
 /// What a subscriber's event says. Within a run each sequence comes exactly once: as a message,
@@ -128,7 +133,12 @@ const BLANK: tw_subscriber_event = tw_subscriber_event {
 type Handler = extern "C" fn(*mut c_void, &tw_subscriber_event);
 
 #[inline(always)]
-pub(super) fn deliver(event: SubscriberEvent<'_>, handler: Handler, context: *mut c_void) {
+pub(super) fn deliver(
+    event: SubscriberEvent<'_>,
+    clock: &Clock,
+    handler: Handler,
+    context: *mut c_void,
+) {
     let SubscriberEvent::Message(message) = event else {
         return deliver_rare(event, handler, context);
     };
@@ -147,6 +157,7 @@ pub(super) fn deliver(event: SubscriberEvent<'_>, handler: Handler, context: *mu
         },
         payload_type,
         is_superseded,
+        received_ns: message.received.map_or(0, |time| utc_of(clock, time)),
     };
     handler(context, &tw_subscriber_event { kind: TW_SUBSCRIBER_MESSAGE, message, ..BLANK });
 }

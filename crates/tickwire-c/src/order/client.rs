@@ -10,6 +10,7 @@ use crate::boundary::{
     CText, EventText, Growing, Handle, NO_TEXT, call, configure, create, free, given, put,
     read_options, tw_bytes, tw_status,
 };
+use crate::feed::{filler, tw_writer};
 use crate::monitor::tw_monitor;
 
 /// Sends requests of any kind to a server, with no journal or login.
@@ -24,6 +25,8 @@ pub struct tw_client_options {
     max_in_flight: usize,
     /// Does not record each round trip, which saves two clock readings.
     no_latency: bool,
+    /// How often a poll shows that this side is alive. The peer drops it after six silent intervals.
+    keepalive_ns: u64,
 }
 
 // SAFETY: it starts with its size, and zero is false or 0 in every field.
@@ -62,7 +65,7 @@ pub struct tw_client_event {
     text: *const c_char,
 }
 
-/// Takes a client's event. It may call `tw_client_request` and `tw_client_in_flight`.
+/// Takes a client's event. It may send requests, and call `tw_client_in_flight`.
 pub type tw_client_handler = Option<extern "C" fn(context: *mut c_void, event: &tw_client_event)>;
 
 #[inline(always)]
@@ -103,6 +106,7 @@ pub unsafe extern "C" fn tw_client_open(
         configure!(builder {
             it.timeout_ns != 0 => timeout(Duration::from_nanos(it.timeout_ns)),
             it.max_in_flight != 0 => max_in_flight(it.max_in_flight),
+            it.keepalive_ns != 0 => keepalive(Duration::from_nanos(it.keepalive_ns)),
         });
         Ok(tw_client(Handle::new(builder.open(url.get("url")?)?)))
     })
@@ -130,6 +134,25 @@ pub extern "C" fn tw_client_request(
     call(|| {
         let (client, payload) = (&given(client, "client")?.0, payload.get("payload")?);
         put(id, client.either(|it| it.try_request(payload), |it| it.try_request(payload))??);
+        Ok(())
+    })
+}
+
+/// As `tw_client_request`, with a payload that `writer` writes in place.
+#[unsafe(no_mangle)]
+#[must_use]
+pub extern "C" fn tw_client_request_with(
+    client: Option<&tw_client>,
+    len: usize,
+    writer: tw_writer,
+    context: *mut c_void,
+    id: Option<&mut MaybeUninit<u64>>,
+) -> tw_status {
+    call(|| {
+        let (client, fill) = (&given(client, "client")?.0, filler(writer, context)?);
+        let sent =
+            client.either(|it| it.try_request_with(len, fill), |it| it.try_request_with(len, fill));
+        put(id, sent??);
         Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use tickwire::order::{ClientId, Responder, Server, ServerEvent, Ticket};
 
@@ -9,6 +10,7 @@ use crate::boundary::{
     CText, EventText, Growing, Handle, NO_TEXT, call, configure, create, free, given, put,
     read_options, tw_bytes, tw_status,
 };
+use crate::feed::{filler, tw_writer};
 use crate::monitor::tw_monitor;
 
 /// Answers the requests of any number of clients.
@@ -19,6 +21,8 @@ pub struct tw_server(Handle<Server, Responder>);
 pub struct tw_server_options {
     size: usize,
     max_clients: usize,
+    /// How often a poll shows that this side is alive. The peer drops it after six silent intervals.
+    keepalive_ns: u64,
 }
 
 // SAFETY: it starts with its size, and holds only integers.
@@ -59,7 +63,7 @@ pub struct tw_server_event {
     text: *const c_char,
 }
 
-/// Takes a server's event. It may call `tw_server_reply`, `tw_server_send` and `tw_server_disconnect`.
+/// Takes a server's event. It may reply, send and disconnect.
 pub type tw_server_handler = Option<extern "C" fn(context: *mut c_void, event: &tw_server_event)>;
 
 #[inline(always)]
@@ -94,7 +98,10 @@ pub unsafe extern "C" fn tw_server_open(
         // SAFETY: C promises that the struct has its size.
         let it = unsafe { read_options(options) }?;
         let mut builder = Server::builder();
-        configure!(builder { it.max_clients != 0 => max_clients(it.max_clients), });
+        configure!(builder {
+            it.max_clients != 0 => max_clients(it.max_clients),
+            it.keepalive_ns != 0 => keepalive(Duration::from_nanos(it.keepalive_ns)),
+        });
         Ok(tw_server(Handle::new(builder.open(url.get("url")?)?)))
     })
 }
@@ -133,6 +140,26 @@ pub extern "C" fn tw_server_reply(
         let ticket = Ticket::new(ClientId::from_bits(ticket.client), ticket.id);
         Ok(server
             .either(|it| it.try_reply(ticket, payload), |it| it.try_reply(ticket, payload))??)
+    })
+}
+
+/// As `tw_server_reply`, with a payload that `writer` writes in place.
+#[unsafe(no_mangle)]
+#[must_use]
+pub extern "C" fn tw_server_reply_with(
+    server: Option<&tw_server>,
+    ticket: tw_ticket,
+    len: usize,
+    writer: tw_writer,
+    context: *mut c_void,
+) -> tw_status {
+    call(|| {
+        let (server, fill) = (&given(server, "server")?.0, filler(writer, context)?);
+        let ticket = Ticket::new(ClientId::from_bits(ticket.client), ticket.id);
+        Ok(server.either(
+            |it| it.try_reply_with(ticket, len, fill),
+            |it| it.try_reply_with(ticket, len, fill),
+        )??)
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use tickwire::market::{CancelOrder, Request};
@@ -35,6 +36,8 @@ pub struct tw_session_options {
     cancel_on_disconnect: bool,
     /// Does not record the time from each request to its outcome.
     no_latency: bool,
+    /// How often a poll shows that this side is alive. The peer drops it after six silent intervals.
+    keepalive_ns: u64,
 }
 
 // SAFETY: it starts with its size, and zero is null, false or 0 in every field.
@@ -61,6 +64,7 @@ pub unsafe extern "C" fn tw_session_open(
             it.key_file.is_given() => key(Key::from_file(it.key_file.path("key_file")?)?),
             it.resume || it.resume_after != 0 => resume_after(it.resume_after),
             it.cancel_on_disconnect => cancel_on_disconnect(true),
+            it.keepalive_ns != 0 => keepalive(Duration::from_nanos(it.keepalive_ns)),
         });
         // SAFETY: C promises that the array has its count.
         for &guard in unsafe { array(it.guards, it.guard_count, "guards") }? {
@@ -227,7 +231,23 @@ pub extern "C" fn tw_session_monitor(
     create(out, || given(session, "session")?.0.with(|it| it.monitor().into()))
 }
 
-/// Logs out, and frees the session.
+/// As `tw_session_free`, for a program that may not have dealt with its last reports. They are not
+/// acknowledged, so they come again at the next login.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tw_session_abandon(session: *mut tw_session) -> tw_status {
+    // The library leaves them unacknowledged when a session is dropped by unwinding.
+    let unwind = |session| {
+        let _ = catch_unwind(AssertUnwindSafe(move || {
+            let _session = session;
+            resume_unwind(Box::new(()))
+        }));
+        Ok(())
+    };
+    // SAFETY: C promises that the handle is live, and gives it up.
+    unsafe { free(session, |it| &it.0, unwind) }
+}
+
+/// Acknowledges the reports that were delivered, logs out, and frees the session.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tw_session_free(session: *mut tw_session) -> tw_status {
     // SAFETY: C promises that the handle is live, and gives it up.

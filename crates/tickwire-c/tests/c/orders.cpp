@@ -347,6 +347,64 @@ void an_exception_waits_for_the_poll_and_loses_no_event() {
     EXPECT(it.next_report() == TW_REPORT_ACCEPTED);
 }
 
+void a_report_whose_handler_threw_comes_again() {
+    Scripted venue;
+    venue.step = [](Answers &answers) { answers.ready(true, true); };
+    Gateway gateway(gateway_url, "again", "limits.toml", venue, gateway_options());
+    auto options = make<tw_session_options>();
+    options.keepalive_ns = 60'000'000'000;
+    int reports = 0;
+    bool throws = true;
+    const auto turn = [&](Session &session) {
+        gateway.poll(8, [](const tw_gateway_event &) {});
+        session.poll(8, [&](const tw_session_event &event) {
+            if (event.kind != TW_SESSION_REPORT) return;
+            reports++;
+            if (throws) throw Error(TW_FAILED, "the strategy threw");
+        });
+    };
+    const auto strategy = [&] {
+        Session session(gateway_url, "test", options);
+        UNTIL(session.is_ready(), turn(session))
+        EXPECT(bool(session.send(buy(11))));
+        UNTIL(reports > 0, turn(session))
+    };
+    EXPECT(thrown(strategy) == TW_FAILED && reports == 1);
+    throws = false;
+    for (int login = 0; login < 2; login++) {
+        for (int step = 0; step < 100; step++) gateway.poll(8, [](const tw_gateway_event &) {});
+        Session session(gateway_url, "test", options);
+        UNTIL(session.is_ready(), turn(session))
+        EXPECT(reports == 2);
+    }
+    options.keepalive_ns = 1;
+    EXPECT(thrown([&] { Session(gateway_url, "test", options); }) == TW_OPTION);
+}
+
+void a_late_send_has_its_due_time_and_an_absent_service_has_its_cause() {
+    Subscriber subscriber(feed_url);
+    Publisher publisher(feed_url);
+    const int64_t due = tw_now_ns() - 5'000'000'000;
+    EXPECT(thrown([&] { (void)publisher.publish_due(12345, "early"); }) == TW_INVALID);
+    EXPECT(publisher.publish_due(due, "late").id == 1);
+    tw_message heard{};
+    UNTIL(heard.sequence == 1, subscriber.poll(8, [&](const tw_subscriber_event &event) {
+        if (event.message) heard = *event.message;
+    }))
+    EXPECT(llabs(heard.sent_ns - due) < 1'000'000'000 && heard.received_ns == 0);
+    EXPECT(!subscriber.recovery_error() && !subscriber.archive_error());
+
+    const std::string archive = std::string(gateway_url) + "-archive";
+    auto options = make<tw_subscriber_options>();
+    options.recovery = &gateway_url, options.recovery_count = 1;
+    options.archive = archive.c_str(), options.start = TW_START_BEGINNING;
+    Subscriber alone(feed_url, options);
+    UNTIL(alone.recovery_error() && alone.archive_error(),
+          alone.poll(8, [](const tw_subscriber_event &) {}))
+    EXPECT(alone.archive_error()->find("-archive") != std::string::npos);
+    EXPECT(alone.recovery_error()->find("-archive") == std::string::npos);
+}
+
 void an_answer_that_is_refused_fails_the_poll_even_if_the_venue_ignores_it() {
     Market it("refused");
     const auto careless = [](Answers &answers) {
@@ -364,6 +422,7 @@ void an_answer_that_is_refused_fails_the_poll_even_if_the_venue_ignores_it() {
 void an_order_and_its_fill_allocate_nothing() {
     Market it("hot");
     it.log_in();
+    UNTIL(it.session.is_venue_ready(), it.turn()) // The state that comes first allocates.
     it.venue.at_once = [&](Answers &answers) {
         const tw_order &order = it.venue.order;
         answers.fill(it.venue.job.reference,
@@ -397,6 +456,17 @@ void a_request_is_answered_from_a_lambda() {
     std::map<std::string, uint64_t> counters;
     server.monitor().counters([&](const char *name, uint64_t value) { counters[name] = value; });
     EXPECT(counters.at("requests") == 1);
+
+    const auto sevens = [](void *to, size_t len) noexcept { memset(to, '7', len); };
+    const auto in_place = [&](const tw_server_event &event) {
+        EXPECT(view(event.payload) == "77");
+        EXPECT(thrown([&] { (void)server.reply_with(event.ticket, SIZE_MAX, sevens); }) ==
+               TW_TOO_LARGE);
+        EXPECT(bool(server.reply_with(event.ticket, 3, sevens)));
+    };
+    EXPECT(thrown([&] { (void)client.request_with(SIZE_MAX, sevens); }) == TW_TOO_LARGE);
+    EXPECT(client.request_with(2, sevens).id != 0);
+    UNTIL(reply == "777", (server.poll(8, in_place), client.poll(8, on_client)))
 }
 
 } // namespace
@@ -413,6 +483,8 @@ int main(int argc, char **argv) {
     a_session_learns_its_state_and_hears_of_the_venue();
     limits_the_kill_switch_and_a_feed_guard_stop_orders();
     an_exception_waits_for_the_poll_and_loses_no_event();
+    a_report_whose_handler_threw_comes_again();
+    a_late_send_has_its_due_time_and_an_absent_service_has_its_cause();
     an_answer_that_is_refused_fails_the_poll_even_if_the_venue_ignores_it();
     an_order_and_its_fill_allocate_nothing();
     a_request_is_answered_from_a_lambda();

@@ -316,6 +316,15 @@ static void each_mistake_is_an_error_that_names_it(void) {
           TW_TOO_LARGE, "65537");
     FAILS(tw_publisher_set_source(feed.publisher, 3), TW_INVALID, "unknown code 3");
     OK(tw_subscriber_free(NULL));
+    FAILS(tw_publisher_publish_with(feed.publisher, 0, 0, SIZE_MAX, write_sevens, NULL, NULL),
+          TW_TOO_LARGE, "bytes");
+
+    tw_client *client = NULL;
+    tw_server *server = NULL;
+    const tw_client_options asking = {.size = sizeof asking, .keepalive_ns = 1};
+    const tw_server_options serving = {.size = sizeof serving, .keepalive_ns = 1};
+    FAILS(tw_client_open(server_url, &asking, &client), TW_OPTION, "keepalive");
+    FAILS(tw_server_open(server_url, &serving, &server), TW_OPTION, "keepalive");
 
     struct {
         tw_subscriber_options known;
@@ -325,11 +334,15 @@ static void each_mistake_is_an_error_that_names_it(void) {
     options.known.size = sizeof options;
     options.known.start = 9;
     FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_INVALID, "`start`");
+    options.known.start = 0, options.known.start_time_ns = 1;
+    FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_INVALID, "TW_START_TIME");
+    options.known.start_time_ns = 0, options.known.after_run = 1;
+    FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_INVALID, "TW_START_AFTER");
     options.known.start = TW_START_AFTER;
     FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_OPTION, "set `archive`");
     options.known.archive = feed_url, options.known.archive_wait_ns = UINT64_MAX;
     FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_OPTION, "archive_wait");
-    options.known.archive = NULL, options.known.archive_wait_ns = 0;
+    options.known.after_run = 0, options.known.archive = NULL, options.known.archive_wait_ns = 0;
     options.known.start = 0, options.known.hold_time_ns = UINT64_MAX;
     FAILS(tw_subscriber_open(feed_url, &options.known, &other), TW_OPTION, "hold_time");
     options.newer = 1;

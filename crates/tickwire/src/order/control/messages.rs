@@ -81,6 +81,7 @@ pub(crate) enum Denial {
     EarlierDay,
     JournalFull,
     JournalFailed,
+    FarDay,
 }
 
 impl Denial {
@@ -90,6 +91,7 @@ impl Denial {
             Self::Malformed => "its fields do not fit it",
             Self::UnknownAccount => "the limits have no such account: check its spelling",
             Self::EarlierDay => "the day is before the present one, or is not in the calendar",
+            Self::FarDay => "the day is more than 14 days from now, and a roll cannot be undone",
             Self::JournalFull => {
                 "the journal's disk is full, and its last room is kept for cancels"
             }
@@ -230,6 +232,7 @@ stored! { enum Verb {
 } }
 stored! { enum Denial {
     ReadOnly = 1, Malformed = 2, UnknownAccount = 3, EarlierDay = 4, JournalFull = 5, JournalFailed = 6,
+    FarDay = 7,
 } }
 stored! { enum Metered { OrdersPerSecond = 1, Position = 2, CancelsPerDay = 3 } }
 stored!(Command { verb, account, day, limits });

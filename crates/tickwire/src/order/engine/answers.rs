@@ -387,15 +387,8 @@ impl<J: Journal> Reconciler<'_, J> {
         self.expire()
     }
 
-    /// Ends the working orders whose day is over, but for those that wait for the venue's word.
     pub(super) fn expire(&mut self) -> Recorded {
-        for slot in 0..self.ledger.state().orders.slot_count() {
-            let order = &self.ledger.state().orders[slot];
-            if order.expiry == Some(DayChange::Roll) && order.status == Status::Working {
-                self.ledger.infer_end(slot, ReportKind::EXPIRED, "the trading day ended")?;
-            }
-        }
-        Ok(())
+        (0..self.ledger.state().orders.slot_count()).try_for_each(|slot| self.ledger.expire(slot))
     }
 
     fn ready(&mut self, lists_orders: bool, lists_positions: bool) -> Recorded {

@@ -158,7 +158,7 @@ pub(super) fn check_mode(
     });
     let added = terms.quantity.saturating_sub(old.map_or(0, |old| old.quantity));
     let reduces = || {
-        in_every_leg(state, terms, |side, exposure| {
+        in_every_leg(state, terms, added, |side, added, exposure| {
             let lots = added.saturating_add(exposure.uncertain[side]);
             // An open order that names no offset may take the same lots as one that closes.
             let held: u64 = exposure.position.lots()[1 - side].map(u64::from).iter().sum();
@@ -186,8 +186,11 @@ fn check_spelling(state: &State, terms: &NewOrder) -> Result<(), Rejection> {
 
 /// The legs of an order's instrument, or else the instrument itself, each with the side it trades.
 fn legs_of(terms: &NewOrder, holding: &Holding) -> impl Iterator<Item = (Leg, usize)> {
-    let itself =
-        holding.legs.is_empty().then_some(Leg { instrument: terms.instrument, is_opposite: false });
+    let itself = holding.legs.is_empty().then_some(Leg {
+        instrument: terms.instrument,
+        is_opposite: false,
+        ratio: 1,
+    });
     let side = side_index(terms.side);
     holding
         .legs
@@ -213,9 +216,11 @@ pub(crate) fn exposure_with_spreads(
         };
         for side in [0, 1] {
             let traded = side ^ usize::from(same.is_opposite);
-            total.open[traded] += spread.exposure.open[side];
+            let in_leg =
+                |spreads: u64| spreads.saturating_mul(same.ratio.into()).min(u32::MAX.into());
+            total.open[traded] += in_leg(spread.exposure.open[side]);
             (0..3).for_each(|lots| {
-                total.closing[traded][lots] += spread.exposure.closing[side][lots]
+                total.closing[traded][lots] += in_leg(spread.exposure.closing[side][lots])
             });
         }
     }
@@ -239,7 +244,7 @@ fn check_with_spreads(
         let in_legs = legs_of(terms, holding).map(|(leg, side)| {
             let [today, yesterday] =
                 state.holdings.exposure(terms.account, leg.instrument).position.lots()[side];
-            today.saturating_add(yesterday)
+            today.saturating_add(yesterday) / leg.ratio.max(1)
         });
         let mut exposure = holding.exposure;
         exposure.open[side] +=
@@ -258,7 +263,7 @@ fn check_with_spreads(
             &own.unwrap_or(*bounds),
             terms,
             side,
-            added,
+            added.saturating_mul(leg.ratio),
             &exposure_with_spreads(state, terms.account, leg.instrument),
         )
     })
@@ -267,17 +272,26 @@ fn check_with_spreads(
 /// Whether an order can do nothing but close lots that are held. No full table stops one.
 #[cold]
 pub(super) fn only_closes(state: &State, terms: &NewOrder) -> bool {
-    in_every_leg(state, terms, |side, it| rules::only_closes(terms, side, terms.quantity, it))
+    in_every_leg(state, terms, terms.quantity, |side, lots, it| {
+        rules::only_closes(terms, side, lots, it)
+    })
 }
 
-/// Whether `holds` for the side and the exposure in each instrument that an order trades.
-fn in_every_leg(state: &State, terms: &NewOrder, holds: impl Fn(usize, &Exposure) -> bool) -> bool {
+/// Whether `holds` for the side, the lots and the exposure in each instrument that `lots` of an
+/// order trade.
+fn in_every_leg(
+    state: &State,
+    terms: &NewOrder,
+    lots: u32,
+    holds: impl Fn(usize, u32, &Exposure) -> bool,
+) -> bool {
     let at = state.holdings.find(&terms.account, &terms.instrument);
     let holding = at.map_or_else(
         || Holding::new(terms.account, terms.instrument),
         |at| state.holdings[at].clone(),
     );
     legs_of(terms, &holding).all(|(leg, side)| {
-        holds(side, &exposure_with_spreads(state, terms.account, leg.instrument))
+        let exposure = exposure_with_spreads(state, terms.account, leg.instrument);
+        holds(side, lots.saturating_mul(leg.ratio), &exposure)
     })
 }

@@ -3,7 +3,7 @@
 use super::counters::Cells;
 use crate::clock::Time;
 use crate::market::{Execution, Instruction, NewOrder, Report, ReportKind, Request, Rule};
-use crate::order::record::{About, Journal, Record, Recorded, Settles, Unused};
+use crate::order::record::{About, DayChange, Journal, Record, Recorded, Settles, Unused};
 use crate::order::state::{Held, State, Status};
 
 pub(crate) struct Ledger<J> {
@@ -148,6 +148,17 @@ impl<J: Journal> Ledger<J> {
             return Ok(());
         }
         self.end(slot, End { kind, filled: None, is_inferred: true }, |it| it.reason = reason)
+    }
+
+    /// Ends a working order whose day is over, unless it waits for the venue's word. A roll may end
+    /// very many, so one that finds the journal short of room is left for a later tick.
+    pub(super) fn expire(&mut self, slot: u32) -> Recorded {
+        let order = &self.state.orders[slot];
+        let is_over = order.expiry == Some(DayChange::Roll) && order.status == Status::Working;
+        if is_over && self.journal.is_ample() {
+            self.infer_end(slot, ReportKind::EXPIRED, "the trading day ended")?;
+        }
+        Ok(())
     }
 
     /// Refuses the cancel and the replace of an order that has nothing left to work.

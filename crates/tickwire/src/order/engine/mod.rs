@@ -36,8 +36,9 @@ use crate::order::risk::{AccountMode, CustomRule, Limits, Rejection, RiskControl
 use crate::order::state::Status;
 use crate::order::venue::{Answers, Venue};
 
-/// How many orders each tick looks at for an overdue answer.
+/// How many orders each tick looks at for an overdue answer or expiry.
 const SWEEP: u32 = 64;
+const HALTED: &str = "trading was halted while it waited for the venue";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
@@ -134,8 +135,11 @@ impl<V: Venue, J: Journal> Engine<V, J> {
         venue.poll(&mut Answers(&mut Reconciler { ledger: &mut self.ledger, login }));
     }
 
-    /// Sends on some of the held requests.
+    /// Sends on some of the held requests. None outlasts a halt, or it would go after the resume.
     pub(crate) fn release(&mut self) -> Recorded {
+        if self.ledger.state().settings.tripped {
+            return self.ledger.drop_held(|_, _| true, HALTED);
+        }
         self.router.release(&mut self.ledger, self.options.max_hold)
     }
 
@@ -153,6 +157,7 @@ impl<V: Venue, J: Journal> Engine<V, J> {
         self.router.controls.record_prices(&mut self.ledger, false)?;
         for _ in 0..SWEEP.min(slots) {
             self.swept = (self.swept + 1) % slots;
+            self.ledger.expire(self.swept)?;
             let order = &self.ledger.state().orders[self.swept];
             let asked_at =
                 self.router.asked_at.get(self.swept as usize).copied().unwrap_or(Time::NEVER);
@@ -233,7 +238,10 @@ impl<V: Venue, J: Journal> Engine<V, J> {
     pub(crate) fn set_mode(&mut self, account: Account, mode: AccountMode) -> Recorded {
         self.ledger.record(&Record::AccountMode { account, mode })?;
         self.ledger.journal.sync_soon();
-        Ok(())
+        if mode != AccountMode::Halted {
+            return Ok(());
+        }
+        self.ledger.drop_held(|state, held| state.account_of(held) == Some(account), HALTED)
     }
 
     /// `encoded` must be limits that can be decoded.

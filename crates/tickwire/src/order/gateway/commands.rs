@@ -3,11 +3,16 @@
 use super::outbox::Outbox;
 use super::views;
 use crate::link::Connector;
+use crate::market::TradingDay;
 use crate::order::control::{Command, Denial, GatewayStatus, Job, Verb};
 use crate::order::engine::{Engine, is_in_calendar};
 use crate::order::record::Recorded;
 use crate::order::risk::{AccountMode, encode_limits};
 use crate::order::venue::Venue;
+
+/// A roll cannot be undone, so a mistyped day would stop all later ones. No holiday is this long.
+const MAX_DAYS_AHEAD: i64 = 14;
+const DAY_NS: i64 = 86_400_000_000_000;
 
 pub(super) fn step<V: Venue, L: Connector>(engine: &mut Engine<V, Outbox<L>>, job: &mut Job) {
     let verb = job.command.verb;
@@ -42,7 +47,7 @@ fn denial<V: Venue, L: Connector>(
     command: &Command,
 ) -> Option<Denial> {
     let is_low = engine.ledger.journal.files.is_low();
-    let state = engine.ledger.state();
+    let (state, today) = (engine.ledger.state(), engine.ledger.time_ns / DAY_NS);
     let is_known = |account| {
         state.settings.limits.find(account).is_some()
             || state.settings.mode(account) != AccountMode::Trading
@@ -54,11 +59,24 @@ fn denial<V: Venue, L: Connector>(
         Command { day: Some(day), .. } if *day < state.day || !is_in_calendar(*day) => {
             Some(Denial::EarlierDay)
         }
+        Command { day: Some(day), .. }
+            if *day > state.day && days_since_1970(*day) > today + MAX_DAYS_AHEAD =>
+        {
+            Some(Denial::FarDay)
+        }
         Command { verb: Verb::Limits | Verb::Checkpoint, .. } if is_low => {
             Some(Denial::JournalFull)
         }
         _ => None,
     }
+}
+
+fn days_since_1970(day: TradingDay) -> i64 {
+    let date = i64::from(day.yyyymmdd());
+    // With years that start in March, a leap day comes last.
+    let months = date / 10_000 * 12 + date / 100 % 100 - 3;
+    let (year, month) = (months / 12, months % 12);
+    year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + date % 100 - 719_469
 }
 
 fn change<V: Venue, L: Connector>(engine: &mut Engine<V, Outbox<L>>, job: &mut Job) -> Recorded {

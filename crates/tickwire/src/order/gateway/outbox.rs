@@ -7,7 +7,7 @@ use crate::link::Connector;
 use crate::market::{Execution, ReportKind};
 use crate::order::journal::{self, Room, encode};
 use crate::order::protocol::Acceptance;
-use crate::order::record::{About, Journal, JournalFailed, Record, Settles};
+use crate::order::record::{About, Journal, JournalFailed, NO_SESSION, Record, Settles};
 use crate::order::transport::{Header, kind};
 
 pub(super) struct Outbox<L: Connector> {
@@ -53,6 +53,9 @@ impl<L: Connector> Journal for Outbox<L> {
                         bytes,
                         place,
                     );
+                    // No session hears of this trade, though its last state may include it.
+                    self.connections.is_state_outdated |= about.session == NO_SESSION
+                        && matches!(execution.report.kind, ReportKind::FILL | ReportKind::BUSTED);
                 }
             }
             Record::Void { session, unused } => {

@@ -220,16 +220,34 @@ impl Limits {
         self
     }
 
-    /// A sentence for each account that cannot trade, or can trade only the instruments it names.
+    /// A sentence for each account that cannot trade, or can trade only the instruments it names,
+    /// and for each of an account's overrides that seems to match no instrument.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let open_ended =
             self.accounts.iter().filter(|it| !it.bounds.is_some_and(|it| it.has_ceiling()));
-        open_ended.map(|AccountLimits { account, .. }| {
+        let unbounded = open_ended.map(|AccountLimits { account, .. }| {
             format!(
                 "account {account} has no max_order_size, max_position or max_notional of its own, \
                  so it can trade only instruments that have one"
             )
-        })
+        });
+        let unmatched = self.accounts.iter().flat_map(move |AccountLimits { account, instruments, .. }| {
+            instruments.keys().filter_map(move |written| {
+                let fault = self.fault_in(written)?;
+                Some(format!("the limits for {written} in account {account} may apply to nothing: {fault}"))
+            })
+        });
+        unbounded.chain(unmatched)
+    }
+
+    fn fault_in(&self, written: &Instrument) -> Option<&'static str> {
+        if written.as_str().trim_end_matches('*').contains(['*', '?', ',', '|']) {
+            return Some("name one instrument or product, with a `*` only at its end");
+        }
+        let is_listed = self.figures.is_empty()
+            || self.figures.contains_key(written)
+            || self.figures.keys().any(|name| is_meant_for(written, name));
+        (!is_listed).then_some("no instrument with a multiplier or a reference price matches it")
     }
 
     /// An account's place in `accounts`.

@@ -67,19 +67,22 @@ pub(crate) struct Leg {
     pub(crate) instrument: Instrument,
     /// Whether buying the spread sells this leg.
     pub(crate) is_opposite: bool,
+    /// Its lots in one lot of the spread, as far as fills have shown. It is at least 1.
+    pub(crate) ratio: u32,
 }
 
 /// The legs of a spread that is named as CTP names them, such as `SP m2409&m2501`.
 pub(crate) fn legs_in(name: &Instrument) -> Option<[Leg; 2]> {
     let (strategy, legs) = name.as_str().split_once(' ')?;
     let (first, second) = legs.split_once('&')?;
-    let leg =
-        |name, is_opposite| Some(Leg { instrument: Instrument::new(name).ok()?, is_opposite });
+    let leg = |name, is_opposite| {
+        Some(Leg { instrument: Instrument::new(name).ok()?, is_opposite, ratio: 1 })
+    };
     // A straddle and a strangle buy both their options.
     Some([leg(first, false)?, leg(second, !matches!(strategy, "STD" | "STG"))?])
 }
 
-stored!(Leg { instrument, is_opposite });
+stored!(Leg { instrument, is_opposite, ratio });
 
 #[cfg(test)]
 mod tests {

@@ -299,7 +299,7 @@ impl Holdings {
         let legs = &mut self.all[at as usize].legs;
         self.spreads.extend(legs.is_empty().then_some(at));
         match legs.iter().position(|known| known.instrument == leg.instrument) {
-            Some(known) => legs[known] = leg,
+            Some(known) => legs[known] = Leg { ratio: leg.ratio.max(legs[known].ratio), ..leg },
             None => legs.extend((legs.len() < MAX_LEGS).then_some(leg)),
         }
     }

@@ -29,7 +29,9 @@ use settings::Settings;
 use trades::Trades;
 pub(crate) use trades::{Standing, Trade, TradeKey};
 
-use crate::market::{Instruction, NewOrder, Offset, Report, ReportKind, TimeInForce, TradingDay};
+use crate::market::{
+    Account, Instruction, NewOrder, Offset, Report, ReportKind, TimeInForce, TradingDay,
+};
 use crate::order::position::{Closes, Position};
 use crate::order::protocol::Name;
 use crate::order::record::{About, DayChange, NO_SESSION, Record, Settles, Unused};
@@ -119,6 +121,17 @@ impl State {
         let uncertain =
             self.holdings.all().iter().filter(|holding| holding.exposure.uncertain != [0; 2]);
         uncertain.map(|holding| *holding.position())
+    }
+
+    /// The account of a held order, or of the order that a held replace is for.
+    pub(crate) fn account_of(&self, held: &Held) -> Option<Account> {
+        match held.instruction()? {
+            Instruction::New(terms) => Some(terms.account),
+            Instruction::Replace(replace) => {
+                Some(self.orders[self.orders.by_id(held.session, replace.order_id)?].terms.account)
+            }
+            Instruction::Cancel(_) => None,
+        }
     }
 
     /// The last order that ended under this reference. It has no session if that is forgotten.
@@ -244,6 +257,9 @@ impl State {
     }
 
     fn start(&mut self, sequence: u64, records_lost: bool) {
+        // An order whose record is lost comes back with no owner, and may be such a session's.
+        self.cancels_next_login |=
+            records_lost && self.sessions.all().iter().any(|it| it.cancel_on_disconnect);
         self.request_cancels(|sessions, order| {
             sessions.get(order.session).is_some_and(|it| it.cancel_on_disconnect)
         });
@@ -469,10 +485,12 @@ impl State {
         }
         match slot {
             Some(slot) if about.trade.is_leg => {
-                let Order { holding, terms, .. } = self.orders[slot];
-                let leg =
-                    Leg { instrument: report.instrument, is_opposite: report.side != terms.side };
-                self.holdings.learn_leg(holding, leg);
+                let Order { holding, terms, legs, replace, .. } = self.orders[slot];
+                let (instrument, is_opposite) = (report.instrument, report.side != terms.side);
+                // No more spreads can have traded than the order is for.
+                let most = terms.quantity.max(replace.map_or(1, |it| it.terms.quantity)).max(1);
+                let ratio = legs.after(report).lots_in(&instrument).div_ceil(most).max(1);
+                self.holdings.learn_leg(holding, Leg { instrument, is_opposite, ratio });
             }
             None if !about.trade.is_detached => {
                 self.ended

@@ -66,6 +66,10 @@ impl LegLots {
         self
     }
 
+    pub(super) fn lots_in(&self, instrument: &Instrument) -> u32 {
+        self.0.iter().find(|leg| leg.0 == tag(instrument)).map_or(0, |leg| leg.1)
+    }
+
     /// The lots that have filled in every leg. A spread has at least two.
     pub(crate) fn whole(&self) -> u32 {
         let known = self.0.iter().enumerate().filter(|(at, leg)| *at < 2 || leg.0 != 0);

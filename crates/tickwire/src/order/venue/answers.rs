@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::Answer;
-use crate::market::{ExchangeOrderId, NewOrder, TradingDay};
+use crate::market::{Account, ExchangeOrderId, NewOrder, TradingDay};
 use crate::order::position::Position;
+use crate::order::risk::AccountMode;
 use crate::order::state::{Order, State, Status};
 
 /// What takes a venue's answers.
@@ -61,6 +62,13 @@ impl Answers<'_> {
     /// The risk gate assumes the worse of each until [`Answer::position`] gives it again.
     pub fn uncertain_positions(&self) -> impl Iterator<Item = Position> {
         self.0.state().uncertain_positions()
+    }
+
+    /// Whether the kill switch is tripped or this account is halted. An adapter that queues
+    /// requests, or does a replace as a cancel and a new order, asks just before an order leaves.
+    pub fn is_halted(&self, account: Account) -> bool {
+        let settings = &self.0.state().settings;
+        settings.tripped || settings.mode(&account) == AccountMode::Halted
     }
 
     /// The trading day, which is unknown until the gateway is first told it.

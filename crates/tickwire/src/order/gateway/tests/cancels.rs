@@ -200,3 +200,24 @@ fn an_order_that_was_taken_for_ended_while_it_owed_fills_comes_back_too() {
         );
     }
 }
+
+#[test]
+fn cancel_on_disconnect_reaches_an_order_whose_record_was_lost() {
+    for (cancels, left) in [(true, vec![77]), (false, vec![77, 1])] {
+        let mut rig = Rig::new(within(Bounds::new()));
+        let mut user = rig.log_in_with(Session::builder("a").cancel_on_disconnect(cancels));
+        let by_hand = || Answer::working(77, sell(1, 110), 0, 5.into());
+        rig.give([by_hand()]);
+        let copy = tempfile::tempdir().unwrap();
+        for file in std::fs::read_dir(&rig.folder).unwrap().map(Result::unwrap) {
+            std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+        }
+        rig.ask(&mut user, buy(1, 90));
+        rig.kill();
+        rig.folder = copy;
+        rig.start(|options| options);
+        rig.give([by_hand(), Answer::working(1, buy(1, 90), 0, 900.into()), Answer::ready()]);
+        rig.run(&mut [], 5);
+        assert_eq!(rig.gateway().open_orders().map(|it| it.reference).collect::<Vec<_>>(), left);
+    }
+}

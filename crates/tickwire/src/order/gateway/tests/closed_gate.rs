@@ -275,3 +275,24 @@ fn naming_the_first_day_revives_no_price_that_has_aged_out() {
     let mut user = rig.log_in("a");
     assert_eq!(rig.ask(&mut user, buy(1, 90)), "rejected no_reference_price");
 }
+
+#[test]
+fn an_override_that_matches_nothing_is_warned_of() {
+    let warnings = |limits: &Limits, written: &str| {
+        let own = Bounds::new().max_order_size(1);
+        limits.clone().instrument(account(), written.parse().unwrap(), own).warnings().count()
+    };
+    let bare = within(Bounds::new());
+    let listed = bare.clone().multiplier(rubber(), Price::from_int(10));
+    for (written, expected) in [
+        ("ru1901", [0, 0]),
+        ("SHFE.ru1901", [0, 0]),
+        ("ru*", [0, 0]),
+        ("ru1091", [0, 1]),
+        ("ru19", [0, 1]),
+        ("ru*01", [1, 1]),
+        ("ru1901,ru1905", [1, 1]),
+    ] {
+        assert_eq!([&bare, &listed].map(|it| warnings(it, written)), expected, "{written}");
+    }
+}

@@ -336,3 +336,44 @@ fn bad_commands_and_an_operator_who_never_reads_change_nothing_and_hold_up_nobod
     assert_eq!(desk.operate(Operator::open_orders).len(), 2000);
     assert_eq!((desk.commands(), desk.ask(buy(1, 90))), (vec![], "accepted 0/1".into()));
 }
+
+#[test]
+fn a_request_that_was_held_before_a_halt_does_not_go_after_the_resume() {
+    let other: Account = "8002".parse().unwrap();
+    let theirs = NewOrder::limit(other, rubber(), Side::BUY, 1, Price::from_int(90));
+    for halts_all in [true, false] {
+        let limits = within(Bounds::new()).account(other, Bounds::new().max_order_size(9));
+        let mut desk = Desk::new(limits);
+        desk.ask(buy(1, 90));
+        desk.rig.give([Answer::down()]);
+        let replace = ReplaceOrder::new(1, 5, Price::from_int(90));
+        for request in [Request::from(buy(2, 90)), replace.into(), theirs.into()] {
+            assert_eq!(desk.ask(request), "");
+        }
+        desk.operate(|it| match halts_all {
+            true => it.halt().and_then(|_| it.resume()),
+            false => it
+                .set_mode(account(), AccountMode::Halted)
+                .and_then(|_| it.set_mode(account(), AccountMode::Trading)),
+        });
+        desk.rig.give([Answer::ready().without_orders()]);
+        let mut outcomes = desk.rig.hear(&mut desk.user);
+        outcomes.retain(|line| line.contains(':'));
+        let last = if halts_all { "4: not_applied" } else { "4: accepted" };
+        assert_eq!(outcomes, ["2: not_applied", "3: not_applied", last]);
+        assert_eq!(desk.rig.gateway().venue().submitted.len(), if halts_all { 1 } else { 2 });
+    }
+}
+
+#[test]
+fn a_roll_to_a_mistyped_day_is_refused_and_one_over_a_holiday_is_not() {
+    let mut desk = Desk::new(within(Bounds::new()));
+    let clock = desk.rig.network.clock();
+    assert_eq!(clock.timestamp_now().as_nanos() / 86_400_000_000_000, 18_518, "2020-09-13");
+    for (day, is_taken) in [("2200-09-14", false), ("2020-09-28", false), ("2020-09-27", true)] {
+        let rolled =
+            desk.try_as(Operator::builder("alice"), |it| it.roll_day(day.parse().unwrap()));
+        assert_eq!(rolled.is_ok(), is_taken, "{rolled:?}");
+        assert_eq!(desk.rig.gateway().trading_day().to_string() == day, is_taken);
+    }
+}

@@ -355,3 +355,24 @@ fn a_twin_of_yesterdays_fill_that_no_listing_decides_leaves_the_position_uncerta
     rig.give([Answer::ready().without_positions()]);
     assert_eq!((rig.lots(), rig.gateway().uncertain_positions().count()), ([0, 1, 0, 0], 0));
 }
+
+#[test]
+fn a_leg_of_two_lots_to_the_spread_counts_twice_against_its_limit() {
+    let (mut rig, mut user) = pair(within(Bounds::new().max_position(9)));
+    let order = |name: &str, side, lots| {
+        NewOrder::limit(account(), name.parse().unwrap(), side, lots, Price::from_int(5))
+    };
+    let fly = |lots| order("GE:BF H9-M9-U9", Side::BUY, lots);
+    rig.ask(&mut user, fly(1));
+    let legs = [("GEH9", Side::BUY, 1, 0), ("GEM9", Side::SELL, 2, 0), ("GEU9", Side::BUY, 1, 1)];
+    rig.give(legs.map(|(name, side, lots, done)| {
+        Answer::fill(1, leg(name, side, 1, lots)).with_filled(done)
+    }));
+    rig.restart();
+    rig.hear(&mut user);
+    assert_eq!(rig.ask(&mut user, fly(4)), "rejected position");
+    assert_eq!(rig.ask(&mut user, fly(3)), "accepted 0/3");
+    let middle = |lots| order("GEM9", Side::SELL, lots);
+    assert_eq!(rig.ask(&mut user, middle(2)), "rejected position");
+    assert_eq!(rig.ask(&mut user, middle(1)), "accepted 0/1");
+}

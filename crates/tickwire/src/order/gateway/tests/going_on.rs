@@ -182,3 +182,44 @@ fn whatever_a_venue_says_the_journal_opens_again_with_the_same_state() {
         assert_eq!(view(&mut rig), before, "seed {seed}");
     }
 }
+
+#[test]
+fn pair_16385_trades_with_the_default_table_whether_the_others_are_open_or_not() {
+    for keeps_them in [false, true] {
+        let mut rig = Rig::with(within(Bounds::new()), |options| {
+            let mut options = large(options).max_open_orders(20_000);
+            options.capacity.holdings = 16_384;
+            options
+        });
+        let mut user = rig.log_in("a");
+        for first in (1..16_400).step_by(20) {
+            for number in first..first + 20 {
+                let mut order = buy(1, 90);
+                order.instrument = format!("x{number}").parse().unwrap();
+                user.session.try_send(order).unwrap();
+            }
+            rig.run(&mut [&mut user], 2);
+            let ends = (first..first + 20).map(|it| Answer::rejected(it, 0, ""));
+            rig.give(ends.filter(|_| !keeps_them));
+        }
+        let heard = rig.hear(&mut user);
+        assert_eq!(heard.iter().filter(|it| it.ends_with(": accepted")).count(), 16_400);
+        let places = rig.gateway().intake.engine.ledger.state().holdings.all().len();
+        assert_eq!(places, if keeps_them { 16_400 } else { 16_384 });
+    }
+}
+
+#[test]
+fn a_roll_of_more_orders_than_the_journal_has_room_for_ends_them_once_it_has() {
+    let mut rig = Rig::with(within(Bounds::new()), |options| large(options).segment_len(16 << 10));
+    let mut user = rig.log_in("a");
+    rig.gateway().roll_day(day(1)).unwrap();
+    rig.place(&mut user, 400);
+    let blocker = rig.folder.path().join("next.draft");
+    std::fs::create_dir(&blocker).unwrap();
+    rig.gateway().roll_day(day(2)).unwrap();
+    assert!((1..400).contains(&rig.gateway().open_orders().count()));
+    std::fs::remove_dir(blocker).unwrap();
+    rig.run(&mut [&mut user], 1200);
+    assert_eq!(user.heard.iter().filter(|it| it.contains("expired")).count(), 400);
+}

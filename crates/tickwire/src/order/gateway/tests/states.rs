@@ -95,3 +95,16 @@ fn a_state_of_many_frames_and_the_fills_after_it_add_up_to_the_position() {
     assert!(later > 0 && user.states.len() == 1);
     assert_eq!((lots + later, lots + state.orders.len()), (200, 1000));
 }
+
+#[test]
+fn a_trade_of_no_session_brings_a_new_state_so_that_its_owner_does_not_count_it_twice() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    rig.ask(&mut user, buy(2, 90));
+    for reference in [77, 1] {
+        rig.give([fill(reference, buy(2, 90), 1, 2)]);
+        rig.hear(&mut user);
+        let state = last_state(&user);
+        assert_eq!(state.positions, [held([2, 0, 0, 0])]);
+        assert!(state.sequence >= user.sequence, "a fill that the state includes came after it");
+    }
+}

@@ -1,18 +1,28 @@
 //! Reads an ExecutionReport, in either version.
 
 use quickfix_tokio::{Message, Tag};
-use tickwire::market::{Account, ExchangeOrderId, Instrument, Price, Side, TradeId};
+use tickwire::market::{
+    Account, ExchangeOrderId, Instrument, NewOrder, OrderType, Price, Side, TimeInForce, TradeId,
+    TradingDay,
+};
 use tickwire::order::Fill;
 use twox_hash::XxHash3_64;
 
-use crate::outbound::{ACCOUNT, CL_ORD_ID, ClOrdId, ORDER_ID, ORIG_CL_ORD_ID, SIDE, SYMBOL};
+use crate::cl_ord_id::ClOrdId;
+use crate::outbound::{
+    ACCOUNT, CL_ORD_ID, ORD_TYPE, ORDER_ID, ORDER_QTY, ORIG_CL_ORD_ID, PRICE, SIDE, STOP_PX,
+    SYMBOL, TIME_IN_FORCE,
+};
 
+pub(crate) const AVG_PX: Tag = 6;
 const CUM_QTY: Tag = 14;
 const EXEC_ID: Tag = 17;
 const EXEC_REF_ID: Tag = 19;
 const EXEC_TRANS_TYPE: Tag = 20;
 const LAST_PX: Tag = 31;
 const LAST_QTY: Tag = 32;
+pub(crate) const ORD_STATUS: Tag = 39;
+const TRADE_DATE: Tag = 75;
 const EXEC_TYPE: Tag = 150;
 const MULTI_LEG_REPORTING_TYPE: Tag = 442;
 
@@ -27,6 +37,10 @@ pub(crate) enum News {
     Trade,
     Bust,
     Correction,
+    /// The end of a day order, and only a pause for one that is good till cancelled.
+    DoneForDay,
+    /// How an order that the counterpart knows stands.
+    Status,
     /// Something that changes nothing here, such as a pending cancel.
     Other,
 }
@@ -49,7 +63,9 @@ impl<'a> Fields<'a> {
             }
             ("1", _) | (_, "H") => News::Bust,
             ("2", _) | (_, "G") => News::Correction,
-            ("3", _) => News::Other,
+            ("3", _) | (_, "I") if self.text(ORD_STATUS) == "8" => News::Other,
+            ("3", _) | (_, "I") => News::Status,
+            (_, "3") => News::DoneForDay,
             (_, "0") => News::New,
             (_, "1" | "2" | "F") => News::Trade,
             (_, "4") => News::Cancelled,
@@ -72,7 +88,7 @@ impl<'a> Fields<'a> {
 
     /// Its order's reference. One that was placed some other way gets a number that none of ours has.
     pub(crate) fn reference(self) -> u128 {
-        let foreign = || 1 << 127 | u128::from(XxHash3_64::oneshot(self.text(ORDER_ID).as_bytes()));
+        let foreign = || u128::from(1 << 63 | XxHash3_64::oneshot(self.text(ORDER_ID).as_bytes()));
         self.order().map_or_else(foreign, |id| id.reference)
     }
 
@@ -81,8 +97,64 @@ impl<'a> Fields<'a> {
         self.text(ORDER_ID).parse().unwrap_or_default()
     }
 
-    pub(crate) fn cum_qty(self) -> u32 {
-        self.lots(CUM_QTY).unwrap_or(0)
+    /// A leg's report may count the leg's lots in it, and not the order's.
+    pub(crate) fn cum_qty(self) -> Option<u32> {
+        self.lots(CUM_QTY).filter(|_| self.text(MULTI_LEG_REPORTING_TYPE) != "2")
+    }
+
+    /// The lots that have just traded.
+    pub(crate) fn last_qty(self) -> u32 {
+        self.lots(LAST_QTY).filter(|_| self.news() == News::Trade).unwrap_or(0)
+    }
+
+    pub(crate) fn trade_date(self) -> Option<TradingDay> {
+        self.text(TRADE_DATE).parse().ok()
+    }
+
+    pub(crate) fn price(self, tag: Tag) -> Price {
+        let text = self.text(tag);
+        text.parse().unwrap_or_else(|_| text.parse().map_or(Price::ABSENT, Price::from_f64))
+    }
+
+    fn side(self) -> Result<Side, Tag> {
+        match self.text(SIDE) {
+            "1" | "3" => Ok(Side::BUY),
+            "2" | "4" | "5" | "6" => Ok(Side::SELL),
+            _ => Err(SIDE),
+        }
+    }
+
+    /// Its order's terms, with those of `known` where it leaves some out.
+    ///
+    /// # Errors
+    /// The tag that is missing or cannot be read.
+    pub(crate) fn terms(
+        self,
+        known: Option<NewOrder>,
+        account: Option<Account>,
+    ) -> Result<NewOrder, Tag> {
+        let mut order = known.map_or_else(|| self.new_order(account), Ok)?;
+        order.quantity = self.lots(ORDER_QTY).ok_or(ORDER_QTY)?;
+        for (tag, price) in [(PRICE, &mut order.price), (STOP_PX, &mut order.stop_price)] {
+            *price = Some(self.price(tag)).filter(|it| !it.is_absent()).unwrap_or(*price);
+        }
+        Ok(order)
+    }
+
+    fn new_order(self, account: Option<Account>) -> Result<NewOrder, Tag> {
+        let account = account.or(self.text(ACCOUNT).parse().ok()).ok_or(ACCOUNT)?;
+        let instrument = self.text(SYMBOL).parse().or(Err(SYMBOL))?;
+        let mut order = NewOrder::limit(account, instrument, self.side()?, 0, Price::ABSENT);
+        order.order_type = match self.text(ORD_TYPE) {
+            "1" => OrderType::MARKET,
+            "3" => OrderType::STOP,
+            "4" => OrderType::STOP_LIMIT,
+            _ => OrderType::LIMIT,
+        };
+        if matches!(self.text(TIME_IN_FORCE), "1" | "6") {
+            order.time_in_force = TimeInForce::GOOD_TILL_CANCEL;
+        }
+        Ok(order)
     }
 
     fn lots(self, tag: Tag) -> Option<u32> {
@@ -113,14 +185,7 @@ impl<'a> Fields<'a> {
         let account = account.or(self.text(ACCOUNT).parse().ok()).ok_or(ACCOUNT)?;
         let instrument = instrument.filter(|_| self.text(MULTI_LEG_REPORTING_TYPE) != "2");
         let instrument = instrument.or(self.text(SYMBOL).parse().ok()).ok_or(SYMBOL)?;
-        let side = match self.text(SIDE) {
-            "1" | "3" => Side::BUY,
-            "2" | "4" | "5" | "6" => Side::SELL,
-            _ => return Err(SIDE),
-        };
-        let price = self.text(LAST_PX);
-        let rounded = || price.parse().map_or(Price::ABSENT, Price::from_f64);
-        let (price, lots) = (price.parse().unwrap_or_else(|_| rounded()), self.lots(LAST_QTY));
+        let (side, price, lots) = (self.side()?, self.price(LAST_PX), self.lots(LAST_QTY));
         let (id, lots) = match self.news() {
             News::Bust => (self.original()?, lots.unwrap_or(0)),
             _ => (self.trade_id(EXEC_ID)?, lots.ok_or(LAST_QTY)?),

@@ -13,8 +13,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod cl_ord_id;
 mod inbound;
 mod outbound;
+mod repair;
 mod saved;
 mod session;
 mod settings;

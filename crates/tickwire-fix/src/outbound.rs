@@ -1,87 +1,71 @@
 //! The messages that the adapter sends.
 
-use std::fmt;
-
 use quickfix_tokio::{Message, Tag, UtcTimestamp};
 use tickwire::market::{ExchangeOrderId, NewOrder, Offset, OrderType, Side, TimeInForce};
 
 use crate::FixSettings;
+use crate::cl_ord_id::ClOrdId;
 use crate::saved::{Pending, step};
 
 pub(crate) const ACCOUNT: Tag = 1;
 pub(crate) const CL_ORD_ID: Tag = 11;
 const HANDL_INST: Tag = 21;
 pub(crate) const ORDER_ID: Tag = 37;
-const ORDER_QTY: Tag = 38;
-const ORD_TYPE: Tag = 40;
+pub(crate) const ORDER_QTY: Tag = 38;
+pub(crate) const ORD_TYPE: Tag = 40;
 pub(crate) const ORIG_CL_ORD_ID: Tag = 41;
-const PRICE: Tag = 44;
+pub(crate) const PRICE: Tag = 44;
 pub(crate) const SIDE: Tag = 54;
 pub(crate) const SYMBOL: Tag = 55;
-const TIME_IN_FORCE: Tag = 59;
+pub(crate) const TIME_IN_FORCE: Tag = 59;
 const TRANSACT_TIME: Tag = 60;
 const POSITION_EFFECT: Tag = 77;
 const RAW_DATA_LENGTH: Tag = 95;
 const RAW_DATA: Tag = 96;
-const STOP_PX: Tag = 99;
+pub(crate) const STOP_PX: Tag = 99;
 const USERNAME: Tag = 553;
 const PASSWORD: Tag = 554;
-
-/// A ClOrdID, which names the order and the request, so that an answer needs no table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct ClOrdId {
-    pub(crate) reference: u128,
-    pub(crate) sequence: u64,
-}
-
-impl ClOrdId {
-    /// It ends the id of the cancel with which a replace starts, whose new order needs its own.
-    const FIRST_HALF: char = 'x';
-
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let (reference, sequence) =
-            text.strip_prefix('t')?.trim_end_matches(Self::FIRST_HALF).split_once('-')?;
-        let [reference, sequence] =
-            [reference, sequence].map(|it| u64::from_str_radix(it, 16).ok());
-        Some(Self { reference: reference?.into(), sequence: sequence? })
-    }
-}
-
-impl fmt::Display for ClOrdId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "t{:x}-{:x}", self.reference, self.sequence)
-    }
-}
+pub(crate) const STATUS_REQUEST: &str = "H";
 
 /// An order as the counterpart knows it.
 pub(crate) struct Placed<'a> {
     pub(crate) order: &'a NewOrder,
-    /// The sequence in its present ClOrdID.
-    pub(crate) sequence: u64,
+    pub(crate) cl_ord_id: String,
     pub(crate) id: ExchangeOrderId,
+}
+
+/// A message with the fields that name an order's account, instrument and side.
+fn about(msg_type: &str, placed: &Placed<'_>) -> Message {
+    let (mut message, order) = (Message::with_type(msg_type), placed.order);
+    if msg_type != "D" && !placed.id.is_empty() {
+        message.set(ORDER_ID, placed.id.as_str());
+    }
+    message.set(ACCOUNT, order.account.as_str());
+    message.set(SYMBOL, order.instrument.as_str());
+    message.set(SIDE, if order.side == Side::BUY { '1' } else { '2' });
+    message
+}
+
+pub(crate) fn status_request(placed: &Placed<'_>) -> Message {
+    let mut message = about(STATUS_REQUEST, placed);
+    message.set(CL_ORD_ID, placed.cl_ord_id.as_str());
+    message
 }
 
 /// The message for a request about `placed`.
 pub(crate) fn request(pending: &Pending, placed: &Placed<'_>) -> Message {
-    let (order, reference) = (placed.order, pending.reference);
+    let order = placed.order;
     let msg_type = match pending.step {
         step::NEW | step::NEW_TO_REPLACE => "D",
         step::REPLACE => "G",
         _ => "F",
     };
-    let mut message = Message::with_type(msg_type);
-    let mut id = ClOrdId { reference, sequence: pending.sequence }.to_string();
-    id.extend((pending.step == step::CANCEL_TO_REPLACE).then_some(ClOrdId::FIRST_HALF));
-    message.set(CL_ORD_ID, id);
+    let (mut message, is_first_half) =
+        (about(msg_type, placed), pending.step == step::CANCEL_TO_REPLACE);
+    message.set(CL_ORD_ID, ClOrdId { is_first_half, ..pending.id() }.to_string());
     if msg_type != "D" {
-        message.set(ORIG_CL_ORD_ID, ClOrdId { reference, sequence: placed.sequence }.to_string());
-        if !placed.id.is_empty() {
-            message.set(ORDER_ID, placed.id.as_str());
-        }
+        message.set(ORIG_CL_ORD_ID, placed.cl_ord_id.as_str());
     }
-    message.set(ACCOUNT, order.account.as_str());
-    message.set(SYMBOL, order.instrument.as_str());
-    message.set(SIDE, if order.side == Side::BUY { '1' } else { '2' });
     message.set(TRANSACT_TIME, UtcTimestamp::now());
     message.set(ORDER_QTY, if msg_type == "F" { order.quantity } else { pending.quantity });
     if msg_type != "F" {

@@ -17,7 +17,7 @@ use quickfix_tokio::{
 use tokio::sync::{mpsc, oneshot};
 
 use crate::FixSettings;
-use crate::outbound::log_in;
+use crate::outbound::{CL_ORD_ID, STATUS_REQUEST, log_in};
 use crate::saved::Numbers;
 
 /// How many messages may wait in each direction.
@@ -122,7 +122,8 @@ impl Bridge {
 
     async fn may_send(&self, message: &Message) -> bool {
         let (number, (reply, answer)) = (message.seq_num().unwrap_or(0), oneshot::channel());
-        let cl_ord_id = message.body.get_string(crate::outbound::CL_ORD_ID).ok();
+        let is_query = message.msg_type().is_ok_and(|it| it == STATUS_REQUEST);
+        let cl_ord_id = message.body.get_string(CL_ORD_ID).ok().filter(|_| !is_query);
         self.tell(Event::Sending { number, cl_ord_id, reply }).await;
         answer.await == Ok(true)
     }

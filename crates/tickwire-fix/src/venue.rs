@@ -3,25 +3,28 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
+use chrono::{Days, Utc};
 use quickfix_tokio::tags::{self, msg_type};
 use quickfix_tokio::{Message, Tag};
-use tickwire::market::{Instruction, Price};
+use tickwire::market::{ExchangeOrderId, Instruction, NewOrder, Price, TimeInForce, TradingDay};
 use tickwire::order::{Answer, Answers, Submission, Venue};
 use twox_hash::XxHash3_64;
 
-use crate::inbound::{Fields, News};
-use crate::outbound::{self, ClOrdId, Placed};
-use crate::saved::{LastFilled, Numbers, Pending, step};
+use crate::cl_ord_id::ClOrdId;
+use crate::inbound::{Fields, News, ORD_STATUS};
+use crate::outbound::{self, CL_ORD_ID, Placed, STATUS_REQUEST};
+use crate::saved::{LastFilled, Lots, Numbers, Pending, Stranger, step};
 use crate::session::{Event, Session};
-use crate::{FixError, FixSettings};
+use crate::{FixError, FixSettings, repair};
 
 const EVENTS_PER_POLL: usize = 64;
 /// A gap fill can swallow a TestRequest or its Heartbeat, so it is repeated this often.
 const PROBE_EVERY: Duration = Duration::from_millis(250);
-const ORD_STATUS: Tag = 39;
+/// A later TradeDate is a mistake, and would roll the gateway to a day that it could never leave.
+const MOST_DAYS_AHEAD: Days = Days::new(14);
 const ORD_REJ_REASON: Tag = 103;
 const CXL_REJ_REASON: Tag = 102;
+const REF_MSG_TYPE: Tag = 372;
 const BUSINESS_REJECT_REF_ID: Tag = 379;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +47,8 @@ pub struct FixVenue {
     numbers: Numbers,
     /// Why the positions cannot be trusted, once a trade could not be read.
     distrust: Option<String>,
+    /// The orders whose status has yet to be asked for.
+    unsure: Vec<u128>,
 }
 
 impl FixVenue {
@@ -56,7 +61,14 @@ impl FixVenue {
         let numbers =
             Numbers { session: id, outgoing: 1, incoming: 1, since: Utc::now().timestamp() };
         let session = Session::spawn(settings.clone())?;
-        Ok(Self { settings, session, phase: Phase::Unstarted, numbers, distrust: None })
+        Ok(Self {
+            settings,
+            session,
+            phase: Phase::Unstarted,
+            numbers,
+            distrust: None,
+            unsure: vec![],
+        })
     }
 
     fn start(&mut self, answers: &mut Answers<'_>) {
@@ -92,7 +104,10 @@ impl FixVenue {
             Event::Sending { number, cl_ord_id, reply } => {
                 // A request that was queued before the connection was lost stays undelivered.
                 let id = cl_ord_id.as_deref().and_then(ClOrdId::parse);
-                let pending = id.and_then(|id| Pending::load(answers, id.sequence));
+                let mut pending = id.and_then(|id| Pending::load(answers, id));
+                if let Some(it) = pending.take_if(|it| is_halted(it, answers)) {
+                    refuse(&it, (0, "trading was halted before it left".into()), answers);
+                }
                 let goes = id.is_none() || (pending.is_some() && self.phase == Phase::Ready);
                 if goes {
                     self.numbers.outgoing = self.numbers.outgoing.max(number + 1);
@@ -103,6 +118,7 @@ impl FixVenue {
             }
             Event::Reset(since) => {
                 lose_trace(answers, |it| it.number != Pending::UNDELIVERED);
+                repair::doubt_open_orders(answers);
                 self.numbers = Numbers { outgoing: 1, incoming: 1, since, ..self.numbers };
                 self.numbers.save(answers);
             }
@@ -116,14 +132,18 @@ impl FixVenue {
         match fields.0.msg_type().unwrap_or_default().as_str() {
             "8" => self.execution(fields, answers),
             "9" => {
-                let pending = fields.request().and_then(|id| Pending::load(answers, id.sequence));
+                let pending = fields.request().and_then(|id| Pending::load(answers, id));
                 pending.inspect(|it| refuse(it, rejection(fields, CXL_REJ_REASON), answers));
             }
-            msg_type::REJECT | msg_type::BUSINESS_MESSAGE_REJECT => {
-                let id = ClOrdId::parse(fields.text(BUSINESS_REJECT_REF_ID)).map(|id| id.sequence);
+            // The refusal of a query about an order is no refusal of that order.
+            msg_type::REJECT | msg_type::BUSINESS_MESSAGE_REJECT
+                if fields.text(REF_MSG_TYPE) != STATUS_REQUEST =>
+            {
+                let id = ClOrdId::parse(fields.text(BUSINESS_REJECT_REF_ID));
+                let id = id.map(|id| ClOrdId { is_first_half: false, ..id });
                 let named = number(tags::REF_SEQ_NUM);
                 for it in
-                    Pending::all(answers, |it| Some(it.number) == named || Some(it.sequence) == id)
+                    Pending::all(answers, |it| Some(it.number) == named || Some(it.id()) == id)
                 {
                     refuse(&it, rejection(fields, tags::SESSION_REJECT_REASON), answers);
                 }
@@ -147,51 +167,77 @@ impl FixVenue {
                     }
                 }
                 self.phase = Phase::Ready;
-                answers.give(Answer::ready().without_orders().without_positions());
+                self.unsure = repair::finish_login(answers);
             }
             _ => {}
         }
     }
 
     fn execution(&mut self, fields: Fields<'_>, answers: &mut Answers<'_>) {
-        let (news, reference) = (fields.news(), fields.reference());
-        let pending = fields.request().and_then(|id| Pending::load(answers, id.sequence));
+        let (reference, is_old) = (fields.reference(), self.is_of_replaced(fields, answers));
+        let lots = Lots::load(answers, reference);
+        let filled = fields.cum_qty().filter(|_| !is_old).map(|it| it.saturating_add(lots.earlier));
+        let lasts = answers
+            .open_order(reference)
+            .is_some_and(|it| it.order.time_in_force == TimeInForce::GOOD_TILL_CANCEL);
+        let news = match (fields.news(), fields.text(ORD_STATUS)) {
+            (News::Status, _) if lots.is_unsure == 0 || is_old => News::Other,
+            (News::Status, "4") => News::Cancelled,
+            (News::Status, "C") => News::Expired,
+            (News::DoneForDay, _) if !lasts && !is_old => News::Expired,
+            (news, _) => news,
+        };
+        let pending = fields.request().and_then(|id| Pending::load(answers, id));
         let is_answer = |it: &Pending| match it.step {
             step::NEW | step::NEW_TO_REPLACE => !matches!(news, News::Rejected | News::Other),
             step::REPLACE => news == News::Replaced,
             _ => false,
         };
-        if let Some(it) =
-            pending.filter(is_answer).filter(|_| !self.is_of_replaced(fields, answers))
-        {
+        if let Some(it) = pending.filter(|it| is_answer(it) && !is_old) {
             if it.step != step::NEW {
                 answers.give(Answer::replaced(reference).for_request(it.sequence));
+                Stranger::forget(reference, answers);
             }
             answers.give(Answer::accepted(reference, fields.order_id()));
             it.forget(answers);
         }
-        let text = String::from_utf8_lossy(fields.0.body.get_raw(tags::TEXT).unwrap_or_default());
+        if let Some(filled) = filled.filter(|_| {
+            lots.is_unsure != 0 && !matches!(news, News::Bust | News::Correction | News::Other)
+        }) {
+            repair::make_up_fills(fields, filled, answers);
+            let is_unsure = u32::from(fields.news() != News::Status);
+            Lots { is_unsure, ..Lots::load(answers, reference) }.save(reference, answers);
+        }
+        let (owner, is_ready) = (
+            answers.open_order(reference).map(|it| !it.session.is_empty()),
+            self.phase == Phase::Ready,
+        );
+        let is_current =
+            cl_ord_id(reference, answers).is_some_and(|it| it == fields.text(CL_ORD_ID));
+        let (text, total) = (rejection(fields, ORD_REJ_REASON), filled.unwrap_or(0));
         match (news, pending) {
-            (News::New, None) => answers.give(Answer::accepted(reference, fields.order_id())),
-            (News::Rejected, Some(it)) => refuse(&it, rejection(fields, ORD_REJ_REASON), answers),
-            (News::Rejected, None) if fields.order().is_some_and(|id| is_current(id, answers)) => {
-                let (code, reason) = rejection(fields, ORD_REJ_REASON);
-                answers.give(Answer::rejected(reference, code, reason));
+            (News::New, None) if owner.is_some() => {
+                answers.give(Answer::accepted(reference, fields.order_id()))
             }
-            (News::Cancelled, _)
-                if self.is_of_replaced(fields, answers) || self.renew(reference, answers) => {}
+            // Outside a resend, a replace that no session's request awaits can only be a repeat.
+            (News::Replaced, None) if is_current || (is_ready && owner == Some(true)) => {}
+            (News::New | News::Replaced, None) => {
+                repair::adopt(fields, self.settings.account, is_ready, answers)
+            }
+            (News::Rejected, Some(it)) => refuse(&it, text, answers),
+            (News::Rejected, None) if is_current => {
+                answers.give(Answer::rejected(reference, text.0, text.1))
+            }
+            (News::Cancelled, _) if is_old || self.renew(reference, total, answers) => {}
             (News::Cancelled, _) => {
-                answers.give(
-                    Answer::cancelled(reference).with_filled(fields.cum_qty()).with_reason(text),
-                );
+                answers.give(Answer::cancelled(reference).with_filled(total).with_reason(text.1))
             }
             (News::Expired, _) => {
-                answers.give(
-                    Answer::expired(reference).with_filled(fields.cum_qty()).with_reason(text),
-                );
+                answers.give(Answer::expired(reference).with_filled(total).with_reason(text.1))
             }
+            (News::Trade, _) if (1..=lots.made_up).contains(&total) => {}
             (News::Trade | News::Bust | News::Correction, _) => {
-                if let Err(tag) = self.trade(fields, answers) {
+                if let Err(tag) = self.trade(fields, filled, answers) {
                     let number = fields.0.seq_num().unwrap_or(0);
                     let problem = format!(
                         "tag {tag} of the trade in FIX message {number} cannot be read: check the positions, and restart"
@@ -206,10 +252,22 @@ impl FixVenue {
             Pending::all(answers, |it| it.reference == reference)
                 .iter()
                 .for_each(|it| it.forget(answers));
+            if Lots::load(answers, reference).made_up == 0 {
+                Lots::default().save(reference, answers);
+            }
+            if is_ready || matches!(news, News::Cancelled | News::Expired | News::Rejected) {
+                Stranger::forget(reference, answers);
+            }
         }
     }
 
-    fn trade(&self, fields: Fields<'_>, answers: &mut Answers<'_>) -> Result<(), Tag> {
+    /// `filled` is the counterpart's count of the order's lots.
+    fn trade(
+        &self,
+        fields: Fields<'_>,
+        filled: Option<u32>,
+        answers: &mut Answers<'_>,
+    ) -> Result<(), Tag> {
         let reference = fields.reference();
         if let Some(order) = answers.open_order(reference).map(|open| *open.order) {
             let (account, instrument) = (order.account, order.instrument);
@@ -217,12 +275,19 @@ impl FixVenue {
         }
         let known = LastFilled::load(answers).filter(|it| it.reference == reference.to_le_bytes());
         let account = known.map(|it| it.account).or(self.settings.account);
-        let fill = fields.fill(account, known.map(|it| it.instrument))?;
-        answers.give(match fields.news() {
-            News::Bust => Answer::busted(reference, fill),
-            News::Correction => Answer::corrected(reference, fields.original()?, fill),
-            _ => Answer::fill(reference, fill),
-        });
+        let mut fill = fields.fill(account, known.map(|it| it.instrument))?;
+        if fields.news() == News::Trade {
+            fill.trading_day = trading_day(fields, answers).unwrap_or(TradingDay::UNKNOWN);
+            let answer = Answer::fill(reference, fill);
+            answers.give(filled.into_iter().fold(answer, Answer::with_filled));
+        } else {
+            // CumQty may now fall, and then it no longer tells a new fill from a lost one.
+            Lots { made_up: 0, ..Lots::load(answers, reference) }.save(reference, answers);
+            answers.give(match fields.news() {
+                News::Bust => Answer::busted(reference, fill),
+                _ => Answer::corrected(reference, fields.original()?, fill),
+            });
+        }
         if fields.text(ORD_STATUS) == "2" {
             // Not every counterpart answers a cancel of an order that has filled.
             for it in Pending::all(answers, |it| {
@@ -239,35 +304,81 @@ impl FixVenue {
         let Some(id) = fields.order().filter(|_| !self.settings.has_native_replace) else {
             return false;
         };
-        answers.open_order(id.reference).is_some_and(|open| {
-            let pending = open.pending_replace.and_then(|it| Pending::load(answers, it));
-            let renewal = pending.filter(|it| it.step == step::NEW_TO_REPLACE);
-            id.sequence < renewal.map_or(open.sequence, |it| it.sequence)
-        })
+        let is_cancel = |it: Pending| matches!(it.step, step::CANCEL | step::CANCEL_TO_REPLACE);
+        cl_ord_id(id.reference, answers).is_some_and(|now| ClOrdId::parse(&now) != Some(id))
+            && !Pending::load(answers, id).is_some_and(is_cancel)
     }
 
     /// Sends the second half of a replace, if a cancel was its first. Returns whether it did.
-    fn renew(&self, reference: u128, answers: &mut Answers<'_>) -> bool {
+    /// The cancel's count of the lots that have `filled` may be ahead of their fills.
+    fn renew(&self, reference: u128, filled: u32, answers: &mut Answers<'_>) -> bool {
         let Some(open) = answers.open_order(reference) else { return false };
-        let (order, filled) = (*open.order, open.filled);
+        let (order, earlier) = (*open.order, filled.max(open.filled));
         let is_wanted = !open.cancel_requested && open.pending_cancel.is_none();
-        let pending = open.pending_replace.and_then(|it| Pending::load(answers, it));
+        let pending = Pending::replace_of(answers, reference);
         let Some(first) = pending.filter(|it| it.step == step::CANCEL_TO_REPLACE) else {
             return false;
         };
-        let (number, quantity) = (Pending::UNDELIVERED, first.quantity.saturating_sub(filled));
+        let (number, quantity) = (Pending::UNDELIVERED, first.quantity.saturating_sub(earlier));
         let second = Pending { step: step::NEW_TO_REPLACE, number, quantity, ..first };
-        let placed = Placed { order: &order, sequence: first.sequence, id: Default::default() };
-        is_wanted
+        let placed = Placed { order: &order, cl_ord_id: String::new(), id: Default::default() };
+        let is_sent = is_wanted
             && quantity > 0
             && self.phase == Phase::Ready
-            && self.send(&second, &placed, answers)
+            && self.send(&second, &placed, answers);
+        if is_sent {
+            Lots { earlier, ..Lots::load(answers, reference) }.save(reference, answers);
+        }
+        is_sent
+    }
+
+    /// Asks for one order's status, if the queue is short enough that no request will be put off.
+    fn ask_for_status(&mut self, answers: &Answers<'_>) {
+        let outbox = &self.session.outbox;
+        if outbox.capacity() > outbox.max_capacity() / 2
+            && let Some(open) = self.unsure.pop().and_then(|it| answers.open_order(it))
+        {
+            let placed = placed(open.reference, open.order, open.exchange_order_id, answers);
+            let _ = outbox.try_send(outbound::status_request(&placed));
+        }
     }
 }
 
-/// Whether this is the ClOrdID that an open order has now.
-fn is_current(id: ClOrdId, answers: &Answers<'_>) -> bool {
-    answers.open_order(id.reference).is_some_and(|open| open.sequence == id.sequence)
+/// The second half of a replace, from when it is sent until it is answered.
+fn renewal(reference: u128, answers: &Answers<'_>) -> Option<Pending> {
+    Pending::replace_of(answers, reference).filter(|it| it.step == step::NEW_TO_REPLACE)
+}
+
+/// The ClOrdID that an open order has now.
+fn cl_ord_id(reference: u128, answers: &Answers<'_>) -> Option<String> {
+    let own = ClOrdId::new(reference, answers.open_order(reference)?.sequence);
+    let renewed = renewal(reference, answers).map(|it| it.id().to_string());
+    let other = renewed.or_else(|| Stranger::load(answers, reference).map(|it| it.cl_ord_id));
+    Some(other.unwrap_or_else(|| own.to_string()))
+}
+
+fn placed<'a>(
+    reference: u128,
+    order: &'a NewOrder,
+    id: ExchangeOrderId,
+    answers: &Answers<'_>,
+) -> Placed<'a> {
+    let id = if renewal(reference, answers).is_none() { id } else { ExchangeOrderId::default() };
+    Placed { order, cl_ord_id: cl_ord_id(reference, answers).unwrap_or_default(), id }
+}
+
+/// Whether a request could open lots, and its account has been halted since it passed the gate.
+fn is_halted(pending: &Pending, answers: &Answers<'_>) -> bool {
+    let order = answers.open_order(pending.reference).filter(|_| pending.step != step::CANCEL);
+    order.is_some_and(|open| answers.is_halted(open.order.account))
+}
+
+/// A trade's day. An earlier one than the gateway's is left out, since the gateway takes an old
+/// day for the mark of a replay, and FIX can report a trade late.
+fn trading_day(fields: Fields<'_>, answers: &Answers<'_>) -> Option<TradingDay> {
+    let latest = || (Utc::now().date_naive() + MOST_DAYS_AHEAD).to_string().parse().ok();
+    let present = answers.trading_day();
+    fields.trade_date().filter(|&day| day == present || (day > present && Some(day) <= latest()))
 }
 
 fn rejection(fields: Fields<'_>, code: Tag) -> (i32, String) {
@@ -283,8 +394,9 @@ fn refuse(pending: &Pending, (code, reason): (i32, String), answers: &mut Answer
     };
     answers.give(refusal.for_request(pending.sequence));
     if pending.step == step::NEW_TO_REPLACE {
-        answers
-            .give(Answer::cancelled(pending.reference).with_reason("its replace failed halfway"));
+        let filled = Lots::load(answers, pending.reference).earlier;
+        let end = Answer::cancelled(pending.reference).with_filled(filled);
+        answers.give(end.with_reason("its replace failed halfway"));
     }
     pending.forget(answers);
 }
@@ -320,15 +432,7 @@ impl Venue for FixVenue {
         if step == step::NEW && self.settings.account.is_some_and(|only| only != order.account) {
             return answers.give(job.refusal(0, "the FIX session is for another Account"));
         }
-        // While a replace is on its way, the order may go by either ClOrdID.
-        let replace = answers.open_order(job.reference).and_then(|open| open.pending_replace);
-        let replace =
-            replace.filter(|_| step == step::CANCEL).and_then(|it| Pending::load(answers, it));
-        let sequence = replace
-            .filter(|it| it.step == step::NEW_TO_REPLACE)
-            .map_or(job.order_sequence, |it| it.sequence);
-        let id =
-            if sequence == job.order_sequence { job.exchange_order_id } else { Default::default() };
+        let placed = placed(job.reference, order, job.exchange_order_id, answers);
         let pending = Pending {
             reference: job.reference,
             sequence: job.sequence,
@@ -339,9 +443,7 @@ impl Venue for FixVenue {
             step,
             reserved: 0,
         };
-        if self.phase != Phase::Ready
-            || !self.send(&pending, &Placed { order, sequence, id }, answers)
-        {
+        if self.phase != Phase::Ready || !self.send(&pending, &placed, answers) {
             answers.give(job.later());
         }
     }
@@ -355,6 +457,7 @@ impl Venue for FixVenue {
                 probe.set(tags::TEST_REQ_ID, "recovered");
                 let _ = self.session.outbox.try_send(probe);
             }
+            Phase::Ready if !self.unsure.is_empty() => self.ask_for_status(answers),
             _ => {}
         }
         for _ in 0..EVENTS_PER_POLL {

@@ -151,6 +151,10 @@ impl Rig {
         }
     }
 
+    fn gateway(&mut self) -> &mut Gateway<FixVenue> {
+        self.gateway.as_mut().unwrap()
+    }
+
     fn held(&self) -> (i64, usize) {
         let gateway = self.gateway.as_ref().unwrap();
         (gateway.positions().map(|it| it.net()).sum(), gateway.open_orders().count())
@@ -341,4 +345,120 @@ fn the_password_comes_from_a_file_and_mistakes_in_the_settings_are_named() {
         let error = FixSettings::from_file(&file).unwrap_err().to_string();
         assert!(error.contains(complaint) && error.contains("other.cfg"), "{error}");
     }
+}
+
+#[test]
+fn the_second_half_of_a_replace_does_not_leave_after_a_halt() {
+    let mut rig = Rig::new("FIX.4.2", "Replace=cancel-new").0;
+    let (id, order) = rig.ask(buy(4), "D");
+    rig.report(&order, "17=a|150=0");
+    rig.hear(&["accepted"]);
+    let cancel = rig.ask(ReplaceOrder::new(id, 6, Price::from_int(101)), "F").1;
+    assert_eq!([order[&11].len(), cancel[&11].len()], [20, 20]);
+    rig.gateway().control().trip();
+    rig.report(&cancel, &format!("41={}|17=b|150=4|14=0", order[&11]));
+    rig.hear(&["replace_rejected 0/4 trading was halted", "cancelled 0/0"]);
+    rig.gateway().control().reset();
+    assert_eq!(rig.ask(buy(1), "D").1[&38], "1");
+}
+
+#[test]
+fn a_cancel_that_overtakes_its_fills_leaves_them_out_of_the_order_that_takes_its_place() {
+    let mut rig = Rig::new("FIX.4.2", "Replace=cancel-new").0;
+    let (id, mut order) = rig.ask(buy(9), "D");
+    rig.report(&order, "17=a|150=0");
+    rig.hear(&["accepted"]);
+    for (filled, left) in [(2, 7), (4, 5)] {
+        let cancel = rig.ask(ReplaceOrder::new(id, 9, Price::from_int(100 + left)), "F").1;
+        rig.report(&cancel, &format!("41={}|17=b{left}|150=4|14=2", order[&11]));
+        let renewed = rig.expect("D");
+        assert_eq!(renewed[&38], left.to_string());
+        rig.report(&order, &format!("17=c{left}|150=1|32=2|31=100|14=2"));
+        rig.report(&renewed, &format!("17=d{left}|150=0|14=0"));
+        rig.hear(&[&format!("fill {filled}/{left}"), &format!("replaced {filled}/{left}")]);
+        order = renewed;
+    }
+}
+
+#[test]
+fn a_trade_id_counts_once_in_each_trade_date_and_no_odd_date_loses_a_fill_or_sticks() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let order = rig.ask(buy(9), "D").1;
+    for trade in [
+        "17=1|75=20240102",
+        "17=1|75=20240102",
+        "17=1|75=20240103",
+        "17=2|75=20230101",
+        "17=3|75=99991231",
+    ] {
+        rig.report(&order, &format!("{trade}|150=F|32=1|31=100"));
+    }
+    rig.report(&order, "17=5|150=F|32=1|31=100|14=6");
+    rig.report(&order, "17=6|150=3|14=6");
+    rig.hear(&[
+        "accepted",
+        "fill 1/8",
+        "fill 2/7",
+        "fill 3/6",
+        "fill 4/5",
+        "fill 6/3",
+        "expired 6/0",
+    ]);
+    assert_eq!((rig.held(), rig.gateway().trading_day().yyyymmdd()), ((5, 0), 20_240_103));
+}
+
+#[test]
+fn an_order_that_the_journal_lacks_is_adopted_from_the_resend_and_cancelled_by_its_own_id() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let (journal, copy) = (rig.folder.path().join("journal"), rig.folder.path().join("copy"));
+    // Once this has left, the numbers of all that came before it have been saved.
+    let kept = rig.ask(buy(1), "D").1;
+    fs::create_dir(&copy).unwrap();
+    for file in fs::read_dir(&journal).unwrap().map(Result::unwrap) {
+        // A segment that is being made may be renamed meanwhile.
+        let _ = fs::copy(file.path(), copy.join(file.file_name()));
+    }
+    let lost = rig.ask(buy(3), "D").1;
+    let next = rig.peer().next_number;
+    (rig.peer, rig.gateway) = (None, None);
+    fs::remove_dir_all(&journal).unwrap();
+    fs::rename(copy, journal).unwrap();
+    rig.restart();
+    rig.accept(next);
+    rig.peer().send("A", "98=0|108=600");
+    rig.report(&kept, "17=a|150=8");
+    rig.report(&lost, "17=b|150=0|38=3|44=100");
+    rig.report(&lost, "17=c|150=F|32=1|31=100|14=1");
+    rig.recover();
+    rig.peer().send("8", "11=by hand|37=9|1=A|55=NQ|54=2|17=d|150=0|38=4");
+    rig.until(|rig| (rig.held() == (1, 2)).then_some(()));
+    rig.gateway().cancel_all();
+    for (id, order_id) in [(lost[&11].as_str(), "7"), ("by hand", "9")] {
+        let cancel = rig.expect("F");
+        assert_eq!([&cancel[&41], &cancel[&37]], [id, order_id]);
+        rig.report(&cancel, &format!("41={id}|17=e|150=4"));
+    }
+    rig.until(|rig| (rig.held() == (1, 0)).then_some(()));
+}
+
+#[test]
+fn fills_that_a_reset_of_the_numbers_loses_are_made_up_from_the_orders_status() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    let [(_, doubtful), (_, order)] = [1, 9].map(|lots| rig.ask(buy(lots), "D"));
+    rig.report(&order, "17=a|150=F|32=2|31=100|14=2");
+    rig.hear(&["accepted", "fill 2/7"]);
+    rig.accept(1);
+    rig.peer().send("A", "98=0|108=600|141=Y");
+    rig.recover();
+    assert_eq!(
+        [(); 2].map(|()| rig.expect("H")[&11].clone()),
+        [order[&11].as_str(), &doubtful[&11]]
+    );
+    rig.peer().send("j", &format!("372=H|379={}|380=3", doubtful[&11]));
+    rig.report(&order, "17=b|150=F|32=1|31=100|14=6|6=100");
+    rig.report(&order, "17=0|150=I|39=1|14=7|6=100");
+    rig.report(&order, "17=late|150=F|32=3|31=100|14=5");
+    rig.report(&order, "17=c|150=F|32=2|31=100|14=9");
+    rig.hear(&["in_doubt", "fill 5/4 its reports were lost", "fill 6/3", "fill 7/2", "fill 9/0"]);
+    assert_eq!(rig.held(), (9, 1));
 }

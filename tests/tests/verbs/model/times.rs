@@ -125,3 +125,44 @@ fn a_subscriber_gives_the_cards_time_with_each_message_and_records_card_to_callb
         assert_eq!(subscriber.monitor().card_to_callback().count(), if has_times { 5 } else { 0 });
     });
 }
+
+#[test]
+#[ignore = "needs libmlx5: run `cargo xtask test model`"]
+fn a_session_and_a_gateway_give_the_cards_time_and_record_card_to_callback() {
+    use tickwire::market::{NewOrder, Price, Side};
+    use tickwire::order::{Access, Bounds, Gateway, GatewayEvent, Limits, PaperVenue};
+    use tickwire::order::{Session, SessionEvent};
+
+    tickwire_model::run(Setup::new(Link::Roce, 1), |_| {
+        ON_MODEL.set(Some("verbs"));
+        let (url, journal) = (endpoint(free_socket(), ""), tempfile::tempdir().unwrap());
+        let (account, instrument) = ("8001".parse().unwrap(), "ru1901".parse().unwrap());
+        let limits = Limits::new().account(account, Bounds::new().max_order_size(1));
+        let options = Gateway::builder(journal.path(), limits, PaperVenue::default());
+        let mut gateway = options.access(Access::anyone()).open(&url).unwrap();
+        let mut session = Session::open(&url, "timed").unwrap();
+        wait(|| {
+            gateway.poll(8, |_| ()).and(session.poll(8, |_, _| ())).unwrap();
+            session.is_ready().then_some(())
+        });
+        let order = NewOrder::limit(account, instrument, Side::BUY, 1, Price::from_int(100));
+        session.try_send(order).unwrap();
+        let (mut request_at, mut outcome_at) = (None, None);
+        wait(|| {
+            let served = gateway.poll(8, |event| {
+                if let GatewayEvent::Request { received, .. } = event {
+                    request_at = received;
+                }
+            });
+            let polled = session.poll(8, |event, trader| {
+                if let SessionEvent::Outcome { .. } = event {
+                    outcome_at = trader.received_at();
+                }
+            });
+            served.and(polled).unwrap();
+            request_at.and(outcome_at)
+        });
+        assert_eq!(gateway.monitor().card_to_callback().count(), 1);
+        assert_eq!(session.monitor().card_to_callback().count(), 1);
+    });
+}

@@ -1,6 +1,6 @@
 //! One publication and one subscription on Aeron's C client, called with no wrapper between.
 //!
-//! `docs/performance.md` lists these settings. Any of them can be overridden through Aeron's own
+//! `docs/benchmarks.md` lists these settings. Any of them can be overridden through Aeron's own
 //! environment variables, to look for a faster one.
 
 use std::ffi::{CStr, CString, c_int, c_void};

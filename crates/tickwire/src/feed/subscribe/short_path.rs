@@ -32,7 +32,7 @@ pub(super) struct ShortPath {
     pub(super) meter: Meter,
     /// Whether each message has to be timed or filtered.
     is_particular: bool,
-    /// Counts packets that were not one delivered message.
+    /// Counts copies, filtered messages and batches, so that a run of them cannot hold a poll.
     detours: usize,
 }
 

@@ -97,6 +97,7 @@ impl Report {
     }
 
     #[inline]
+    #[cfg(feature = "gateway")]
     pub(crate) fn set_possible_duplicate(&mut self, is: bool) {
         self.flags = self.flags & !POSSIBLE_DUPLICATE | if is { POSSIBLE_DUPLICATE } else { 0 };
     }

@@ -65,6 +65,7 @@ impl NewOrder {
 
     /// Whether it stays in the book if it cannot trade at once.
     #[inline(always)]
+    #[cfg(feature = "gateway")]
     pub(crate) fn rests(&self) -> bool {
         matches!(self.time_in_force, TimeInForce::DAY | TimeInForce::GOOD_TILL_CANCEL)
     }

@@ -52,7 +52,7 @@ pub(super) struct Router<V> {
     gate: Gate,
     /// Sessions' names, apart from the state, so that a venue can have both at once.
     pub(super) names: Vec<Box<str>>,
-    /// In the order of the held requests, among those of some that have been dropped.
+    /// One for each held request, in order. That of a dropped request stays until it is in front.
     deadlines: VecDeque<Deadline>,
     /// By slot, when the order's last request was submitted.
     pub(super) asked_at: Vec<Time>,
@@ -85,7 +85,7 @@ fn stale(expiry: Time) -> Rejection {
     (Rule::STALE, if expiry == Time::ZERO { stalled } else { "its time to live ran out" })
 }
 
-/// Gives up the ids before a request's that were refused with no record.
+/// Records as void the earlier ids that were refused while the journal was too full to say so.
 #[inline(always)]
 fn void_skipped<J: Journal>(ledger: &mut Ledger<J>, asked: &Asked<'_>) -> Recorded {
     if asked.id > ledger.state().sessions[asked.session].last_id + 1 {
@@ -192,7 +192,7 @@ impl<V: Venue> Router<V> {
             return Ok(Err(rejection));
         }
         void_skipped(ledger, asked)?;
-        // Another journal starts its references far from this one's.
+        // The journal's id is added, so that two journals do not give a venue the same reference.
         let reference =
             self.venue.reference((ledger.journal.id() >> 2) + ledger.journal.sequence() + 1);
         if ledger.state().orders.by_reference(reference).is_some() {
@@ -374,7 +374,8 @@ impl<V: Venue> Router<V> {
         if let Some(slot) = ledger.state().orders.by_reference(reference).map(|slot| slot as usize)
         {
             self.asked_at.resize(self.asked_at.len().max(slot + 1), Time::NEVER);
-            // Tries on behalf of a session's cancel must not put its outcome off for ever.
+            // The gateway's own retries of a session's cancel have id 0. They leave its timer
+            // running, or it would never time out.
             if id != 0 || ledger.state().orders[slot as u32].cancel.is_none_or(|it| it.id == 0) {
                 self.asked_at[slot] = ledger.now;
             }
@@ -391,7 +392,7 @@ impl<V: Venue> Router<V> {
         if ledger.journal.is_low() {
             return Ok(Err(JOURNAL_FULL));
         }
-        // Otherwise an order that was sent during a halt would go after it.
+        // This comes before holding, or an order sent during a halt would go when the halt ends.
         let state = ledger.state();
         let allowed = self.controls.check_switch().and_then(|()| match instruction {
             Instruction::New(terms) => check_mode(state, terms, None),

@@ -19,7 +19,9 @@ use crate::order::protocol::{Access, Authenticator};
 use crate::order::record::{NO_SESSION, Record};
 use crate::order::risk::{CustomRule, Limits, Proposal};
 use crate::order::state::{Capacity, State};
-use crate::order::transport::{ServerTransport, Service, Settings, settings_methods, within};
+use crate::order::transport::{
+    ServerTransport, Service, Settings, may_have_card_times, settings_methods, within,
+};
 use crate::order::venue::Venue;
 use crate::stats::Board;
 
@@ -224,7 +226,8 @@ impl<V: Venue> GatewayBuilder<V> {
             self.drop_copy.map(|(url, access)| Running::prepare(&url, access)).transpose()?;
         let operators = self.control.map(|(listen, access)| listen.start(access)).transpose()?;
 
-        let (board, counters, _) = Board::open("gateway", url, None);
+        let (board, counters, _, card_recorder) =
+            Board::open_timed("gateway", url, None, may_have_card_times(url));
         let time_ns = clock.timestamp(clock.now()).as_nanos();
         let capacity = self.capacity;
         let blank = move |role| match role {
@@ -261,6 +264,7 @@ impl<V: Venue> GatewayBuilder<V> {
             buffer,
             told: Told::default(),
             is_polling: false,
+            card_recorder,
             recovery,
             board,
             operators,

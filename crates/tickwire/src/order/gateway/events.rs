@@ -1,5 +1,6 @@
 //! What a gateway tells its caller.
 
+use crate::clock::Time;
 use crate::link::{Disconnect, Peer};
 use crate::order::engine::LimitsUsed;
 use crate::order::journal::TornTail;
@@ -15,6 +16,8 @@ pub enum GatewayEvent<'a> {
         session: &'a str,
         /// Its id.
         id: u64,
+        /// When the card received it, on the host's clock, if the link's device keeps time.
+        received: Option<Time>,
     },
     /// A session logged in.
     #[non_exhaustive]

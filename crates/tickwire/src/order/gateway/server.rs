@@ -10,7 +10,8 @@ use super::{GatewayBuilder, GatewayEvent, Recovery, commands, views};
 use crate::Error;
 use crate::clock::Time;
 use crate::error::OrderError;
-use crate::link::{AnyConnector, Connector};
+use crate::latency::Recorder;
+use crate::link::{AnyConnector, Connection, Connector};
 use crate::market::TradingDay;
 use crate::order::control::Serving;
 use crate::order::drop_copy::Running;
@@ -55,6 +56,7 @@ pub struct Gateway<V: Venue, L: Connector = AnyConnector> {
     pub(super) told: Told,
     /// Whether a poll has begun and not returned, which outside a poll means that it panicked.
     pub(super) is_polling: bool,
+    pub(super) card_recorder: Option<Recorder>,
     pub(super) recovery: Recovery,
     pub(super) board: Board<GatewayCounters>,
     pub(super) operators: Option<Serving>,
@@ -157,13 +159,16 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
                 break;
             };
             let frame = &self.buffer[..len];
-            intake.read_clock();
+            let now = intake.read_clock();
             let event = match client.and_then(|client| intake.request_in(client, frame)) {
                 Some(asked) => intake.take(&asked).map(|()| {
-                    Some(GatewayEvent::Request {
-                        session: intake.engine.name_of(asked.session),
-                        id: asked.id,
-                    })
+                    let received = self.card_recorder.as_mut().and_then(|recorder| {
+                        let channel = intake.connections().listen.channel(client?).ok()?;
+                        channel.record_card_to_callback(recorder, now);
+                        channel.connection.received_at()
+                    });
+                    let session = intake.engine.name_of(asked.session);
+                    Some(GatewayEvent::Request { session, id: asked.id, received })
                 }),
                 None => intake.other_frame(slot, client, frame),
             };

@@ -6,12 +6,14 @@ use std::time::Duration;
 use super::events::ClientCells;
 use super::in_flight::InFlight;
 use super::timers::TimerCheck;
-use super::{ClientBuilder, ClientCounters, ClientEvent, may_have_card_times};
+use super::{ClientBuilder, ClientCounters, ClientEvent};
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::transport::{ClientTransport, Header, Service, TICK, kind, wait_until, within};
+use crate::order::transport::{
+    ClientTransport, Header, Service, TICK, kind, may_have_card_times, wait_until, within,
+};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

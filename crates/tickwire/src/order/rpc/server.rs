@@ -5,12 +5,14 @@ use std::fmt;
 use super::backlog::Backlog;
 use super::events::ServerCells;
 use super::timers::TimerCheck;
-use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket, may_have_card_times};
+use super::{ServerBuilder, ServerCounters, ServerEvent, Ticket};
 use crate::clock::{Clock, Time};
 use crate::latency::Recorder;
 use crate::link::{AnyConnector, Connection, Connector, Disconnect};
 use crate::memory::touched;
-use crate::order::transport::{ClientId, Header, ServerTransport, Service, kind, within};
+use crate::order::transport::{
+    ClientId, Header, ServerTransport, Service, kind, may_have_card_times, within,
+};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 

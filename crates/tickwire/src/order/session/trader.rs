@@ -48,6 +48,7 @@ pub struct Trader<L: Connector = AnyConnector> {
     pub(super) offset: Offset,
     pub(super) clock: Clock,
     pub(super) recorder: Option<Recorder>,
+    pub(super) card_recorder: Option<Recorder>,
     pub(super) counters: Cells,
 }
 
@@ -131,6 +132,13 @@ impl<L: Connector> Trader<L> {
         let mut shares = [16, 8, 4, 2].into_iter();
         self.reserve =
             shares.find(|share| channel.connection.has_room(4 * share, largest)).unwrap_or(1);
+    }
+
+    /// When the card received the report that the callback has been given, on the host's clock.
+    /// It is `None` if the link's device keeps no time.
+    #[inline]
+    pub fn received_at(&self) -> Option<Time> {
+        self.dial.channel.as_ref()?.connection.received_at()
     }
 
     /// How many requests have no outcome yet.

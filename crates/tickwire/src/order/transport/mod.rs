@@ -10,6 +10,7 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+#[cfg(feature = "gateway")]
 pub(super) use channel::Channel;
 pub(super) use client::{ClientTransport, wait_until};
 pub use server::ClientId;
@@ -74,4 +75,9 @@ pub(super) fn within<T: PartialOrd + Debug>(
     }
     let problem = format!("{value:?} is outside {:?} to {:?}", range.start(), range.end());
     Err(Error::Option { name, problem })
+}
+
+/// Whether an endpoint's link may give the card's receive time. With no URL it is the user's own.
+pub(super) fn may_have_card_times(url: Option<&str>) -> bool {
+    url.is_none_or(|url| url.starts_with("rdma://"))
 }

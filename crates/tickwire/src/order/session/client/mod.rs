@@ -7,6 +7,7 @@ use std::fmt;
 use std::time::Duration;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use tickwire_shm::fork::Origin;
 use zerocopy::FromBytes;
 
 use super::offset::Offset;
@@ -17,7 +18,9 @@ use crate::link::{AnyConnector, Connector, Disconnect};
 use crate::market::{Execution, Instruction, NewOrder, Report, Request};
 use crate::memory::touched;
 use crate::order::protocol::{Acceptance, Claim, Incoming, Outcome, Signer, TradingState, WINDOW};
-use crate::order::transport::{ClientTransport, HEADER_LEN, Header, Service, kind, wait_until};
+use crate::order::transport::{
+    ClientTransport, HEADER_LEN, Header, Service, kind, may_have_card_times, wait_until,
+};
 use crate::stats::{Board, Monitor};
 use crate::{Error, SendError};
 
@@ -46,6 +49,7 @@ pub struct Session<L: Connector = AnyConnector> {
     state_parts: Incoming,
     /// The last state, for which a placeholder waits in `news`.
     state: TradingState,
+    origin: Origin,
 }
 
 impl Session {
@@ -75,7 +79,9 @@ impl<L: Connector> Session<L> {
         signer.claim.after = options.resume_after.unwrap_or(Claim::ACKNOWLEDGED).into();
         signer.claim.cancel_on_disconnect = options.cancel_on_disconnect.into();
         let histogram = options.latency.then_some("order_round_trip");
-        let (board, counters, recorder) = Board::open("session", url, histogram);
+        let card = options.latency && may_have_card_times(url);
+        let (board, counters, recorder, card_recorder) =
+            Board::open_timed("session", url, histogram, card);
         let mut pending = FxHashMap::with_capacity_and_hasher(2 * WINDOW, FxBuildHasher);
         let filler =
             Pending { sent: Time::ZERO, instruction: Instruction::New(NewOrder::default()) };
@@ -92,6 +98,7 @@ impl<L: Connector> Session<L> {
             offset: Offset::default(),
             clock,
             recorder,
+            card_recorder,
             counters,
         };
         Ok(Self {
@@ -110,6 +117,7 @@ impl<L: Connector> Session<L> {
             board,
             state_parts: Incoming::default(),
             state: TradingState::EMPTY,
+            origin: Origin::here(),
         })
     }
 
@@ -213,7 +221,8 @@ impl<L: Connector> Session<L> {
                     }
                 }
                 if left == 0 {
-                    // The order that an acceptance needs has just been forgotten.
+                    // Settling removed the pending order that a short acceptance is expanded from, so
+                    // the whole report is kept for the next poll.
                     let report = (header.kind() == kind::ACCEPTED).then_some(execution.report);
                     self.half_told = Some(report.map_or(len, |it| self.restate(sequence, it)));
                     break;
@@ -302,7 +311,13 @@ impl<L: Connector> Trader<L> {
         if let (Some(recorder), Outcome::Accepted | Outcome::Rejected) =
             (&mut self.recorder, outcome)
         {
-            recorder.record(self.clock.now().nanos_since(sent));
+            let now = self.clock.now();
+            recorder.record(now.nanos_since(sent));
+            if let Some((recorder, channel)) =
+                self.card_recorder.as_mut().zip(self.dial.channel.as_ref())
+            {
+                channel.record_card_to_callback(recorder, now);
+            }
         }
         true
     }
@@ -310,7 +325,7 @@ impl<L: Connector> Trader<L> {
 
 impl<L: Connector> Drop for Session<L> {
     fn drop(&mut self) {
-        if self.is_told() && !std::thread::panicking() {
+        if self.is_told() && !std::thread::panicking() && !self.origin.is_inherited() {
             self.trader.reserve = 0;
             self.acknowledge(self.seen);
         }

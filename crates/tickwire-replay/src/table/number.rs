@@ -76,7 +76,7 @@ impl Numbers {
             value /= Decimal::from(POWERS[9]);
         } else if let Some(meant) = self.behind_float32(value) {
             value = meant;
-        } else if value.scale() > 9 || digits(value) > DOUBLE_DIGITS + 1 {
+        } else if value.scale() > 9 || ends_in_noise(value) {
             value = without_noise(value);
         }
         let nanos = i64::try_from(self.nanos(value)).ok().filter(|&nanos| nanos != i64::MIN);
@@ -217,6 +217,12 @@ fn is_noiseless(nanos: i64, places: usize) -> bool {
 
 fn digits(value: Decimal) -> u32 {
     value.mantissa().unsigned_abs().checked_ilog10().map_or(0, |log| log + 1)
+}
+
+/// Whether it is a double in full, with a run of zeros or nines before its last digits.
+fn ends_in_noise(value: Decimal) -> bool {
+    digits(value) > DOUBLE_DIGITS + 1
+        && digits(without_noise(value).normalize()) < DOUBLE_DIGITS - 1
 }
 
 fn without_noise(value: Decimal) -> Decimal {

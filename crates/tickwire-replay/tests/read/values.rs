@@ -29,6 +29,8 @@ fn each_spelling_gives_the_exact_decimal_and_the_largest_double_is_absent() {
     for size in ["-1", "1.5", "5e9"] {
         check("symbol,time,bid,bid_size|x,1718326800,1,@", bid, &format!("{size} => ! {size}"));
     }
+    check(BID, bid, "12345678.123456789 => 12345678.123456789");
+    check(BID, bid, "12345678.100000001 => 12345678.1");
     let noisy = "38548903100.099998 => 38548903100.1";
     check("symbol,time,last,turnover|x,1718326800,1,@", |tick| tick.turnover, noisy);
 }

@@ -294,6 +294,11 @@ fn copy(to: &mut [u8], from: &[u8]) {
             to[..16].copy_from_slice(&from[..16]);
             to[tail..].copy_from_slice(&from[tail..]);
         }
+        // A whole tick and its header are just too long for `memcpy` to move without a loop.
+        Some(tail @ 241..=256) => {
+            to[..256].copy_from_slice(&from[..256]);
+            to[tail..].copy_from_slice(&from[tail..]);
+        }
         _ => to.copy_from_slice(from),
     }
 }

@@ -1,8 +1,8 @@
 //! A whole feed in virtual time: faults first, then calm, with every event checked.
 
+mod archive;
 mod cast;
 mod checker;
-mod keeper;
 mod listener;
 mod script;
 mod source;

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::archive::ArchiveHost;
 use super::cast::{LINES, MAX_DELAY, MAX_JITTER, Plan};
-use super::keeper::Keeper;
 use super::listener::Listener;
 use super::source::Source;
 use super::strays::Strays;
@@ -39,7 +39,7 @@ struct Script<'a, 'h> {
     strays: Strays,
     listeners: Vec<Listener>,
     listeners_made: usize,
-    keeper: Option<Keeper>,
+    archive: Option<ArchiveHost>,
     /// Where the last subscriber to be killed had got to.
     left_off: Option<Start>,
 }
@@ -60,7 +60,7 @@ pub(super) fn run(
         strays: Strays::new(&network),
         listeners: Vec::new(),
         listeners_made: 0,
-        keeper: scenario.archive.map(|folder| Keeper::new(folder, &network)),
+        archive: scenario.archive.map(|folder| ArchiveHost::new(folder, &network)),
         left_off: None,
         network,
     };
@@ -159,15 +159,15 @@ impl Script<'_, '_> {
     /// Also kills subscribers, so that many start late.
     fn trouble_the_archive(&mut self) -> Outcome {
         let (network, victim) = (&self.network, self.listeners.len().checked_sub(1));
-        let Some(keeper) = self.keeper.as_mut().filter(|_| network.chance(0.02)) else {
+        let Some(archive) = self.archive.as_mut().filter(|_| network.chance(0.02)) else {
             return Ok(());
         };
         let millis = Duration::from_millis(network.random(0..=150));
         match (network.random(0..=7), victim) {
-            (0, _) => keeper.host.cut(millis),
-            (1, _) => keeper.host.stall(millis),
-            (2, _) => keeper.host.break_connections(),
-            (3 | 4, _) => keeper.crash(network, !self.plan.is_lossless)?,
+            (0, _) => archive.host.cut(millis),
+            (1, _) => archive.host.stall(millis),
+            (2, _) => archive.host.break_connections(),
+            (3 | 4, _) => archive.crash(network, !self.plan.is_lossless)?,
             (_, Some(victim)) => self.kill_listener(victim),
             (_, None) => {}
         }
@@ -224,7 +224,7 @@ impl Script<'_, '_> {
     fn calm(&mut self) -> Outcome {
         self.network.set_faults(Faults::NONE);
         let listeners = self.listeners.iter().map(|listener| &listener.host);
-        let listeners = listeners.chain(self.keeper.iter().map(|keeper| &keeper.host));
+        let listeners = listeners.chain(self.archive.iter().map(|archive| &archive.host));
         for host in listeners.chain(self.sources.iter().map(|source| &source.host)) {
             host.cut(Duration::ZERO);
             host.stall(Duration::ZERO);
@@ -293,7 +293,7 @@ impl Script<'_, '_> {
             let Some(run) = truth.get_mut(&source.id) else { continue };
             source.step(messages, run, network, payloads)?;
         }
-        self.keeper.iter_mut().try_for_each(|keeper| keeper.step(network, &self.plan))?;
+        self.archive.iter_mut().try_for_each(|archive| archive.step(network, &self.plan))?;
         listeners.iter_mut().try_for_each(|listener| {
             let outcome = listener.step(network, truth, handler);
             outcome.map_err(|problem| format!("subscriber {} {problem}", listener.number))

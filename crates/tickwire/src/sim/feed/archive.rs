@@ -13,14 +13,14 @@ use crate::sim::{Host, Network, SimReceiver};
 const HEADER_LEN: u64 = 16;
 
 #[derive(Debug)]
-pub(super) struct Keeper {
+pub(super) struct ArchiveHost {
     folder: PathBuf,
     pub(super) host: Host,
     archive: Option<Archive<SimReceiver>>,
     open_at: Time,
 }
 
-impl Keeper {
+impl ArchiveHost {
     pub(super) fn new(folder: PathBuf, network: &Network) -> Self {
         Self { folder, host: network.host(), archive: None, open_at: Time::ZERO }
     }

@@ -131,41 +131,26 @@ pub(crate) fn open(mut file: Stream, status: Status, max_ratio: u64) -> io::Resu
     }
 }
 
-/// How much of a buffer a stream filled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Filled {
-    Whole,
-    /// The stream ended cleanly before the first byte.
-    Empty,
-    /// The stream was cut short.
-    Part,
-}
-
-/// Fills `buffer`, and tells the end of a stream from a cut in it.
-pub(crate) fn fill(stream: &mut impl Read, buffer: &mut [u8]) -> Result<Filled, String> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match stream.read(&mut buffer[filled..]) {
-            Ok(0) => return Ok(if filled == 0 { Filled::Empty } else { Filled::Part }),
-            Ok(bytes) => filled += bytes,
-            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-            Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => return Ok(Filled::Part),
-            Err(cause) => return Err(cause.to_string()),
-        }
-    }
-    Ok(Filled::Whole)
-}
-
 /// Reads on until `block` has `len` bytes. It is false if the stream ended before an empty block.
 pub(crate) fn extend(stream: &mut impl Read, block: &mut Vec<u8>, len: usize) -> io::Result<bool> {
-    let start = block.len();
-    block.resize(len.max(start), 0);
-    match fill(stream, &mut block[start..]).map_err(io::Error::other)? {
-        Filled::Whole => Ok(true),
-        Filled::Empty if start == 0 => {
-            block.clear();
-            Ok(false)
+    let mut filled = block.len();
+    block.resize(len.max(filled), 0);
+    while filled < len {
+        match stream.read(&mut block[filled..]) {
+            Ok(0) if filled == 0 => {
+                block.clear();
+                return Ok(false);
+            }
+            Ok(bytes @ 1..) => filled += bytes,
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            Err(cause) if cause.kind() != ErrorKind::UnexpectedEof => return Err(cause),
+            _ => {
+                return Err(io::Error::new(
+                    ErrorKind::UnexpectedEof,
+                    "it is cut short: fetch it again",
+                ));
+            }
         }
-        _ => Err(io::Error::new(ErrorKind::UnexpectedEof, "it is cut short: fetch it again")),
     }
+    Ok(true)
 }

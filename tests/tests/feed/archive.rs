@@ -181,6 +181,94 @@ fn a_restarted_archive_fills_its_hole_where_it_can() {
 }
 
 #[test]
+fn a_run_that_came_and_went_while_the_archive_was_down_is_told_of() {
+    let mut desk = Desk::new(|it| it);
+    desk.publish(1);
+    desk.world.publisher.end();
+    desk.run(20);
+    desk.archive = None;
+    let while_down = desk.world.network.clock().timestamp_now();
+    desk.restart();
+    desk.publish(5);
+    desk.world.host.kill();
+    desk.run(30);
+    desk.open(|it| it);
+    let since_up = desk.world.network.clock().timestamp_now();
+    desk.restart();
+    desk.publish(1);
+    desk.join(|it| it.start(Start::Beginning));
+    let told = "RunMissed { epoch: None } 1a";
+    assert_eq!(desk.after(300), format!("started(1) 1a ended(1) restarted(None) {told}"));
+    assert_eq!(desk.fault(), Some(Fault::Gap));
+    desk.join(|it| it.start(Start::Time(while_down)));
+    assert!(desk.after(300).ends_with(told));
+    desk.join(|it| it.start(Start::Time(since_up)));
+    assert_eq!((desk.after(300).as_str(), desk.fault()), ("started(1) 1a", None));
+}
+
+#[test]
+fn a_subscriber_that_listened_throughout_misses_no_run_when_its_archive_restarts() {
+    let mut desk = Desk::new(|it| it);
+    desk.join(|it| it);
+    desk.run(130);
+    desk.publish(1);
+    desk.world.publisher.end();
+    desk.run(20);
+    desk.world.host.kill();
+    desk.archive = None;
+    desk.open(|it| it);
+    desk.restart();
+    desk.publish(1);
+    let words = desk.after(300);
+    assert!(words.contains("restarted(None)") && !words.contains("RunMissed"), "{words}");
+    assert_eq!((sequences(&words).len(), desk.fault()), (2, None));
+}
+
+#[test]
+fn recording_goes_on_in_a_new_file_when_the_open_one_is_deleted() {
+    let mut desk = Desk::new(|it| it);
+    desk.publish(20);
+    fs::remove_file(&desk.captures()[0]).unwrap();
+    desk.publish(20);
+    desk.join(|it| it.start(Start::Beginning));
+    let words = desk.after(300);
+    assert!(words.starts_with("started(1) gap(1+20) 21a"), "{words}");
+    assert!(sequences(&words).into_iter().eq(21..=40));
+}
+
+#[test]
+fn a_file_under_the_name_of_another_is_a_gap_and_two_archives_in_a_folder_are_refused() {
+    let mut desk = Desk::new(|it| it);
+    for _ in 0..2 {
+        desk.publish(3);
+        desk.restart();
+    }
+    let files = desk.captures();
+    fs::copy(&files[0], &files[1]).unwrap();
+    desk.join(|it| it.start(Start::Beginning));
+    let words = "started(1) 1a 2a 3a restarted(Some(4)) gap(1+3) restarted(Some(4))";
+    assert_eq!(desk.after(300), words);
+    fs::copy(&files[0], desk.folder.path().join("00000002_7_7_1_7_7.twc")).unwrap();
+    let error = ArchiveReader::open(&desk.folder, None).unwrap_err().to_string();
+    assert!(error.contains("00000002_7_7_1_7_7") && error.contains("two archives"), "{error}");
+}
+
+#[test]
+fn what_is_stored_is_synchronised_without_a_close() {
+    let (feed, folder) = (shm_url(), tempfile::tempdir().unwrap());
+    let mut publisher = Publisher::open(&feed).unwrap();
+    let mut archive = Archive::builder(&folder).open(&feed).unwrap();
+    for syncs in 1..=2 {
+        publisher.try_publish(Tag::RAW, b"tick").unwrap();
+        wait_until("the disk", || {
+            publisher.poll(8, |_| {}).unwrap();
+            archive.poll(8, |_| {}).unwrap();
+            archive.monitor().counters().syncs >= syncs
+        });
+    }
+}
+
+#[test]
 fn damage_is_a_gap_with_its_exact_range() {
     let mut desk = Desk::new(|it| it.file_size(4096));
     desk.publish(300);

@@ -99,13 +99,14 @@ impl Args {
             clock,
             quiet: self.quiet,
             names_runs: self.archive.is_some(),
+            uncounted: Uncounted::default(),
         };
         let mut followed = listener.follow(idle, &stop, out);
         if self.record.is_some() {
             followed = followed.map_err(|error| cut_short("the recording", error));
         }
         let recorded = listener.capture.map(Capture::finish).transpose();
-        let printed = print_summary(&listener.subscriber, report, out);
+        let printed = print_summary(&listener.subscriber, listener.uncounted, report, out);
         if let Some(missing @ 1..) = recorded?.map(|recorded| recorded.overflowed) {
             anyhow::bail!(
                 "the disk fell behind, and the capture has {missing} messages as lost: record to a faster disk"
@@ -137,12 +138,20 @@ struct Listener {
     clock: Clock,
     quiet: bool,
     names_runs: bool,
+    uncounted: Uncounted,
+}
+
+/// Losses whose size nobody knows, so that `lost` cannot hold them.
+#[derive(Clone, Copy, Default)]
+struct Uncounted {
+    runs_missed: u64,
+    unknown_tails: u64,
 }
 
 impl Listener {
     /// Prints and records events until the feed ends, the user stops it, or the recording fails.
     fn follow(&mut self, idle: Idle, stop: &AtomicBool, out: &mut Output) -> anyhow::Result<()> {
-        let Self { subscriber, capture, clock, quiet, names_runs } = self;
+        let Self { subscriber, capture, clock, quiet, names_runs, uncounted } = self;
         let mut unflushed = false;
         while !(subscriber.has_ended()
             || stop.load(Ordering::Relaxed)
@@ -150,6 +159,13 @@ impl Listener {
         {
             let mut printed = Ok(());
             let events = subscriber.poll(64, |event| {
+                match event {
+                    SubscriberEvent::RunMissed { .. } => uncounted.runs_missed += 1,
+                    SubscriberEvent::Restarted { unknown_from: Some(_), .. } => {
+                        uncounted.unknown_tails += 1
+                    }
+                    _ => {}
+                }
                 if let Some(capture) = capture {
                     capture.record(&event, clock.timestamp(clock.now()));
                 }
@@ -207,7 +223,7 @@ pub(super) fn print_event(event: &SubscriberEvent<'_>, out: &mut Output) -> io::
             out.event("refused", json!({ "count": count }), text)
         }
         SubscriberEvent::RunMissed { .. } => {
-            out.event("run_missed", json!({}), "a whole run of the publisher was missed")
+            out.event("run_missed", json!({}), "a whole run of the publisher may have been missed")
         }
         SubscriberEvent::TwoPublishers { .. } => {
             out.event("publishers", json!({ "two": true }), "the feed has two publishers: stop one")
@@ -251,7 +267,12 @@ pub(super) fn print_event(event: &SubscriberEvent<'_>, out: &mut Output) -> io::
     }
 }
 
-fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> anyhow::Result<()> {
+fn print_summary(
+    subscriber: &Subscriber,
+    Uncounted { runs_missed, unknown_tails }: Uncounted,
+    report: Report,
+    out: &mut Output,
+) -> anyhow::Result<()> {
     let reported = latency::finish(report, out);
     out.text("between hosts, one_way is only as good as the synchronisation of their clocks")?;
     let counters = subscriber.monitor().counters();
@@ -267,12 +288,17 @@ fn print_summary(subscriber: &Subscriber, report: Report, out: &mut Output) -> a
         "duplicates": counters.duplicates, "ring_dry": counters.ring_dry, "lapped": counters.lapped,
         "a_missed": counters.a_missed, "b_missed": counters.b_missed,
         "a_first": counters.a_first, "b_first": counters.b_first,
-        "from_archive": counters.from_archive,
+        "from_archive": counters.from_archive, "runs_missed": runs_missed, "unknown_tails": unknown_tails,
         "refused": counters.refused, "restarts": counters.restarts, "two_publishers": counters.two_publishers,
     });
     let mut text = format!("delivered {delivered}, lost {lost}, recovered {recovered}");
     if counters.refused > 0 {
         text += &format!(", and {} more lost at the publisher's inbox", counters.refused);
+    }
+    if runs_missed + unknown_tails > 0 {
+        text += &format!(
+            "; more may be lost: missed runs {runs_missed}, unknown tails {unknown_tails}"
+        );
     }
     out.event("summary", fields, text)?;
     anyhow::ensure!(

@@ -41,7 +41,8 @@ fn a_late_listener_gets_an_earlier_run_through_a_killed_archive(
     let _second_run = start(folder, &replay);
     let heard = late.finish().ok();
     assert_eq!(heard.events("tick"), [numbered(ticks.clone()), numbered(ticks.clone())].concat());
-    assert_eq!(heard.events("summary")[0]["lost"], 0);
+    let summary = &heard.events("summary")[0];
+    assert_eq!((&summary["lost"], &summary["runs_missed"]), (&0.into(), &1.into()));
 
     let id = heard.events("run")[0]["run"].as_str().unwrap().to_owned();
     second_life.wait_for("\"ended\"");
@@ -51,13 +52,25 @@ fn a_late_listener_gets_an_earlier_run_through_a_killed_archive(
     second_life.process.signal(Signal::INT);
     assert_eq!(second_life.finish().ok().events("summary")[0]["recorded"], 300);
 
-    let stored =
-        run(folder, "ticks day --json").says(0, &["the publisher restarted"]).events("tick");
+    let notes = ["the publisher restarted", "a whole run may be missing"];
+    let stored = run(folder, "ticks day --json").says(0, &notes).events("tick");
     let prices = |ticks: &[Value]| ticks.iter().map(|it| it["last"].clone()).collect::<Vec<_>>();
     assert_eq!(prices(&stored), prices(&heard.events("tick")));
     let replayed =
         run(folder, &format!("replay day --to {} --speed max --json --idle yield", shm_url()));
     assert_eq!(replayed.ok().events("replayed")[0]["sent"], 600);
+
+    let files = std::fs::read_dir(folder.join("day")).unwrap().map(|it| it.unwrap().path());
+    let last = files.filter(|it| it.extension().unwrap() == "twc").max().unwrap();
+    let accounted = || {
+        let read = run(folder, "ticks day --json").says(0, &["the last messages may be missing"]);
+        (read.events("tick").len() as u64, read.events("lost")[0]["count"].as_u64().unwrap())
+    };
+    std::fs::File::options().write(true).open(&last).unwrap().set_len(10_000).unwrap();
+    let (kept, lost) = accounted();
+    assert!(kept > 300 && kept + lost == 600, "{kept} and {lost}");
+    std::fs::remove_file(last).unwrap();
+    assert_eq!(accounted(), (300, 300));
 }
 
 #[test]

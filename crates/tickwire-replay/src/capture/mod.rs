@@ -6,9 +6,6 @@ mod writer;
 pub(crate) use reader::Frames;
 pub use writer::{Capture, Recorded};
 
-/// The largest payload of a frame.
-const MAX_PAYLOAD: usize = 16 << 20;
-
 pub(crate) fn is_capture(magic: &[u8]) -> bool {
     magic.starts_with(&tickwire::feed::capture::format::MAGIC)
 }

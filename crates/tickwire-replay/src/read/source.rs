@@ -45,17 +45,19 @@ pub(super) fn open(
     let bare = |name: &Instrument| Instrument::new(table::split_symbol(name.as_str()).0).ok();
     let named = &options.table.instruments;
     let instruments: HashSet<_> = named.iter().filter_map(bare).chain(named.clone()).collect();
-    let (mut read, mut taken) = (0_u64, false);
+    let (mut read, mut taken, mut last_ns) = (0_u64, false, i64::MIN);
     let chosen = from_fn(move || {
         for item in &mut records {
             let Ok(record) = &item else { return Some(item) };
             read += 1;
-            // Any instrument's ticks may have been among those lost.
-            let named = || {
-                matches!(record.body, Body::Lost { .. })
-                    || record.tick().is_some_and(|tick| instruments.contains(&tick.instrument))
+            let before_ns = std::mem::replace(&mut last_ns, record.time_ns);
+            let is_named = || record.tick().is_some_and(|it| instruments.contains(&it.instrument));
+            let is_chosen = match record.body {
+                // What was lost may be of any instrument, and of any time since the record before.
+                Body::Lost { .. } => before_ns < window.end && record.time_ns >= window.start,
+                _ => window.contains(&record.time_ns) && (instruments.is_empty() || is_named()),
             };
-            if window.contains(&record.time_ns) && (instruments.is_empty() || named()) {
+            if is_chosen {
                 taken = true;
                 return Some(item);
             }

@@ -41,6 +41,12 @@ fn the_stored_capture_has_its_values_and_a_newer_one_is_refused() {
 }
 
 #[test]
+fn a_loss_that_began_inside_the_window_is_kept() {
+    let until = Reader::builder().until("2024-06-14T13:00:00.000000002Z");
+    assert_eq!(shown(&read_with(until, "file", STORED)), ["300 9 first", "lost 2+3"]);
+}
+
+#[test]
 fn a_capture_cut_at_any_byte_keeps_every_whole_frame_and_says_so() {
     for len in 16..STORED.len() {
         let cut = read(&STORED[..len]);

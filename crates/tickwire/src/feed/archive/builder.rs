@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::disk::{Disk, DiskCounters};
 use super::recorder::{REMEMBERED, Recorder};
-use super::spool::{DiskCounters, Spool};
 use super::{Archive, LiveCounters};
 use crate::Error;
 use crate::feed::capture::{Limits, Writer};
@@ -97,12 +97,11 @@ impl ArchiveBuilder {
     /// An option is outside its limits, an endpoint or the folder cannot be opened, or another
     /// archive has the folder.
     pub fn open(self, url: &str) -> Result<Archive, Error> {
-        let mut archive = self.start(Some(url), |options| options.open(url))?;
-        archive.spool.spawn()?;
-        Ok(archive)
+        self.start(Some(url), |options| options.open(url))
     }
 
-    /// Like [`open`](Self::open), on a link that you have made. It writes inside `poll`.
+    /// Like [`open`](Self::open), on a link that you have made. It writes inside `poll`, and
+    /// synchronises only in `close`.
     ///
     /// # Errors
     /// As for [`open`](Self::open).
@@ -127,7 +126,6 @@ impl ArchiveBuilder {
         let has_thread = matches!(self.serve, Some(Endpoint::Url(_)));
         let listen = |url: &str| AnyConnector::listen(url).map(serve);
         let service = self.serve.map(|endpoint| endpoint.open(listen)).transpose()?;
-        let subscriber = subscribe(options)?;
         let (board, live, _): (_, LiveCounters, _) = Board::open("archive", url, None);
         let served = ServiceCounters {
             subscribers: live.readers,
@@ -146,7 +144,13 @@ impl ArchiveBuilder {
             failing: live.disk_failing,
             errors: live.disk_errors,
         };
-        let spool = Spool::new(writer, clock.clone(), counters, live.waiting_bytes);
-        Ok(Archive { subscriber, recorder, server, spool, clock, board })
+        let mut disk = Disk::new(writer, clock.clone(), counters, live.waiting_bytes);
+        if url.is_some() {
+            disk.spawn(live.syncs)?;
+        }
+        // This comes last, so that the feed does not wait unread for the rest.
+        let subscriber = subscribe(options)?;
+        disk.begin_life();
+        Ok(Archive { subscriber, recorder, server, disk, clock, board })
     }
 }

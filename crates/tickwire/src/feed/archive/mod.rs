@@ -1,18 +1,19 @@
 //! An archive: a subscriber that stores its feed, and serves it to others.
 //!
-//! The `recorder` turns the subscriber's events into frames, and the `spool` takes them to the disk.
+//! The `recorder` turns the subscriber's events into frames, and the `disk` stores them.
 //! The recovery service reads them back. Each of the three can have a thread of its own.
 
 mod builder;
+mod disk;
 mod recorder;
-mod spool;
 
 pub use builder::ArchiveBuilder;
+use disk::Disk;
 use recorder::Recorder;
-use spool::Spool;
 
+use super::capture::format::HEAD_LEN;
 use super::recovery::{RepairShare, Server};
-use super::{Health, Subscriber, SubscriberCounters, SubscriberEvent};
+use super::{Health, MAX_MESSAGE_LEN, Subscriber, SubscriberCounters, SubscriberEvent};
 use crate::Error;
 use crate::clock::Clock;
 use crate::link::{AnyReceiver, Receiver};
@@ -33,6 +34,8 @@ counters! {
         disk_failing: gauge,
         /// Writes that the disk refused.
         disk_errors,
+        /// Times that new frames were synchronised with the disk, which is done every second.
+        syncs,
         /// Times that a reader met damage in a file.
         damaged,
         /// Subscribers that are connected.
@@ -62,7 +65,7 @@ pub struct Archive<L = AnyReceiver> {
     subscriber: Subscriber<L>,
     recorder: Recorder,
     server: Option<Server>,
-    spool: Spool,
+    disk: Disk,
     clock: Clock,
     board: Board<ArchiveCounters>,
 }
@@ -86,12 +89,12 @@ impl<L: Receiver> Archive<L> {
         limit: usize,
         mut on_event: impl FnMut(SubscriberEvent<'_>),
     ) -> Result<usize, Error> {
-        let Self { subscriber, recorder, server, spool, clock, .. } = self;
-        spool.hand_over(&mut recorder.frames)?;
+        let Self { subscriber, recorder, server, disk, clock, .. } = self;
+        disk.tend()?;
         server.iter_mut().for_each(|server| server.poll(clock.now()));
-        let limit = if spool.is_full() { 0 } else { limit };
+        let limit = limit.min(disk.spool.room() / (HEAD_LEN + MAX_MESSAGE_LEN));
         let count = subscriber.poll(limit, |event| {
-            recorder.record(&event, clock.timestamp(clock.now()).as_nanos());
+            recorder.record(&event, clock.timestamp(clock.now()).as_nanos(), &mut disk.spool);
             on_event(event);
         })?;
         if let Some((run, next)) = recorder.take_resumption() {
@@ -101,12 +104,12 @@ impl<L: Receiver> Archive<L> {
     }
 
     /// Stores what is waiting, and returns once it is on the disk. Dropping an archive stores it
-    /// too, but does not wait for the disk, and ignores errors.
+    /// too, but does not synchronise it, and ignores errors.
     ///
     /// # Errors
     /// The disk refused a write. What was stored before that is whole.
     pub fn close(mut self) -> Result<(), Error> {
-        self.spool.finish(&mut self.recorder.frames)?.sync()
+        self.disk.finish().and(self.disk.sync())
     }
 
     /// The health of the archive's own subscriber.
@@ -132,6 +135,6 @@ impl<L: Receiver> Archive<L> {
 
 impl<L> Drop for Archive<L> {
     fn drop(&mut self) {
-        self.spool.finish(&mut self.recorder.frames).ok();
+        self.disk.finish().ok();
     }
 }

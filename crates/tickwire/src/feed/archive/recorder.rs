@@ -1,9 +1,8 @@
 //! Turns a subscriber's events into frames, and leaves out what an earlier life has stored.
 
-use zerocopy::IntoBytes;
-
 use crate::feed::SubscriberEvent;
 use crate::feed::capture::format::{Head, kind};
+use crate::feed::capture::spool::Spool;
 use crate::stats::Counter;
 
 /// How many runs are remembered, so that one which is heard again goes on from where it was left.
@@ -18,8 +17,6 @@ struct Run {
 
 #[derive(Debug)]
 pub(super) struct Recorder {
-    /// Frames with no checksums yet.
-    pub(super) frames: Vec<u8>,
     run: Option<Run>,
     left: Vec<Run>,
     /// Stored times never fall, so that they can be searched.
@@ -36,7 +33,7 @@ impl Recorder {
         lost: Counter,
     ) -> Self {
         let left = runs.into_iter().map(|(id, next)| Run { id, next, refused: 0 }).collect();
-        Self { frames: Vec::new(), run: None, left, time, has_resumed: false, recorded, lost }
+        Self { run: None, left, time, has_resumed: false, recorded, lost }
     }
 
     /// A run and its next sequence, if it has just begun and part of it is already stored.
@@ -44,54 +41,50 @@ impl Recorder {
         self.run.filter(|_| std::mem::take(&mut self.has_resumed)).map(|run| (run.id, run.next))
     }
 
+    /// The caller has checked that the spool has room for the longest frame.
     #[inline]
-    pub(super) fn record(&mut self, event: &SubscriberEvent<'_>, time: i64) {
+    pub(super) fn record(&mut self, event: &SubscriberEvent<'_>, time: i64, spool: &mut Spool) {
         self.time = self.time.max(time);
-        if let SubscriberEvent::Started { epoch, run, first }
-        | SubscriberEvent::Restarted { epoch, run, first, .. } = *event
+        let Some((mut head, mut payload)) = Head::of(event, self.time) else { return };
+        if let SubscriberEvent::Started { run, first, .. }
+        | SubscriberEvent::Restarted { run, first, .. } = *event
         {
-            return self.begin(run, epoch, first);
+            self.begin(run, first);
         }
         let Some(run) = &mut self.run else { return };
-        let total;
-        let (time, next) = (self.time, run.next);
-        let (head, payload): (_, &[u8]) = match *event {
-            SubscriberEvent::Message(message) if message.sequence >= next => {
+        let number;
+        match head.kind.get() {
+            kind::MESSAGE | kind::GAP if head.end() <= run.next => return,
+            kind::MESSAGE => {
                 self.recorded.add(1);
-                let head = Head::new(kind::MESSAGE, time, message.sequence, message.key);
-                (Head { payload_type: message.payload_type.into(), ..head }, message.payload)
+                run.next = head.sequence.get();
             }
-            SubscriberEvent::Gap { first, count } if first + count > next => {
-                self.lost.add(first + count - next);
-                (Head::new(kind::GAP, time, next, first + count - next), &[])
+            kind::GAP => {
+                head.key = (head.end() - run.next).into();
+                self.lost.add(head.key.get());
             }
-            SubscriberEvent::Refused { count } => {
-                run.refused = run.refused.saturating_add(count);
-                total = run.refused.to_le_bytes();
-                (Head::new(kind::REFUSED, time, next, count), &total)
+            kind::REFUSED => {
+                run.refused = run.refused.saturating_add(head.key.get());
+                number = run.refused.to_le_bytes();
+                payload = &number;
             }
-            SubscriberEvent::RunMissed { epoch } => (Head::run_missed(time, next, epoch), &[]),
-            SubscriberEvent::Ended { .. } => (Head::new(kind::RUN_ENDED, time, next, 0), &[]),
-            _ => return,
-        };
+            kind::RUN => {
+                number = run.id.to_le_bytes();
+                payload = &number;
+            }
+            _ => {}
+        }
+        head.sequence = run.next.into();
         run.next = head.end();
-        self.push(head, payload);
+        spool.push(head, payload);
     }
 
     #[cold]
-    fn begin(&mut self, id: u64, epoch: u64, first: u64) {
+    fn begin(&mut self, id: u64, first: u64) {
         self.left.extend(self.run);
         let known = self.left.iter().position(|run| run.id == id).map(|at| self.left.remove(at));
         self.left.drain(..self.left.len().saturating_sub(REMEMBERED));
         let run = known.unwrap_or(Run { id, next: first, refused: 0 });
         (self.run, self.has_resumed) = (Some(run), run.next > first);
-        self.push(Head::new(kind::RUN, self.time, run.next, epoch), &id.to_le_bytes());
-    }
-
-    #[inline]
-    fn push(&mut self, head: Head, payload: &[u8]) {
-        self.frames
-            .extend_from_slice(Head { len: (payload.len() as u32).into(), ..head }.as_bytes());
-        self.frames.extend_from_slice(payload);
     }
 }

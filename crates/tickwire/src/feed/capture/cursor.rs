@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::folder::{Catalog, Segment};
-use super::format::{HEAD_LEN, Head, Header, kind};
+use super::format::{HEAD_LEN, Head, Header, WHILE_DOWN, kind};
 use crate::feed::MAX_MESSAGE_LEN;
 use crate::feed::wire::Place;
 
@@ -31,6 +31,10 @@ pub(in crate::feed) struct Cursor {
     sought: Option<Place>,
     /// Files before the first one have been removed.
     has_missed: bool,
+    /// The archive stopped running before the run that is to be announced.
+    was_down: bool,
+    /// Part of a run has been given, and not its end.
+    is_in_run: bool,
     chunk: Vec<u8>,
     /// How often it has met damage.
     pub(in crate::feed) damaged: u64,
@@ -75,13 +79,15 @@ impl Cursor {
         Self {
             catalog: catalog.clone(),
             segment,
-            file: File::open(catalog.path(&segment)).ok(),
+            file: catalog.open(&segment),
             offset: entry.map_or(FIRST_FRAME, |entry| entry.key.get()),
             next: entry.map_or(segment.first, |entry| entry.sequence.get()),
             time: entry.map_or(segment.time, |entry| entry.received_ns.get()),
             stuck_at: None,
             sought: None,
             has_missed: false,
+            was_down: false,
+            is_in_run: false,
             chunk: vec![0; CHUNK],
             damaged: 0,
         }
@@ -112,6 +118,18 @@ impl Cursor {
         self.leave(successor, out)
     }
 
+    /// For a reader that will wait for no more: gives what the last file has lost at its end as a
+    /// gap. Returns whether the last run is known to be whole.
+    pub(super) fn finish(&mut self, out: &mut Vec<u8>) -> bool {
+        // The index is written after the frames, so it is read before their length.
+        if let Some(entry) = self.catalog.index(&self.segment).last()
+            && entry.key.get() > self.catalog.len_now(&self.segment)
+        {
+            self.lose_below(entry.sequence.get(), entry.received_ns.get(), out);
+        }
+        !self.is_in_run
+    }
+
     /// Goes on to the next file, or else stays at the end of this one.
     fn leave(&mut self, successor: Option<Segment>, out: &mut Vec<u8>) -> bool {
         let Some(segment) = successor else {
@@ -126,18 +144,22 @@ impl Cursor {
             }
             // Only a time that is known to lie beyond this run passes over it in silence.
             let is_whole = segment.number == left.number + 1;
-            let is_beyond = |wanted| segment.time < wanted || (is_whole && self.time < wanted);
+            let was_running = |time| segment.opened == left.opened || segment.opened <= time;
+            let is_beyond = |wanted| {
+                segment.time < wanted || (is_whole && was_running(wanted) && self.time < wanted)
+            };
             if !matches!(self.sought, Some(Place::Time(wanted)) if is_beyond(wanted)) {
                 self.begin(out);
             }
             (self.next, self.time) = (segment.first, segment.time);
         }
         (self.segment, self.offset) = (segment, FIRST_FRAME);
-        self.file = File::open(self.catalog.path(&segment)).ok();
+        self.file = self.catalog.open(&segment);
         if segment.run != left.run && self.sought.is_none() {
             let is_later = |it: &Segment| it.number > segment.number && it.run == left.run;
             let returns = self.catalog.segments().iter().any(is_later);
             self.has_missed = segment.number > left.number + 1;
+            (self.was_down, self.is_in_run) = (segment.opened != left.opened, true);
             self.announce_run(returns, out);
         }
         self.lose_below(segment.first, segment.time, out);
@@ -151,7 +173,7 @@ impl Cursor {
         let read = |file: &File| file.read_at(&mut chunk[..room], self.offset).ok();
         let len = self.file.as_ref().and_then(read).unwrap_or(0);
         let mut rest = &chunk[..len];
-        while let Some(head) = Head::first_of(rest).filter(|head| head.head_sum == head.sum())
+        while let Some(head) = Head::first_of(rest).filter(Head::is_sound)
             && let Some((frame, after)) = rest.split_at_checked(head.frame_len())
         {
             self.take(&head, frame, out);
@@ -166,7 +188,7 @@ impl Cursor {
     fn take(&mut self, head: &Head, frame: &[u8], out: &mut Vec<u8>) {
         let (sequence, time) = (head.sequence.get(), head.received_ns.get());
         self.lose_below(sequence, time, out);
-        if head.payload_sum != crc32fast::hash(&frame[HEAD_LEN..]) {
+        if !head.vouches_for(&frame[HEAD_LEN..]) {
             self.damaged += 1;
             self.lose_below(head.end(), time, out);
             if head.kind == kind::REFUSED && sequence == self.next && self.reach(time, out) {
@@ -178,6 +200,7 @@ impl Cursor {
         } else if sequence == self.next && head.kind != kind::RUN {
             if self.reach(time, out) {
                 out.extend_from_slice(frame);
+                self.is_in_run = head.kind != kind::RUN_ENDED;
             }
             self.next = head.end();
         }
@@ -203,6 +226,7 @@ impl Cursor {
         if end > self.next {
             if self.reach(time, out) {
                 Head::new(kind::GAP, time, self.next, end - self.next).append(&[], out);
+                self.is_in_run = true;
             }
             self.next = end;
         }
@@ -231,8 +255,11 @@ impl Cursor {
         let head = Head::new(kind::RUN, self.time, self.next, self.segment.epoch);
         let head = Head { payload_type: u16::from(returns).into(), ..head };
         head.append(&self.segment.run.to_le_bytes(), out);
-        if std::mem::take(&mut self.has_missed) {
-            Head::run_missed(self.time, self.next, None).append(&[], out);
+        let missed = Head::run_missed(self.time, self.next, None);
+        match (std::mem::take(&mut self.has_missed), std::mem::take(&mut self.was_down)) {
+            (true, _) => missed.append(&[], out),
+            (_, true) => Head { payload_type: WHILE_DOWN.into(), ..missed }.append(&[], out),
+            _ => {}
         }
     }
 }

@@ -4,13 +4,14 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::format::{HEAD_LEN, Head, Header, MAGIC, VERSION, kind};
+use super::format::{HEAD_LEN, Head, Header, MAGIC, kind};
 use crate::Error;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,22 +23,31 @@ pub(super) struct Segment {
     /// The sequence and the time at which it begins.
     pub(super) first: u64,
     pub(super) time: i64,
+    /// When the archive that wrote it opened. Before that, it may not have been running.
+    pub(super) opened: i64,
     /// How many bytes may be read.
     pub(super) len: u64,
 }
 
 impl Segment {
     fn name(&self) -> String {
-        let Self { number, run, epoch, first, time, .. } = self;
-        format!("{number:08}_{run}_{epoch}_{first}_{time}")
+        let Self { number, run, epoch, first, time, opened, .. } = self;
+        format!("{number:08}_{run}_{epoch}_{first}_{time}_{opened}")
     }
 
+    /// An index names its capture too, so it shows one that has gone missing.
     fn parse(name: &str) -> Option<Self> {
-        let name = name.strip_suffix(".twc")?;
+        let name = name.strip_suffix(".twc").or(name.strip_suffix(".idx"))?;
         let fields: Vec<u64> = name.split('_').map(|it| it.parse().ok()).collect::<Option<_>>()?;
-        let [number, run, epoch, first, time] = fields.try_into().ok()?;
-        let segment = Self { number, run, epoch, first, time: time.try_into().ok()?, len: 0 };
+        let [number, run, epoch, first, time, opened] = fields.try_into().ok()?;
+        let (time, opened) = (time.try_into().ok()?, opened.try_into().ok()?);
+        let segment = Self { number, run, epoch, first, time, opened, len: 0 };
         (segment.name() == name && number < 1 << 63).then_some(segment)
+    }
+
+    /// The head of the file's first frame, whose payload is the run's id.
+    pub(super) fn first_head(&self) -> Head {
+        Head::new(kind::RUN, self.time, self.first, self.epoch).sealed(&self.run.to_le_bytes())
     }
 }
 
@@ -51,42 +61,52 @@ pub(in crate::feed) struct Catalog {
 impl Catalog {
     pub(super) fn list(folder: &Path) -> Result<Self, Error> {
         let list = || {
+            let catalog = Self { folder: folder.into(), segments: Arc::default() };
             let mut segments = Vec::new();
             for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                if let Some(segment) = entry.file_name().to_str().and_then(Segment::parse) {
-                    let len = fs::metadata(entry.path()).map_or(0, |data| data.len());
-                    segments.push(Segment { len, ..segment });
-                }
+                segments.extend(entry?.file_name().to_str().and_then(Segment::parse));
             }
             segments.sort_by_key(|segment| segment.number);
-            let catalog =
-                Self { folder: folder.into(), segments: Arc::new(Mutex::new(segments.into())) };
+            segments.dedup();
+            if let Some(pair) = segments.windows(2).find(|pair| pair[0].number == pair[1].number) {
+                let (one, other) = (pair[0].name(), pair[1].name());
+                return Err(io::Error::other(format!(
+                    "{one} and {other} are of two archives: give each archive a folder of its own"
+                )));
+            }
+            segments.iter_mut().for_each(|segment| segment.len = catalog.len_now(segment));
+            *catalog.segments() = segments.into();
             catalog.check_version().map(|()| catalog)
         };
         list().map_err(|cause| Error::io(format!("read the archive {}", folder.display()), cause))
     }
 
     fn check_version(&self) -> io::Result<()> {
-        let Some(newest) = self.segments().back().copied() else { return Ok(()) };
+        let newest = self.segments().iter().rfind(|segment| segment.len > 0).copied();
+        let Some(newest) = newest else { return Ok(()) };
         let mut header = Header::new_zeroed();
-        let read = File::open(self.path(&newest))?.read_exact(header.as_mut_bytes());
-        if read.is_ok() && header.magic == MAGIC && header.version.get() > VERSION {
-            return Err(io::Error::other(format!(
-                "it holds a capture of version {}, and this build reads version {VERSION}: upgrade Tickwire",
-                header.version
-            )));
+        let read = File::open(self.path(&newest))?.read_exact_at(header.as_mut_bytes(), 0);
+        if read.is_ok() && header.magic == MAGIC {
+            header.check_version().map_err(io::Error::other)?;
         }
         Ok(())
+    }
+
+    /// A capture that is missing has a length of 0.
+    pub(super) fn len_now(&self, segment: &Segment) -> u64 {
+        fs::metadata(self.path(segment)).map_or(0, |data| data.len())
+    }
+
+    /// Opens a capture, unless it is missing or holds something else than its name says.
+    pub(super) fn open(&self, segment: &Segment) -> Option<File> {
+        let (file, mut head) = (File::open(self.path(segment)).ok()?, Head::default());
+        file.read_exact_at(head.as_mut_bytes(), size_of::<Header>() as u64).ok()?;
+        (!head.is_sound() || head.as_bytes() == segment.first_head().as_bytes()).then_some(file)
     }
 
     /// Nobody touches a disk while holding this, so a reader never holds up the writer.
     pub(super) fn segments(&self) -> MutexGuard<'_, VecDeque<Segment>> {
         self.segments.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn folder(&self) -> &Path {
-        &self.folder
     }
 
     pub(super) fn path(&self, segment: &Segment) -> PathBuf {
@@ -101,6 +121,40 @@ impl Catalog {
     pub(super) fn index(&self, segment: &Segment) -> Vec<Head> {
         let bytes = fs::read(self.index_path(segment)).unwrap_or_default();
         let entries = bytes.chunks(HEAD_LEN).filter_map(Head::first_of);
-        entries.filter(|entry| entry.kind == kind::INDEX && entry.head_sum == entry.sum()).collect()
+        entries.filter(|entry| entry.kind == kind::INDEX && entry.is_sound()).collect()
+    }
+
+    pub(super) fn write_fault(&self, cause: io::Error) -> Error {
+        Error::io(format!("write to the archive {}", self.folder.display()), cause)
+    }
+}
+
+/// The part of a folder that a power cut could lose.
+#[derive(Debug)]
+pub(in crate::feed) struct Unsynced {
+    pub(super) catalog: Catalog,
+    /// A file's number and a length. All before that is on the disk.
+    pub(super) after: (u64, u64),
+}
+
+impl Unsynced {
+    /// Waits until the disk has all that has been written. Returns whether any of that was new.
+    pub(in crate::feed) fn sync(&mut self) -> Result<bool, Error> {
+        let Self { catalog, after } = self;
+        let is_new = |segment: &Segment| (segment.number, segment.len) > *after;
+        let new: Vec<_> = catalog.segments().iter().rev().copied().take_while(is_new).collect();
+        let Some(newest) = new.first() else { return Ok(false) };
+        let files = new.iter().flat_map(|it| [catalog.path(it), catalog.index_path(it)]);
+        for path in files.chain([catalog.folder.to_path_buf()]) {
+            match File::open(path).and_then(|file| file.sync_all()) {
+                // Retention may have removed it meanwhile.
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(catalog.write_fault(cause));
+                }
+                _ => {}
+            }
+        }
+        *after = (newest.number, newest.len);
+        Ok(true)
     }
 }

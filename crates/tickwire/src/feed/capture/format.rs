@@ -8,9 +8,13 @@
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::feed::SubscriberEvent;
+
 pub const MAGIC: [u8; 8] = *b"\x89TWCAP\r\n";
 pub const VERSION: u32 = 1;
 pub const HEAD_LEN: usize = size_of::<Head>();
+/// The payload type of a missed run where all that is known is that the archive was not running.
+pub const WHILE_DOWN: u16 = 2;
 
 #[derive(Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -38,7 +42,7 @@ pub mod kind {
     /// The publisher's inbox refused as many messages as the key says. In an archive the payload is
     /// the run's total so far.
     pub const REFUSED: u16 = 6;
-    /// A run came and went unrecorded. The key is its epoch if the payload type is 1.
+    /// A run came and went unrecorded, or may have. The key is its epoch if the payload type is 1.
     pub const RUN_MISSED: u16 = 7;
     /// The publisher ended its run.
     pub const RUN_ENDED: u16 = 8;
@@ -67,20 +71,52 @@ impl Head {
         Self { kind: kind.into(), received_ns, sequence, key, ..Self::default() }
     }
 
-    pub fn run_missed(received_ns: i64, sequence: u64, epoch: Option<u64>) -> Self {
+    /// The frame that records an event, if any does. It has no length or checksums yet.
+    #[inline]
+    pub fn of<'a>(event: &SubscriberEvent<'a>, received_ns: i64) -> Option<(Self, &'a [u8])> {
+        let new = |kind, sequence, key| Self::new(kind, received_ns, sequence, key);
+        let head = match *event {
+            SubscriberEvent::Message(message) => {
+                let head = new(kind::MESSAGE, message.sequence, message.key);
+                let payload_type = message.payload_type.into();
+                return Some((Self { payload_type, ..head }, message.payload));
+            }
+            SubscriberEvent::Gap { first, count } => new(kind::GAP, first, count),
+            SubscriberEvent::Started { epoch, first, .. }
+            | SubscriberEvent::Restarted { epoch, first, .. } => new(kind::RUN, first, epoch),
+            SubscriberEvent::Refused { count } => new(kind::REFUSED, 0, count),
+            SubscriberEvent::RunMissed { epoch } => Self::run_missed(received_ns, 0, epoch),
+            SubscriberEvent::Ended { last } => new(kind::RUN_ENDED, last + 1, 0),
+            _ => return None,
+        };
+        Some((head, &[]))
+    }
+
+    pub(in crate::feed) fn run_missed(received_ns: i64, sequence: u64, epoch: Option<u64>) -> Self {
         let head = Self::new(kind::RUN_MISSED, received_ns, sequence, epoch.unwrap_or(0));
         Self { payload_type: u16::from(epoch.is_some()).into(), ..head }
     }
 
     #[inline]
-    pub fn sum(&self) -> u32 {
+    fn sum(&self) -> u32 {
         crc32fast::hash(&self.as_bytes()[size_of::<U32>()..])
+    }
+
+    #[inline]
+    pub fn is_sound(&self) -> bool {
+        self.head_sum == self.sum()
+    }
+
+    /// Whether `payload` is the one that this head was written with.
+    #[inline]
+    pub fn vouches_for(&self, payload: &[u8]) -> bool {
+        self.payload_sum == crc32fast::hash(payload)
     }
 
     /// The same head with the length and checksums that go with `payload`.
     #[inline]
     #[must_use]
-    pub fn sealed(mut self, payload: &[u8]) -> Self {
+    pub(in crate::feed) fn sealed(mut self, payload: &[u8]) -> Self {
         self.len = (payload.len() as u32).into();
         self.payload_sum = crc32fast::hash(payload).into();
         self.head_sum = self.sum().into();
@@ -112,6 +148,18 @@ impl Head {
             kind::GAP => self.key.get(),
             _ => 0,
         })
+    }
+}
+
+impl Header {
+    /// Why a capture with this header cannot be read, if its version is the reason.
+    pub fn check_version(&self) -> Result<(), String> {
+        match self.version.get() {
+            VERSION => Ok(()),
+            other => Err(format!(
+                "it holds a capture of version {other}, and this build reads version {VERSION}: upgrade Tickwire"
+            )),
+        }
     }
 }
 

@@ -13,10 +13,11 @@ use crate::clock::Timestamp;
 use crate::feed::wire::Place;
 
 /// Reads an [`Archive`](crate::feed::Archive)'s folder as one capture, which `tickwire-replay`
-/// takes. It gives what was stored when it opened, with a gap for whatever is damaged.
+/// takes. It gives what was stored when it opened, with a gap for whatever is damaged. The
+/// capture is marked as whole only if its last run ended.
 #[derive(Debug)]
 pub struct ArchiveReader {
-    /// `None` once the capture's end has been written.
+    /// `None` once all has been read.
     cursor: Option<Cursor>,
     frames: io::Cursor<Vec<u8>>,
     stored_bytes: u64,
@@ -61,7 +62,9 @@ impl Read for ArchiveReader {
             let frames = self.frames.get_mut();
             frames.clear();
             if !cursor.read(frames) {
-                Head::new(kind::END, 0, 0, 0).append(&[], frames);
+                if cursor.finish(frames) {
+                    Head::new(kind::END, 0, 0, 0).append(&[], frames);
+                }
                 self.cursor = None;
             }
         }

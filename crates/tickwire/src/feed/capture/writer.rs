@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use rustix::fs::{FlockOperation, flock};
 use zerocopy::IntoBytes;
 
 use super::cursor::Cursor;
-use super::folder::{Catalog, Segment};
+use super::folder::{Catalog, Segment, Unsynced};
 use super::format::{HEAD_LEN, HEADER, Head, kind, number_in};
 use crate::Error;
 
@@ -59,8 +59,10 @@ pub(in crate::feed) struct Writer {
     open: Option<Open>,
     /// The size of all captures.
     pub(in crate::feed) stored_bytes: u64,
+    /// When this life of the archive began.
+    opened: i64,
     /// The folder, locked for as long as this lives.
-    lock: File,
+    _lock: File,
 }
 
 impl Writer {
@@ -77,7 +79,13 @@ impl Writer {
         limits.file_size = limits.file_size.min(limits.max_bytes / u64::from(FILES_KEPT));
         let catalog = Catalog::list(folder)?;
         let stored_bytes = catalog.segments().iter().map(|segment| segment.len).sum();
-        Ok(Self { catalog, limits, open: None, stored_bytes, lock })
+        Ok(Self { catalog, limits, open: None, stored_bytes, opened: 0, _lock: lock })
+    }
+
+    /// Notes that the feed is heard from `now` on. No two lives in a row have the same time.
+    pub(in crate::feed) fn begin_life(&mut self, now: i64) {
+        let last = self.catalog.segments().back().map(|newest| newest.opened);
+        self.opened = now.saturating_add((last == Some(now)).into());
     }
 
     /// The last `count` runs, oldest first, each with its next sequence. Then the last time stored.
@@ -94,17 +102,13 @@ impl Writer {
         (runs, last_time)
     }
 
-    /// Adds checksums to the frames from `done` on, and writes them. The first that it is ever
-    /// given is a run's. After an error, `done` says where to try again.
-    pub(in crate::feed) fn write(
-        &mut self,
-        frames: &mut [u8],
-        done: &mut usize,
-    ) -> Result<(), Error> {
-        self.try_write(frames, done).map_err(|cause| self.fault(cause))
+    /// Writes the frames from `done` on. The first that it is ever given is a run's. After an error,
+    /// `done` says where to try again.
+    pub(in crate::feed) fn write(&mut self, frames: &[u8], done: &mut usize) -> Result<(), Error> {
+        self.try_write(frames, done).map_err(|cause| self.catalog.write_fault(cause))
     }
 
-    fn try_write(&mut self, frames: &mut [u8], done: &mut usize) -> io::Result<()> {
+    fn try_write(&mut self, frames: &[u8], done: &mut usize) -> io::Result<()> {
         let Limits { file_size, max_age, .. } = self.limits;
         let stride = MAX_STRIDE.min(file_size / 8);
         while let Some(head) = Head::first_of(&frames[*done..]) {
@@ -116,12 +120,14 @@ impl Writer {
                 continue;
             };
             let segment = open.segment;
-            if segment.len >= file_size || age(segment.time, time) > max_age / FILES_KEPT {
+            let is_due = segment.len >= file_size || age(segment.time, time) > max_age / FILES_KEPT;
+            // A file that someone has deleted would take frames that nobody can read.
+            if is_due || open.file.metadata()?.nlink() == 0 {
                 self.roll(Segment { first, time, ..segment })?;
                 continue;
             }
             let room = (open.indexed + stride).saturating_sub(segment.len);
-            let (len, last) = seal(&mut frames[*done..], room as usize);
+            let (len, last) = stretch(&frames[*done..], room as usize);
             open.file.write_all_at(&frames[*done..][..len], segment.len)?;
             open.segment.len += len as u64;
             open.end = Head::new(kind::INDEX, last.received_ns.get(), last.end(), open.segment.len);
@@ -140,9 +146,9 @@ impl Writer {
     fn roll(&mut self, mut segment: Segment) -> io::Result<()> {
         self.open.as_mut().map(Open::index).transpose()?;
         segment.number = self.catalog.segments().back().map_or(1, |newest| newest.number + 1);
-        let mut start = HEADER.as_bytes().to_vec();
-        let head = Head::new(kind::RUN, segment.time, segment.first, segment.epoch);
-        head.append(&segment.run.to_le_bytes(), &mut start);
+        segment.opened = self.opened;
+        let head = segment.first_head();
+        let start = [HEADER.as_bytes(), head.as_bytes(), &segment.run.to_le_bytes()].concat();
         segment.len = start.len() as u64;
         let index = File::create(self.catalog.index_path(&segment))?;
         let file = File::create(self.catalog.path(&segment))?;
@@ -169,7 +175,7 @@ impl Writer {
             for path in [self.catalog.index_path(&oldest), self.catalog.path(&oldest)] {
                 match fs::remove_file(path) {
                     Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                        return Err(self.fault(cause));
+                        return Err(self.catalog.write_fault(cause));
                     }
                     _ => {}
                 }
@@ -179,14 +185,16 @@ impl Writer {
         }
     }
 
-    /// Finishes the index, and waits until the folder's file system has everything.
-    pub(in crate::feed) fn sync(&mut self) -> Result<(), Error> {
-        let indexed = self.open.as_mut().map(Open::index).transpose();
-        indexed.and_then(|_| Ok(rustix::fs::syncfs(&self.lock)?)).map_err(|cause| self.fault(cause))
+    /// Brings the index up to the last frame.
+    pub(in crate::feed) fn finish(&mut self) -> Result<(), Error> {
+        let indexed = self.open.as_mut().map_or(Ok(()), Open::index);
+        indexed.map_err(|cause| self.catalog.write_fault(cause))
     }
 
-    fn fault(&self, cause: io::Error) -> Error {
-        Error::io(format!("write to the archive {}", self.catalog.folder().display()), cause)
+    /// What this life has written and will write, and the file before that, which a kill may have left.
+    pub(in crate::feed) fn unsynced(&self) -> Unsynced {
+        let earlier = self.catalog.segments().iter().rfind(|it| it.opened != self.opened).copied();
+        Unsynced { catalog: self.catalog.clone(), after: (earlier.map_or(0, |it| it.number), 0) }
     }
 }
 
@@ -194,15 +202,13 @@ fn age(since: i64, now: i64) -> Duration {
     Duration::from_nanos(now.saturating_sub(since).max(0) as u64)
 }
 
-/// Adds checksums to at least one frame, until `room` is used or a run begins. Returns their length
-/// and the last head.
-fn seal(frames: &mut [u8], room: usize) -> (usize, Head) {
+/// Takes at least one frame, until `room` is used or a run begins. Returns their length and the
+/// last head.
+fn stretch(frames: &[u8], room: usize) -> (usize, Head) {
     let (mut len, mut last) = (0, Head::default());
     while let Some(head) = Head::first_of(&frames[len..]).filter(|head| head.kind != kind::RUN)
         && len < room.max(1)
     {
-        let (front, payload) = frames[len..][..head.frame_len()].split_at_mut(HEAD_LEN);
-        front.copy_from_slice(head.sealed(payload).as_bytes());
         (len, last) = (len + head.frame_len(), head);
     }
     (len, last)

@@ -19,7 +19,7 @@ use super::runs::Phase;
 use super::{Start, SubscriberEvent};
 use crate::Error;
 use crate::clock::Time;
-use crate::feed::capture::format::{Head, kind, number_in};
+use crate::feed::capture::format::{Head, WHILE_DOWN, kind, number_in};
 use crate::feed::wire::Place;
 use crate::feed::{Message, Origin, Tag, planted};
 
@@ -44,7 +44,7 @@ pub(super) struct CatchUp {
     download: Download,
     story: Story,
     mode: Mode,
-    /// Where to begin, unless that is with the live feed.
+    /// Where to begin, until the caller has reached the live feed.
     start: Option<Place>,
     wait: Duration,
     /// Runs before the live one may be owed to the caller.
@@ -317,6 +317,8 @@ impl CatchUp {
                     None => self.story.events.push_back(SubscriberEvent::Refused { count: key }),
                 };
             }
+            // This subscriber was listening for itself by then.
+            kind::RUN_MISSED if head.payload_type == WHILE_DOWN && self.start.is_none() => return,
             kind::RUN_MISSED => {
                 let epoch = (head.payload_type == 1).then_some(key);
                 return self.story.events.push_back(SubscriberEvent::RunMissed { epoch });
@@ -363,7 +365,7 @@ impl CatchUp {
         let next = self.story.run.map_or(target, |run| run.next);
         follower.sequencer.skip_to(next + u64::from(planted::is_on(planted::Site::Merge)));
         self.download.stop();
-        (self.mode, self.owes_runs) = (Mode::Live, false);
+        (self.mode, self.start, self.owes_runs) = (Mode::Live, None, false);
     }
 }
 

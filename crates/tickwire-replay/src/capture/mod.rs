@@ -5,7 +5,3 @@ mod writer;
 
 pub(crate) use reader::Frames;
 pub use writer::{Capture, Recorded};
-
-pub(crate) fn is_capture(magic: &[u8]) -> bool {
-    magic.starts_with(&tickwire::feed::capture::format::MAGIC)
-}

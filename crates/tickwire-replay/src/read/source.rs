@@ -8,7 +8,7 @@ use tickwire::market::Instrument;
 
 use super::options::Options;
 use super::schedule::Schedule;
-use crate::capture::{self, Frames};
+use crate::capture::Frames;
 use crate::databento::{self, Dbn};
 use crate::error::Error;
 use crate::input::Input;
@@ -93,7 +93,7 @@ fn open_format(input: Input, path: &Path, options: &Options, mut origin: Origin)
         records(Packets::new(input, options.packets.clone(), origin), Packets::read)
     } else if databento::is_dbn(input.magic()) {
         records(Dbn::open(input, origin)?, Dbn::read)
-    } else if capture::is_capture(input.magic()) {
+    } else if input.magic().starts_with(&tickwire::feed::capture::format::MAGIC) {
         records(Frames::open(input, origin)?, Frames::read)
     } else {
         let (table, zone) = table::open(input, path, &options.table, origin)?;

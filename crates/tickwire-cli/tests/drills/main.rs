@@ -63,7 +63,7 @@ fn the_demo_keeps_its_journal_only_when_asked_and_never_adds_to_one() {
     let (status, _, err) = run("demo --count 20 --idle yield --journal kept");
     assert!(status == Some(1) && err.contains("kept is not empty"), "{err}");
     let (_, entries, _) = run("journal kept --json");
-    assert_eq!(entries.matches(r#""kind":"accepted""#).count(), 20, "{entries}");
+    assert_eq!(entries.matches(r#""report":"accepted""#).count(), 20, "{entries}");
 }
 
 #[test]

@@ -22,6 +22,11 @@ impl ClOrdId {
         Self { reference, request: sequence % (1 << Self::REQUEST_BITS), is_first_half: false }
     }
 
+    /// Of one order's ids, the one that was sent later has the higher rank.
+    pub(crate) fn rank(self) -> u64 {
+        self.request << 1 | u64::from(!self.is_first_half)
+    }
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('w').filter(|it| it.len() == Self::DIGITS as usize)?;
         let bits = u128::from_str_radix(digits, 36).ok()?;

@@ -45,6 +45,11 @@ pub(crate) enum News {
     Other,
 }
 
+/// A reference for the order that has this name, which none of the gateway's own has.
+pub(crate) fn foreign_reference(name: &str) -> u128 {
+    u128::from(1 << 63 | XxHash3_64::oneshot(name.as_bytes()))
+}
+
 /// A message's fields, as text.
 #[derive(Clone, Copy)]
 pub(crate) struct Fields<'a>(pub(crate) &'a Message);
@@ -88,8 +93,7 @@ impl<'a> Fields<'a> {
 
     /// Its order's reference. One that was placed some other way gets a number that none of ours has.
     pub(crate) fn reference(self) -> u128 {
-        let foreign = || u128::from(1 << 63 | XxHash3_64::oneshot(self.text(ORDER_ID).as_bytes()));
-        self.order().map_or_else(foreign, |id| id.reference)
+        self.order().map_or_else(|| foreign_reference(self.text(ORDER_ID)), |id| id.reference)
     }
 
     /// The OrderID, or an empty one if it is too long to keep.

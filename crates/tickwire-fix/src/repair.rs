@@ -4,19 +4,20 @@
 use tickwire::market::{Account, TradeId};
 use tickwire::order::{Answer, Answers, Fill};
 
-use crate::inbound::{AVG_PX, Fields};
+use crate::inbound::{AVG_PX, Fields, foreign_reference};
 use crate::outbound::CL_ORD_ID;
-use crate::saved::{Lots, Stranger};
+use crate::saved::{Cancelled, Lots, Stranger};
 
 /// Takes the counterpart's word for an order that no request in the journal explains, so that it
 /// counts against the limits and can be cancelled.
 pub(crate) fn adopt(
+    reference: u128,
     fields: Fields<'_>,
     account: Option<Account>,
     is_ready: bool,
     answers: &mut Answers<'_>,
 ) {
-    let (reference, cl_ord_id) = (fields.reference(), fields.text(CL_ORD_ID).to_owned());
+    let cl_ord_id = fields.text(CL_ORD_ID).to_owned();
     let known = answers.open_order(reference).map(|open| *open.order);
     let known = known.or_else(|| Stranger::load(answers, reference).map(|it| it.order));
     match fields.terms(known, account) {
@@ -32,6 +33,15 @@ pub(crate) fn adopt(
             "FIX: tag {tag} of the unknown order {cl_ord_id:?} cannot be read: cancel it by hand"
         ),
     }
+}
+
+/// The reference of the new order of a replace whose records were lost, if a report is about one.
+/// It needs its own, since the gateway has ended the order whose place it took.
+pub(crate) fn lost_renewal(fields: Fields<'_>, answers: &Answers<'_>) -> Option<u128> {
+    let id = fields.order()?;
+    let reference = foreign_reference(&id.to_string());
+    let follows = Cancelled::load(answers, id.reference).is_some_and(|it| id.rank() > it.rank);
+    (follows || Stranger::load(answers, reference).is_some()).then_some(reference)
 }
 
 fn list(reference: u128, stranger: &Stranger, answers: &mut Answers<'_>) {
@@ -54,6 +64,7 @@ pub(crate) fn finish_login(answers: &mut Answers<'_>) -> Vec<u128> {
             None => Stranger::forget(reference, answers),
         }
     }
+    Cancelled::age_all(answers);
     let mut unsure = Lots::references(answers);
     unsure.retain(|&reference| {
         if answers.open_order(reference).is_none() {
@@ -72,8 +83,13 @@ pub(crate) fn doubt_open_orders(answers: &mut Answers<'_>) {
 }
 
 /// Books the lots that a report counts in `filled`, and whose fills a reset has lost, as one fill.
-pub(crate) fn make_up_fills(fields: Fields<'_>, filled: u32, answers: &mut Answers<'_>) {
-    let (reference, made_up) = (fields.reference(), filled.saturating_sub(fields.last_qty()));
+pub(crate) fn make_up_fills(
+    reference: u128,
+    fields: Fields<'_>,
+    filled: u32,
+    answers: &mut Answers<'_>,
+) {
+    let made_up = filled.saturating_sub(fields.last_qty());
     let Some(open) = answers.open_order(reference).filter(|it| it.filled < made_up) else { return };
     let fill =
         Fill::of(open.order, TradeId::default(), made_up - open.filled, fields.price(AVG_PX));

@@ -14,6 +14,7 @@ const LAST_FILLED: u128 = NUMBERS + 1;
 /// The low half of each of these is an order's reference.
 const LOTS: u128 = VERSION_1 | 2 << 64;
 const STRANGERS: u128 = VERSION_1 | 3 << 64;
+const CANCELLED: u128 = VERSION_1 | 4 << 64;
 
 fn references_under(table: u128, answers: &Answers<'_>) -> Vec<u128> {
     answers.all_saved().map(|(key, _)| key ^ table).filter(|it| it >> 64 == 0).collect()
@@ -128,6 +129,36 @@ impl Stranger {
 
     pub(crate) fn forget(reference: u128, answers: &mut Answers<'_>) {
         answers.give(Answer::save(STRANGERS | reference, &[][..]));
+    }
+}
+
+/// An order whose cancel came in a resend. That may have been the first half of a replace whose
+/// records were lost. It is kept until the login after, since the second half's answer may be late.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Cancelled {
+    /// The [`ClOrdId::rank`] that the order had.
+    pub(crate) rank: u64,
+    /// It is 1 once its own login has ended.
+    pub(crate) is_old: u64,
+}
+
+impl Cancelled {
+    pub(crate) fn load(answers: &Answers<'_>, reference: u128) -> Option<Self> {
+        Self::read_from_bytes(answers.saved(CANCELLED | reference)?).ok()
+    }
+
+    pub(crate) fn save(&self, reference: u128, answers: &mut Answers<'_>) {
+        answers.give(Answer::save(CANCELLED | reference, self.as_bytes()));
+    }
+
+    pub(crate) fn age_all(answers: &mut Answers<'_>) {
+        for reference in references_under(CANCELLED, answers) {
+            match Self::load(answers, reference).filter(|it| it.is_old == 0) {
+                Some(it) => Self { is_old: 1, ..it }.save(reference, answers),
+                None => answers.give(Answer::save(CANCELLED | reference, &[][..])),
+            }
+        }
     }
 }
 

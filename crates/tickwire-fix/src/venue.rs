@@ -12,8 +12,8 @@ use twox_hash::XxHash3_64;
 
 use crate::cl_ord_id::ClOrdId;
 use crate::inbound::{Fields, News, ORD_STATUS};
-use crate::outbound::{self, CL_ORD_ID, Placed, STATUS_REQUEST};
-use crate::saved::{LastFilled, Lots, Numbers, Pending, Stranger, step};
+use crate::outbound::{self, CL_ORD_ID, ORIG_CL_ORD_ID, Placed, STATUS_REQUEST};
+use crate::saved::{Cancelled, LastFilled, Lots, Numbers, Pending, Stranger, step};
 use crate::session::{Event, Session};
 use crate::{FixError, FixSettings, repair};
 
@@ -133,7 +133,10 @@ impl FixVenue {
             "8" => self.execution(fields, answers),
             "9" => {
                 let pending = fields.request().and_then(|id| Pending::load(answers, id));
-                pending.inspect(|it| refuse(it, rejection(fields, CXL_REJ_REASON), answers));
+                if let Some(it) = pending {
+                    refuse(&it, rejection(fields, CXL_REJ_REASON), answers);
+                    expire_if_gone(it.reference, fields, answers);
+                }
             }
             // The refusal of a query about an order is no refusal of that order.
             msg_type::REJECT | msg_type::BUSINESS_MESSAGE_REJECT
@@ -174,7 +177,15 @@ impl FixVenue {
     }
 
     fn execution(&mut self, fields: Fields<'_>, answers: &mut Answers<'_>) {
-        let (reference, is_old) = (fields.reference(), self.is_of_replaced(fields, answers));
+        let pending = fields.request().and_then(|id| Pending::load(answers, id));
+        let may_be_lost = !self.settings.has_native_replace
+            && !pending.is_some_and(|it| matches!(it.step, step::NEW | step::NEW_TO_REPLACE));
+        let lost = may_be_lost.then(|| repair::lost_renewal(fields, answers)).flatten();
+        let (reference, is_old) = match lost {
+            Some(reference) => (reference, false),
+            None => (fields.reference(), self.is_of_replaced(fields, answers)),
+        };
+        let pending = pending.filter(|it| lost.is_none() || it.reference == reference);
         let lots = Lots::load(answers, reference);
         let filled = fields.cum_qty().filter(|_| !is_old).map(|it| it.saturating_add(lots.earlier));
         let lasts = answers
@@ -187,7 +198,6 @@ impl FixVenue {
             (News::DoneForDay, _) if !lasts && !is_old => News::Expired,
             (news, _) => news,
         };
-        let pending = fields.request().and_then(|id| Pending::load(answers, id));
         let is_answer = |it: &Pending| match it.step {
             step::NEW | step::NEW_TO_REPLACE => !matches!(news, News::Rejected | News::Other),
             step::REPLACE => news == News::Replaced,
@@ -204,7 +214,7 @@ impl FixVenue {
         if let Some(filled) = filled.filter(|_| {
             lots.is_unsure != 0 && !matches!(news, News::Bust | News::Correction | News::Other)
         }) {
-            repair::make_up_fills(fields, filled, answers);
+            repair::make_up_fills(reference, fields, filled, answers);
             let is_unsure = u32::from(fields.news() != News::Status);
             Lots { is_unsure, ..Lots::load(answers, reference) }.save(reference, answers);
         }
@@ -222,7 +232,7 @@ impl FixVenue {
             // Outside a resend, a replace that no session's request awaits can only be a repeat.
             (News::Replaced, None) if is_current || (is_ready && owner == Some(true)) => {}
             (News::New | News::Replaced, None) => {
-                repair::adopt(fields, self.settings.account, is_ready, answers)
+                repair::adopt(reference, fields, self.settings.account, is_ready, answers)
             }
             (News::Rejected, Some(it)) => refuse(&it, text, answers),
             (News::Rejected, None) if is_current => {
@@ -230,6 +240,11 @@ impl FixVenue {
             }
             (News::Cancelled, _) if is_old || self.renew(reference, total, answers) => {}
             (News::Cancelled, _) => {
+                if let Some(id) =
+                    fields.order().filter(|_| may_be_lost && lost.is_none() && !is_ready)
+                {
+                    Cancelled { rank: id.rank(), is_old: 0 }.save(reference, answers);
+                }
                 answers.give(Answer::cancelled(reference).with_filled(total).with_reason(text.1))
             }
             (News::Expired, _) => {
@@ -237,7 +252,7 @@ impl FixVenue {
             }
             (News::Trade, _) if (1..=lots.made_up).contains(&total) => {}
             (News::Trade | News::Bust | News::Correction, _) => {
-                if let Err(tag) = self.trade(fields, filled, answers) {
+                if let Err(tag) = self.trade(reference, fields, filled, answers) {
                     let number = fields.0.seq_num().unwrap_or(0);
                     let problem = format!(
                         "tag {tag} of the trade in FIX message {number} cannot be read: check the positions, and restart"
@@ -264,11 +279,11 @@ impl FixVenue {
     /// `filled` is the counterpart's count of the order's lots.
     fn trade(
         &self,
+        reference: u128,
         fields: Fields<'_>,
         filled: Option<u32>,
         answers: &mut Answers<'_>,
     ) -> Result<(), Tag> {
-        let reference = fields.reference();
         if let Some(order) = answers.open_order(reference).map(|open| *open.order) {
             let (account, instrument) = (order.account, order.instrument);
             LastFilled { reference: reference.to_le_bytes(), account, instrument }.save(answers);
@@ -344,6 +359,24 @@ impl FixVenue {
     }
 }
 
+/// Ends an order of an earlier day if this OrderCancelReject says that it is unknown or has ended.
+/// That proves nothing if a replace has given the order another ClOrdID, or may have.
+fn expire_if_gone(reference: u128, fields: Fields<'_>, answers: &mut Answers<'_>) {
+    let is_gone =
+        fields.text(CXL_REJ_REASON) == "1" || matches!(fields.text(ORD_STATUS), "3" | "4" | "C");
+    if is_gone
+        && answers.is_past_its_day(reference)
+        && cl_ord_id(reference, answers).is_some_and(|it| it == fields.text(ORIG_CL_ORD_ID))
+        && Pending::replace_of(answers, reference).is_none_or(|it| it.step != step::REPLACE)
+    {
+        answers.give(Answer::expired(reference).with_reason("the venue no longer has it"));
+        for it in Pending::all(answers, |it| it.reference == reference) {
+            it.forget(answers);
+        }
+        Stranger::forget(reference, answers);
+    }
+}
+
 /// The second half of a replace, from when it is sent until it is answered.
 fn renewal(reference: u128, answers: &Answers<'_>) -> Option<Pending> {
     Pending::replace_of(answers, reference).filter(|it| it.step == step::NEW_TO_REPLACE)
@@ -413,6 +446,13 @@ impl Venue for FixVenue {
         let order = job.order;
         let (step, quantity, price, stop_price) = match job.request.instruction {
             Instruction::New(_) => (step::NEW, order.quantity, order.price, order.stop_price),
+            // Its status is asked for first, since a refusal may end it without counting its fills.
+            Instruction::Cancel(_)
+                if answers.is_past_its_day(job.reference)
+                    && self.unsure.contains(&job.reference) =>
+            {
+                return answers.give(job.later());
+            }
             Instruction::Cancel(_) => (step::CANCEL, 0, Price::ABSENT, Price::ABSENT),
             Instruction::Replace(to) => {
                 let native = self.settings.has_native_replace;

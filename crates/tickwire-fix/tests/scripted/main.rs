@@ -151,6 +151,24 @@ impl Rig {
         }
     }
 
+    /// Does `work`, restarts without its records, and logs on. The peer's numbers go back too.
+    fn losing_records<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (journal, copy) = (self.folder.path().join("journal"), self.folder.path().join("copy"));
+        fs::create_dir(&copy).unwrap();
+        for file in fs::read_dir(&journal).unwrap().map(Result::unwrap) {
+            // A segment that is being made may be renamed meanwhile.
+            let _ = fs::copy(file.path(), copy.join(file.file_name()));
+        }
+        let (next, done) = (self.peer().next_number, work(self));
+        (self.peer, self.gateway) = (None, None);
+        fs::remove_dir_all(&journal).unwrap();
+        fs::rename(copy, journal).unwrap();
+        self.restart();
+        self.accept(next);
+        self.peer().send("A", "98=0|108=600");
+        done
+    }
+
     fn gateway(&mut self) -> &mut Gateway<FixVenue> {
         self.gateway.as_mut().unwrap()
     }
@@ -410,22 +428,9 @@ fn a_trade_id_counts_once_in_each_trade_date_and_no_odd_date_loses_a_fill_or_sti
 #[test]
 fn an_order_that_the_journal_lacks_is_adopted_from_the_resend_and_cancelled_by_its_own_id() {
     let mut rig = Rig::new("FIX.4.4", "").0;
-    let (journal, copy) = (rig.folder.path().join("journal"), rig.folder.path().join("copy"));
     // Once this has left, the numbers of all that came before it have been saved.
     let kept = rig.ask(buy(1), "D").1;
-    fs::create_dir(&copy).unwrap();
-    for file in fs::read_dir(&journal).unwrap().map(Result::unwrap) {
-        // A segment that is being made may be renamed meanwhile.
-        let _ = fs::copy(file.path(), copy.join(file.file_name()));
-    }
-    let lost = rig.ask(buy(3), "D").1;
-    let next = rig.peer().next_number;
-    (rig.peer, rig.gateway) = (None, None);
-    fs::remove_dir_all(&journal).unwrap();
-    fs::rename(copy, journal).unwrap();
-    rig.restart();
-    rig.accept(next);
-    rig.peer().send("A", "98=0|108=600");
+    let lost = rig.losing_records(|rig| rig.ask(buy(3), "D").1);
     rig.report(&kept, "17=a|150=8");
     rig.report(&lost, "17=b|150=0|38=3|44=100");
     rig.report(&lost, "17=c|150=F|32=1|31=100|14=1");
@@ -461,4 +466,69 @@ fn fills_that_a_reset_of_the_numbers_loses_are_made_up_from_the_orders_status() 
     rig.report(&order, "17=c|150=F|32=2|31=100|14=9");
     rig.hear(&["in_doubt", "fill 5/4 its reports were lost", "fill 6/3", "fill 7/2", "fill 9/0"]);
     assert_eq!(rig.held(), (9, 1));
+}
+
+#[test]
+fn the_new_order_of_a_replace_whose_records_were_lost_is_adopted() {
+    for is_late in [false, true] {
+        let mut rig = Rig::new("FIX.4.4", "Replace=cancel-new").0;
+        let (id, order) = rig.ask(buy(4), "D");
+        rig.report(&order, "17=a|150=0");
+        rig.hear(&["accepted"]);
+        // Once this has left, the numbers of all that came before it have been saved.
+        let kept = rig.ask(buy(1), "D").1;
+        let cancelled = format!("41={}|17=b|150=4|14=0", order[&11]);
+        let (cancel, renewed) = rig.losing_records(|rig| {
+            let cancel = rig.ask(ReplaceOrder::new(id, 6, Price::from_int(101)), "F").1;
+            rig.report(&cancel, &cancelled);
+            (cancel, rig.expect("D"))
+        });
+        rig.report(&kept, "17=c|150=8");
+        rig.report(&cancel, &cancelled);
+        if is_late {
+            rig.recover();
+        }
+        rig.report(&renewed, "17=d|150=0|38=6|44=101");
+        rig.report(&renewed, "17=e|150=F|32=1|31=101|14=1");
+        if !is_late {
+            rig.recover();
+        }
+        rig.until(|rig| (rig.held() == (1, 1)).then_some(()));
+        assert!(rig.gateway().open_orders().map(|it| (it.filled, it.order.quantity)).eq([(1, 6)]));
+        rig.gateway().cancel_all();
+        let cancel = rig.expect("F");
+        assert_eq!(cancel[&41], renewed[&11]);
+        rig.report(&cancel, &format!("41={}|17=f|150=4|14=1", renewed[&11]));
+        rig.until(|rig| (rig.held() == (1, 0)).then_some(()));
+    }
+}
+
+#[test]
+fn a_roll_in_an_outage_keeps_orders_until_they_are_cancelled_or_unknown_and_recovers_fills() {
+    let mut rig = Rig::new("FIX.4.4", "").0;
+    rig.gateway().roll_day("2024-01-02".parse().unwrap()).unwrap();
+    let [(_, live), (id, gone)] = [3, 5].map(|lots| rig.ask(buy(lots), "D"));
+    rig.report(&live, "17=a|150=0");
+    rig.report(&gone, "17=b|150=0");
+    let unknown = |cancel: &Fields| format!("11={}|41={}|39=8|102=1", cancel[&11], cancel[&41]);
+    rig.hear(&["accepted", "accepted"]);
+    let early = rig.ask(CancelOrder::new(id), "F").1;
+    rig.peer().send("9", &unknown(&early));
+    rig.hear(&["cancel_rejected 0/5"]);
+    rig.accept(1);
+    rig.until(|rig| (rig.gateway().monitor().counters().venue_ready == 0).then_some(()));
+    rig.gateway().roll_day("2024-01-03".parse().unwrap()).unwrap();
+    rig.peer().send("A", "98=0|108=600|141=Y");
+    rig.recover();
+    assert_eq!(rig.held(), (0, 2));
+    for _ in 0..4 {
+        let asked = rig.until(|rig| rig.peer().receive().filter(|it| it[&35] != "1"));
+        match asked.get(&41) {
+            None if asked[&11] == gone[&11] => rig.report(&gone, "17=0|150=I|39=1|14=2|6=100"),
+            None => rig.report(&live, "17=0|150=I|39=0|14=0"),
+            Some(it) if *it == gone[&11] => rig.peer().send("9", &unknown(&asked)),
+            Some(it) => rig.report(&asked, &format!("41={it}|17=c|150=4|14=0")),
+        }
+    }
+    rig.until(|rig| (rig.held() == (2, 0)).then_some(()));
 }

@@ -142,6 +142,7 @@ pub(crate) enum Record<'a> {
     /// The venue has logged in. Its positions include the fills that were owed before this sequence.
     VenueReady {
         includes_owed_before: u64,
+        lists_orders: bool,
     },
     /// An adapter's own state. No bytes remove the key.
     Saved {
@@ -169,6 +170,8 @@ pub(crate) enum DayChange {
     RollAtLogin,
     /// A trade shows that the day began some time ago. Any order may be of it, so none expires.
     Implied,
+    /// No login would show that one of the last day's orders still works, so each is cancelled.
+    RollByCancel,
 }
 
 /// Which request a report answers.
@@ -217,4 +220,4 @@ impl About {
     }
 }
 
-stored! { enum DayChange { First = 0, Roll = 1, RollAtLogin = 2, Implied = 3 } }
+stored! { enum DayChange { First = 0, Roll = 1, RollAtLogin = 2, Implied = 3, RollByCancel = 4 } }

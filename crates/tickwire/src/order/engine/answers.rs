@@ -422,7 +422,7 @@ impl<J: Journal> Reconciler<'_, J> {
         listing.settle_orders(self.ledger, lists_orders)?;
         listing.settle_positions(self.ledger, lists_positions)?;
         let includes_owed_before = if lists_positions { self.login.began_after + 1 } else { 0 };
-        self.ledger.record(&Record::VenueReady { includes_owed_before })
+        self.ledger.record(&Record::VenueReady { includes_owed_before, lists_orders })
     }
 
     fn down(&mut self) -> Recorded {

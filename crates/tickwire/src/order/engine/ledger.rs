@@ -150,15 +150,22 @@ impl<J: Journal> Ledger<J> {
         self.end(slot, End { kind, filled: None, is_inferred: true }, |it| it.reason = reason)
     }
 
-    /// Ends a working order whose day is over, unless it waits for the venue's word. A roll may end
+    /// Ends or cancels a working order whose day is over, unless it waits for a login. A roll may end
     /// very many, so one that finds the journal short of room is left for a later tick.
     pub(super) fn expire(&mut self, slot: u32) -> Recorded {
         let order = &self.state.orders[slot];
-        let is_over = order.expiry == Some(DayChange::Roll) && order.status == Status::Working;
-        if is_over && self.journal.is_ample() {
-            self.infer_end(slot, ReportKind::EXPIRED, "the trading day ended")?;
+        match order.expiry.filter(|_| order.status == Status::Working) {
+            Some(DayChange::Roll) if self.journal.is_ample() => {
+                self.infer_end(slot, ReportKind::EXPIRED, "the trading day ended")
+            }
+            Some(DayChange::RollByCancel)
+                if !order.cancel_requested && order.remaining() > 0 && self.journal.is_ample() =>
+            {
+                let reference = order.reference;
+                self.record(&Record::CancelWanted { reference, is_deferred: false })
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Refuses the cancel and the replace of an order that has nothing left to work.

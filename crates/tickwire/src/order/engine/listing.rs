@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ledger::Ledger;
 use crate::market::{Account, ExchangeOrderId, Instrument, NewOrder, Price, Report, ReportKind};
 use crate::order::position::Position;
-use crate::order::record::{Journal, NO_SESSION, Record, Recorded, Settles};
+use crate::order::record::{DayChange, Journal, NO_SESSION, Record, Recorded, Settles};
 use crate::order::risk::names::contract_tag;
 use crate::order::state::{Ending, Status, tag};
 
@@ -86,7 +86,7 @@ impl Listing {
             if is_listed || !(order.status == Status::Working || was_adopted) {
                 continue;
             }
-            if order.expiry.is_some() {
+            if order.expiry.is_some_and(|it| is_whole || it != DayChange::RollByCancel) {
                 ledger.infer_end(slot, ReportKind::EXPIRED, "the trading day ended")?;
             } else if is_whole {
                 ledger.infer_end(slot, ReportKind::CANCELLED, "the venue no longer has it")?;

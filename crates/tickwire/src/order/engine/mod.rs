@@ -252,7 +252,9 @@ impl<V: Venue, J: Journal> Engine<V, J> {
     /// `day` must be in the calendar. One that is not later than the present day changes nothing.
     pub(crate) fn roll_day(&mut self, day: TradingDay) -> Recorded {
         self.record_controls()?;
-        self.reconciler().begin_day(day, DayChange::Roll)
+        let lists_orders = self.ledger.state().lists_orders;
+        let change = if lists_orders { DayChange::Roll } else { DayChange::RollByCancel };
+        self.reconciler().begin_day(day, change)
     }
 
     pub(crate) fn cancel_all(&mut self) -> Recorded {

@@ -238,6 +238,9 @@ impl<V: Venue, L: Connector> Gateway<V, L> {
     /// cancels start again, and today's positions become yesterday's. Unread reports and orders in
     /// doubt are kept. The first day that a journal is given only names the day that is running.
     ///
+    /// If the venue cannot list its orders, day orders are cancelled instead, and stay open until it
+    /// says that they have ended.
+    ///
     /// Nothing but this, or a later day from the venue, rolls the day. Giving the present day again
     /// does nothing, so it is safe after a crash.
     ///

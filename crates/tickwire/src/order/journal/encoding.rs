@@ -114,10 +114,8 @@ pub(crate) fn encode<'a>(record: &'a Record<'a>) -> (Head, Payload<'a>) {
             (general(kind::POSITION, 0, bought.into(), sold.into()), Bytes(position.as_bytes()))
         }
         Record::Day { day, change, keeps_prices_after } => {
-            let flags = pack(
-                [DayChange::First, DayChange::RollAtLogin, DayChange::Implied]
-                    .map(|it| it == change),
-            );
+            use DayChange::{First, Implied, RollAtLogin, RollByCancel};
+            let flags = pack([First, RollAtLogin, Implied, RollByCancel].map(|it| it == change));
             let after = keeps_prices_after.unwrap_or(0).into();
             (general(kind::ROLL, flags, day.yyyymmdd().into(), after), EMPTY)
         }
@@ -137,8 +135,8 @@ pub(crate) fn encode<'a>(record: &'a Record<'a>) -> (Head, Payload<'a>) {
         Record::CancelWanted { reference, is_deferred } => {
             (general(CANCEL_WANTED, is_deferred.into(), 0, reference), EMPTY)
         }
-        Record::VenueReady { includes_owed_before } => {
-            (general(VENUE_READY, 0, includes_owed_before, 0), EMPTY)
+        Record::VenueReady { includes_owed_before, lists_orders } => {
+            (general(VENUE_READY, (!lists_orders).into(), includes_owed_before, 0), EMPTY)
         }
         Record::Saved { key, bytes } => (general(SAVED, 0, 0, key), Bytes(bytes)),
         Record::AccountMode { ref account, mode } => {
@@ -173,7 +171,7 @@ pub(crate) fn decode(
 ) -> Result<(), &'static str> {
     const UNREADABLE: &str = "a record has a right checksum, but its contents make no sense";
     let (session, id, reference) = (head.session.get(), head.id.get(), head.reference.get());
-    let [first, second, third] = unpack(head.flags);
+    let [first, second, third, fourth] = unpack(head.flags);
     let figure = || {
         let (instrument, rest) = Instrument::read_from_prefix(payload).map_err(|_| UNREADABLE)?;
         Price::read_from_bytes(rest).map(|value| (instrument, value)).map_err(|_| UNREADABLE)
@@ -215,6 +213,7 @@ pub(crate) fn decode(
                 (true, _) => DayChange::First,
                 (_, true) => DayChange::RollAtLogin,
                 _ if third => DayChange::Implied,
+                _ if fourth => DayChange::RollByCancel,
                 _ => DayChange::Roll,
             };
             Record::Day {
@@ -234,7 +233,7 @@ pub(crate) fn decode(
             .map(|(instrument, multiplier)| Record::Multiplier { instrument, multiplier })?,
         CANCEL_ALL => Record::CancelAll { includes_next_login: first },
         CANCEL_WANTED => Record::CancelWanted { reference, is_deferred: first },
-        VENUE_READY => Record::VenueReady { includes_owed_before: id },
+        VENUE_READY => Record::VenueReady { includes_owed_before: id, lists_orders: !first },
         SAVED => Record::Saved { key: reference, bytes: payload },
         ACCOUNT_MODE => {
             let modes = [AccountMode::Trading, AccountMode::ReduceOnly, AccountMode::Halted];

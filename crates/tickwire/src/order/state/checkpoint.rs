@@ -21,6 +21,7 @@ impl State {
             at_venue,
             day,
             last_day,
+            lists_orders,
             lossy_start,
             is_recovering,
             uncertain,
@@ -41,7 +42,7 @@ impl State {
         [*at_venue, *uncertain, *cancels_left].put(out);
         (*day, *last_day).put(out);
         [*lossy_start, *cancels_requested, *cancelled_at].put(out);
-        [*is_recovering, *cancels_next_login].put(out);
+        [*is_recovering, *cancels_next_login, *lists_orders].put(out);
     }
 
     /// Fills a state that is new.
@@ -62,7 +63,7 @@ impl State {
         [self.at_venue, self.uncertain, self.cancels_left] = Stored::take(bytes)?;
         (self.day, self.last_day) = Stored::take(bytes)?;
         [self.lossy_start, self.cancels_requested, self.cancelled_at] = Stored::take(bytes)?;
-        [self.is_recovering, self.cancels_next_login] = Stored::take(bytes)?;
+        [self.is_recovering, self.cancels_next_login, self.lists_orders] = Stored::take(bytes)?;
         Ok(())
     }
 

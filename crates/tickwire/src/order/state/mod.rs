@@ -70,6 +70,8 @@ pub(crate) struct State {
     pub(crate) day: TradingDay,
     /// The day before `day`, once there has been a roll.
     pub(crate) last_day: Option<TradingDay>,
+    /// Whether the venue's last login listed its orders.
+    pub(crate) lists_orders: bool,
     /// The sequence of the last start that may have lost records, or 0. A session that has not
     /// logged in since then may have used ids that the journal lacks, but none as high as this.
     pub(crate) lossy_start: u64,
@@ -101,6 +103,7 @@ impl State {
             at_venue: 0,
             day: TradingDay::UNKNOWN,
             last_day: None,
+            lists_orders: true,
             lossy_start: 0,
             is_recovering: false,
             uncertain: 0,
@@ -239,11 +242,14 @@ impl State {
                     self.change(slot, |order, _| order.cancel = deferred);
                 }
             }
-            Record::VenueReady { includes_owed_before } => {
+            Record::VenueReady { includes_owed_before, lists_orders } => {
+                self.lists_orders = lists_orders;
                 (self.is_recovering, self.cancels_next_login) = (false, false);
                 self.forgive_owed(includes_owed_before);
-                // The last day's orders that are still open have been listed, and so belong to this one.
-                (0..self.orders.slot_count()).for_each(|slot| self.orders[slot].expiry = None);
+                // The last day's orders that have been listed belong to this one, unless they are to cancel.
+                for slot in 0..self.orders.slot_count() {
+                    self.orders[slot].expiry.take_if(|it| *it != DayChange::RollByCancel);
+                }
             }
             Record::Saved { key, bytes: [] } => _ = self.saved.remove(&key),
             Record::Saved { key, bytes } => bytes.clone_into(self.saved.entry(key).or_default()),

@@ -71,6 +71,13 @@ impl Answers<'_> {
         settings.tripped || settings.mode(&account) == AccountMode::Halted
     }
 
+    /// Whether this is an open day order from before the last roll. If the venue says that it does
+    /// not know such an order, give [`Answer::expired`].
+    pub fn is_past_its_day(&self, reference: u128) -> bool {
+        let orders = &self.0.state().orders;
+        orders.by_reference(reference).is_some_and(|slot| orders[slot].expiry.is_some())
+    }
+
     /// The trading day, which is unknown until the gateway is first told it.
     pub fn trading_day(&self) -> TradingDay {
         self.0.state().day

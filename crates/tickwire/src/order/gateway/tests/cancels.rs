@@ -221,3 +221,28 @@ fn cancel_on_disconnect_reaches_an_order_whose_record_was_lost() {
         assert_eq!(rig.gateway().open_orders().map(|it| it.reference).collect::<Vec<_>>(), left);
     }
 }
+
+#[test]
+fn a_roll_cancels_the_day_orders_of_a_venue_that_lists_none_and_keeps_them_until_they_end() {
+    let (mut rig, mut user) = pair(within(Bounds::new()));
+    let mut lasting = buy(1, 90);
+    lasting.time_in_force = crate::market::TimeInForce::GOOD_TILL_CANCEL;
+    [buy(2, 90), lasting].into_iter().for_each(|order| _ = rig.ask(&mut user, order));
+    rig.gateway().roll_day(day(1)).unwrap();
+    rig.restart();
+    rig.kill();
+    rig.start(|options| options);
+    rig.gateway().roll_day(day(2)).unwrap();
+    rig.kill();
+    rig.start(|options| options);
+    rig.gateway().venue_mut().cancels_allowed = Some(0);
+    rig.give([Answer::ready().without_orders()]);
+    rig.run(&mut [], 5);
+    let open = |rig: &mut Rig| -> Vec<_> {
+        rig.gateway().open_orders().map(|it| (it.reference, it.cancel_requested)).collect()
+    };
+    assert_eq!(open(&mut rig), [(1, true), (2, false)]);
+    rig.gateway().venue_mut().cancels_allowed = None;
+    rig.run(&mut [], 100);
+    assert_eq!(open(&mut rig), [(2, false)]);
+}

@@ -1448,6 +1448,16 @@ tw_status tw_answers_all_saved(tw_answers *answers,
 tw_status tw_answers_is_journalled(tw_answers *answers,
                                    bool *is_journalled);
 
+// Whether the kill switch is tripped or this account is halted. Ask just before a queued order leaves.
+tw_status tw_answers_is_halted(tw_answers *answers,
+                               const char *account,
+                               bool *is_halted);
+
+// Whether this is an open day order from before the last roll. If the venue does not know it, it has expired.
+tw_status tw_answers_is_past_its_day(tw_answers *answers,
+                                     tw_reference reference,
+                                     bool *is_past);
+
 // Visits the open order with this reference.
 tw_status tw_answers_open_order(tw_answers *answers,
                                 tw_reference reference,

@@ -560,6 +560,10 @@ public:
         callback.finish(tw_answers_all_saved(raw_, callback.with_pair, &callback));
     }
     bool is_journalled() const { return detail::get<bool>(tw_answers_is_journalled, raw_); }
+    bool is_halted(const char *account) const { return detail::get<bool>(tw_answers_is_halted, raw_, account); }
+    bool is_past_its_day(tw_reference reference) const {
+        return detail::get<bool>(tw_answers_is_past_its_day, raw_, reference);
+    }
 
     // Calls visitor(const tw_open_order &) if the order is open, and returns whether it is.
     template <class Visitor> bool open_order(tw_reference reference, Visitor &&visitor) const {

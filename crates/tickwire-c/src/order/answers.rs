@@ -11,7 +11,9 @@ use super::listing::{
     OrderCopy, tw_order_visitor, tw_position_visitor, tw_reference, visit_orders, visit_positions,
 };
 use crate::boundary::tw_status::{TW_NOT_FOUND, TW_OK, TW_PANIC, TW_TOO_LARGE};
-use crate::boundary::{Failed, call, fail, given, last_error, read_array, tw_bytes, tw_status};
+use crate::boundary::{
+    CText, Failed, call, fail, given, last_error, read_array, tw_bytes, tw_status,
+};
 use crate::market::{day_in, tw_position};
 
 /// The most bytes that one key can keep.
@@ -205,6 +207,33 @@ pub extern "C" fn tw_answers_is_journalled(
         let is_whole = given(answers, "answers")?.refusal.get().is_none();
         given(is_journalled, "is_journalled")?
             .write(is_whole && look(answers, |it| it.is_journalled())?);
+        Ok(())
+    })
+}
+
+/// Whether the kill switch is tripped or this account is halted. Ask just before a queued order leaves.
+#[unsafe(no_mangle)]
+pub extern "C" fn tw_answers_is_halted(
+    answers: Option<&tw_answers<'_, '_>>,
+    account: CText,
+    is_halted: Option<&mut MaybeUninit<bool>>,
+) -> tw_status {
+    call(|| {
+        let account = account.get("account")?.parse()?;
+        given(is_halted, "is_halted")?.write(look(answers, |it| it.is_halted(account))?);
+        Ok(())
+    })
+}
+
+/// Whether this is an open day order from before the last roll. If the venue does not know it, it has expired.
+#[unsafe(no_mangle)]
+pub extern "C" fn tw_answers_is_past_its_day(
+    answers: Option<&tw_answers<'_, '_>>,
+    reference: tw_reference,
+    is_past: Option<&mut MaybeUninit<bool>>,
+) -> tw_status {
+    call(|| {
+        given(is_past, "is_past")?.write(look(answers, |it| it.is_past_its_day(reference.into()))?);
         Ok(())
     })
 }

@@ -204,6 +204,21 @@ void a_spread_fills_leg_by_leg() {
     EXPECT(it.positions() == Nets({{"m2409", 2}, {"m2501", -2}}));
 }
 
+void an_adapter_sees_a_halt_and_an_order_that_is_past_its_day() {
+    Market it("rolled");
+    it.gateway.roll_day(20181015);
+    it.say([](Answers &answers) { answers.ready(false, false); });
+    it.submitted(it.session.send(buy(1)));
+    const tw_reference order = it.venue.job.reference;
+    it.say([&](Answers &answers) {
+        answers.accepted(order, "1");
+        EXPECT(!answers.is_halted("8001") && !answers.is_past_its_day(order));
+    });
+    it.gateway.control().trip();
+    it.gateway.roll_day(20181016);
+    it.say([&](Answers &answers) { EXPECT(answers.is_halted("8001") && answers.is_past_its_day(order)); });
+}
+
 void the_adapters_state_and_orders_in_doubt_outlive_a_restart() {
     const tw_reference key{7, 8};
     {
@@ -479,6 +494,7 @@ int main(int argc, char **argv) {
     count_allocations();
     an_order_is_replaced_filled_corrected_and_cancelled();
     a_spread_fills_leg_by_leg();
+    an_adapter_sees_a_halt_and_an_order_that_is_past_its_day();
     the_adapters_state_and_orders_in_doubt_outlive_a_restart();
     a_session_learns_its_state_and_hears_of_the_venue();
     limits_the_kill_switch_and_a_feed_guard_stop_orders();

@@ -92,7 +92,7 @@ fn opensm_sets_the_subnet_up_as_planned_and_so_does_its_standby() {
 fn verify_catches_files_that_were_edited_by_hand() {
     let fabric = Fabric::start(Plan::EXAMPLE);
     let master = fabric.manager("sm1", "SUBNET UP");
-    let _standby = fabric.manager("sm2", "Entering STANDBY");
+    // There is no standby: under ibsim, a master that sees one start sometimes never sweeps again.
     let edit = |file: &str, old: &str, new: &str| {
         fabric.edit(file, old, new);
         master.signal(Signal::HUP);
@@ -102,7 +102,7 @@ fn verify_catches_files_that_were_edited_by_hand() {
     let promoted = format!("{strategy:#018x}=full, {outsider:#018x}=limited ;");
     edit("partitions.conf", &format!("{strategy:#018x}=limited ;"), &promoted);
     let intruder = format!("outsider ({outsider:#018x})");
-    let expected = [format!("fail pkeys {intruder}"), "fail pkeys strat2".to_owned()];
+    let expected = ["warn managers null", &format!("fail pkeys {intruder}"), "fail pkeys strat2"];
     patiently("the edit to show", || not_passed(&fabric.verify("feed")) == expected);
     let ran = fabric.verify("feed").says(1, &[]);
     let found = |host| check(&ran.stdout, "pkeys", Some(host))["found"].clone();

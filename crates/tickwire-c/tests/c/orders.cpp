@@ -216,7 +216,9 @@ void an_adapter_sees_a_halt_and_an_order_that_is_past_its_day() {
     });
     it.gateway.control().trip();
     it.gateway.roll_day(20181016);
-    it.say([&](Answers &answers) { EXPECT(answers.is_halted("8001") && answers.is_past_its_day(order)); });
+    it.say([&](const Answers &answers) {
+        EXPECT(answers.is_halted("8001") && answers.is_past_its_day(order));
+    });
 }
 
 void the_adapters_state_and_orders_in_doubt_outlive_a_restart() {

@@ -12,6 +12,7 @@ mod rate;
 mod server;
 mod service;
 mod session;
+mod shared;
 mod shares;
 mod shelf;
 mod snapshot;
@@ -20,7 +21,8 @@ mod store;
 use std::time::Duration;
 
 pub(super) use server::Server;
-pub(super) use service::{HistoryCounters, Serve, ServiceCounters, Supply, serve};
+pub(super) use service::{Serve, serve};
+pub(super) use shared::{HistoryCounters, ServiceCounters, Supply};
 pub use shares::{RepairShare, RepairShares};
 pub use snapshot::{Snapshot, Snapshots};
 pub(super) use store::{Settings, Store};

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::rate::Cap;
-use super::service::{Serve, ServiceCounters, Shared, Supply};
+use super::service::Serve;
+use super::shared::{ServiceCounters, Shared, Supply};
 use super::shares::RepairShares;
 use crate::Error;
 use crate::clock::{Clock, Time};

@@ -1,71 +1,17 @@
 //! The recovery service: it takes subscribers' connections, and gives each its turn.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use super::history::History;
-use super::rate::Cap;
 use super::session::Session;
-use super::shares::RepairShares;
-use super::shelf::Shelf;
+use super::shared::{Shared, Supply};
 use crate::clock::Time;
-use crate::feed::capture::Catalog;
-use crate::feed::wire::Stamp;
 use crate::feed::{MAX_MESSAGE_LEN, opaque_debug};
 use crate::link::{Connector, Disconnect};
-use crate::stats::Counter;
 
 /// The most subscribers that are connected at once.
 const MAX_SESSIONS: usize = 1024;
 /// The most turns that each subscriber has in one poll.
 const ROUNDS: usize = 8;
-
-/// The counters that any service writes.
-#[derive(Debug)]
-pub(in crate::feed) struct ServiceCounters {
-    pub(in crate::feed) subscribers: Counter,
-    pub(in crate::feed) refused: Counter,
-    pub(in crate::feed) bytes: Counter,
-}
-
-/// Those that only a publisher's writes.
-#[derive(Debug)]
-pub(in crate::feed) struct HistoryCounters {
-    pub(in crate::feed) repaired: Counter,
-    pub(in crate::feed) gone: Counter,
-    pub(in crate::feed) snapshots: Counter,
-}
-
-/// What a publisher has of its run.
-#[derive(Debug)]
-pub(in crate::feed) struct Run {
-    pub(super) history: Arc<History>,
-    pub(super) shelf: Shelf,
-    pub(super) counters: HistoryCounters,
-}
-
-/// What a service answers from.
-#[derive(Debug)]
-pub(in crate::feed) enum Supply {
-    Run(Run),
-    Archive { catalog: Catalog, damaged: Counter },
-}
-
-/// What all sessions share.
-#[derive(Debug)]
-pub(in crate::feed) struct Shared {
-    pub(super) stamp: Stamp,
-    pub(super) supply: Supply,
-    pub(super) rate_each: u64,
-    pub(super) cap: Cap,
-    /// Holds a request, or a message from the history.
-    pub(super) buffer: Vec<u8>,
-    pub(super) counters: ServiceCounters,
-    pub(super) shares: RepairShares,
-    /// Set when a subscriber reports a second publisher, and taken by the publishing thread.
-    pub(super) has_rival: Arc<AtomicBool>,
-}
 
 /// A service on any kind of link.
 pub(in crate::feed) trait Serve: Send {

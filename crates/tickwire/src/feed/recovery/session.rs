@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::playback::Playback;
 use super::rate::Cap;
-use super::service::{Run, Shared, Supply};
+use super::shared::{Run, Shared, Supply};
 use super::shares::RepairShare;
 use super::shelf::{Answer, Edition};
 use super::snapshot::first_message;

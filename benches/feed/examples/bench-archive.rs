@@ -69,11 +69,13 @@ impl Day {
         let mut archive = builder.serve(&name).open(&name)?;
         let (monitor, clock, count) = (archive.monitor(), Clock::new(), gigabytes * TICKS_IN_A_GB);
         let (began, start, mut early) = (clock.timestamp_now(), Instant::now(), None);
+        let mut most_waiting = 0;
         let mut step = |archive: &mut Archive| -> Outcome<bool> {
             if archive.poll(1024, |_| {})? == 0 {
                 std::thread::sleep(REST);
             }
             let counters = monitor.counters();
+            most_waiting = most_waiting.max(counters.waiting_bytes >> 20);
             if early.is_none() && counters.recorded > count / 5 {
                 early = Some(resident_mib()?);
             }
@@ -92,7 +94,11 @@ impl Day {
         while !step(&mut archive)? {
             publisher.poll(8, |_| {})?;
         }
-        let counters = monitor.counters();
+        let (counters, feed) = (monitor.counters(), archive.subscriber_monitor().counters());
+        eprintln!(
+            "{gigabytes} GB: at most {most_waiting} MiB waited for the disk; {} ticks were repaired and {} lost",
+            feed.recovered, counters.lost
+        );
         Ok(Self {
             rate: counters.recorded as f64 / start.elapsed().as_secs_f64(),
             lost: counters.lost,

@@ -8,14 +8,16 @@ use crossbeam_queue::ArrayQueue;
 use crate::Error;
 use crate::clock::{Clock, Time};
 use crate::feed::capture::Writer;
-use crate::feed::capture::spool::{SPOOL_LEN, Spool};
+use crate::feed::capture::spool::Spool;
 use crate::stats::Counter;
 use crate::thread::Periodic;
 
 /// How long a disk that refused a write is left alone.
 const RETRY: Duration = Duration::from_millis(100);
-/// About what a power cut can lose.
-const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// About what a power cut can lose. Writes can wait behind a flush, so each is kept small.
+const SYNC_INTERVAL: Duration = Duration::from_millis(250);
+/// How far the disk can fall behind, in bytes: about a second of a million ticks a second.
+const SPOOL_LEN: usize = 256 << 20;
 
 #[derive(Debug)]
 pub(super) struct DiskCounters {

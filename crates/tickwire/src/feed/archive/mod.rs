@@ -34,7 +34,7 @@ counters! {
         disk_failing: gauge,
         /// Writes that the disk refused.
         disk_errors,
-        /// Times that new frames were synchronised with the disk, which is done every second.
+        /// Times that new frames were synchronised with the disk, four times a second.
         syncs,
         /// Times that a reader met damage in a file.
         damaged,
@@ -79,7 +79,7 @@ impl Archive {
 
 impl<L: Receiver> Archive<L> {
     /// Stores at most `limit` of the feed's events, lends each to `on_event`, and returns how many.
-    /// While 64 MiB are waiting for the disk it takes none, and falls behind as any subscriber would.
+    /// While 256 MiB are waiting for the disk it takes none, and falls behind as any subscriber would.
     ///
     /// # Errors
     /// As for [`Subscriber::poll`], and once each time that the disk begins to refuse writes. Go on
